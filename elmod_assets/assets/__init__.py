@@ -1,0 +1,1 @@
+"""The Dagster assets, one file per group. Each wraps one stage and reports on it."""

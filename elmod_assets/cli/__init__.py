@@ -1,0 +1,1 @@
+"""The elmod command. Commands import what they need when called, so that --help is quick."""

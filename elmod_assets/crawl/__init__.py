@@ -1,0 +1,1 @@
+"""From a list of files to extracted text."""

@@ -1,0 +1,121 @@
+"""Streaming a file over HTTP the way Common Crawl asks for: back off, pause on 403, resume by range."""
+
+import io
+import random
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from elmod_assets.errors import BadFile
+from elmod_assets.recipe.curation import Download
+
+_TRY_AGAIN = {408, 429, 500, 502, 503, 504}
+# A server that has never answered is more likely a wrong address than a busy one.
+_ATTEMPTS_TO_REACH = 3
+
+
+class NotFound(BadFile):
+    """The server says that there is no such file."""
+
+
+class _Setback(Exception):
+    def __init__(self, cause: str, wait: float = 0) -> None:
+        super().__init__(cause)
+        self.wait = wait
+
+
+@cache
+def _client() -> httpx.Client:
+    agent = f"ELMOD/{version('elmod')} (builds German training corpora)"
+    # Ranges count the stored bytes, so the transfer must not be compressed.
+    return httpx.Client(headers={"User-Agent": agent, "Accept-Encoding": "identity"}, follow_redirects=True)
+
+
+class HttpStream(io.RawIOBase):
+    """`pause_file` is shared by all workers: its age says when one of them was last refused.
+
+    Without one, a 403 is final, as it is on most servers.
+    """
+
+    def __init__(self, url: str, settings: Download, pause_file: Path | None = None) -> None:
+        self._url, self._settings, self._pause_file = url, settings, pause_file
+        self._received = 0
+        self._reached = False
+        self._chunks = self._all_chunks()
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+    def close(self) -> None:
+        self._chunks.close()  # type: ignore[attr-defined]
+        super().close()
+
+    def _all_chunks(self) -> Iterator[bytes]:
+        settings, failures = self._settings, 0
+        while True:
+            before = self._received
+            self._honour_pause()
+            try:
+                yield from self._one_request()
+                return
+            except (_Setback, httpx.TransportError) as setback:
+                failures = 1 if self._received > before else failures + 1
+                limit = settings.attempts if self._reached else min(settings.attempts, _ATTEMPTS_TO_REACH)
+                if failures >= limit:
+                    cause = str(setback).rstrip(".") or type(setback).__name__
+                    raise BadFile(f"could not be downloaded in {failures} attempts ({cause})") from None
+                backoff = settings.first_wait_seconds * 2.0 ** min(failures - 1, 30) * random.uniform(0.5, 1)
+                time.sleep(min(settings.max_wait_seconds, max(backoff, getattr(setback, "wait", 0))))
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                raise BadFile(f"could not be downloaded ({error})") from None
+
+    def _honour_pause(self) -> None:
+        with suppress(FileNotFoundError):
+            while self._pause_file:
+                left = self._pause_file.stat().st_mtime + self._settings.pause_seconds - time.time()
+                if left <= 0:
+                    return
+                time.sleep(left)
+
+    def _one_request(self) -> Iterator[bytes]:
+        headers = {"Range": f"bytes={self._received}-"} if self._received else {}
+        with ExitStack() as stack:
+            response = stack.enter_context(
+                _client().stream("GET", self._url, headers=headers, timeout=self._settings.timeout_seconds)
+            )
+            self._reached = True
+            self._check(response)
+            # A server that ignores the range starts over.
+            repeated = 0 if response.status_code == 206 else self._received
+            for chunk in response.iter_raw():
+                fresh, repeated = chunk[repeated:], max(0, repeated - len(chunk))
+                if fresh:
+                    self._received += len(fresh)
+                    yield fresh
+
+    def _check(self, response: httpx.Response) -> None:
+        status = response.status_code
+        if status == 403 and self._pause_file:
+            self._pause_file.parent.mkdir(parents=True, exist_ok=True)
+            self._pause_file.touch()
+            raise _Setback("HTTP 403")
+        if status in _TRY_AGAIN:
+            asked = response.headers.get("Retry-After", "")
+            raise _Setback(f"HTTP {status}", float(asked) if asked.isdecimal() else 0)
+        if status == 404:
+            raise NotFound("is not on the server (HTTP 404)")
+        if status not in (200, 206):
+            raise BadFile(f"was refused by the server (HTTP {status})")

@@ -1,0 +1,86 @@
+"""Opening a location: a path, a URL, or something bundled with ELMOD."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, cast
+
+import pyarrow as pa
+
+from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.recipe.curation import Download
+from elmod_assets.recipe.fields import BUNDLED, is_url
+from elmod_assets.sample.pack import bundled_path
+from elmod_assets.store.home import Home
+
+CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".bz2": "bz2"}
+
+
+def local_path(location: str) -> Path | None:
+    if location.startswith(BUNDLED):
+        return bundled_path(location.removeprefix(BUNDLED))
+    return None if is_url(location) else Path(location)
+
+
+def suffixes(location: str) -> tuple[str, str | None]:
+    """The suffix that tells the format, and the codec that the file is compressed with."""
+    path = PurePosixPath(location.lower().partition("?")[0] if is_url(location) else location.lower())
+    codec = CODECS.get(path.suffix)
+    return (path.with_suffix("") if codec else path).suffix, codec
+
+
+@dataclass(frozen=True)
+class Opener:
+    download: Download = field(default_factory=Download)
+    pause_file: Path | None = None
+
+    @classmethod
+    def patient(cls, home: Home, download: Download) -> "Opener":
+        """For Common Crawl, whose 403 means "slow down"."""
+        return cls(download, home.path / "locks" / "download-pause")
+
+    @contextmanager
+    def open(self, location: str, seekable: bool = False) -> Iterator[BinaryIO]:
+        try:
+            if path := local_path(location):
+                stream = path.open("rb")
+            elif location.startswith(("http://", "https://")) and not seekable:
+                from elmod_assets.crawl.download import HttpStream
+
+                stream = io.BufferedReader(HttpStream(location, self.download, self.pause_file), 1 << 18)
+            else:
+                import fsspec
+
+                stream = fsspec.open(location, "rb").open()
+        except FileNotFoundError:
+            raise BadFile("does not exist") from None
+        except (OSError, ImportError, ValueError) as error:
+            raise BadFile(f"cannot be opened ({error})") from None
+        with stream:
+            yield stream
+
+    @contextmanager
+    def open_text(self, location: str) -> Iterator[io.TextIOWrapper]:
+        """Decompressed as its name says, and read as UTF-8 with any line ends."""
+        codec = suffixes(location)[1]
+        with self.open(location) as stream:
+            try:
+                plain = io.BufferedReader(pa.CompressedInputStream(stream, codec)) if codec else stream
+                yield io.TextIOWrapper(cast(BinaryIO, plain), encoding="utf-8-sig")
+            except UnicodeDecodeError:
+                raise BadFile("is not UTF-8 text; save it as UTF-8") from None
+            except OSError as error:
+                if error.errno:  # the system's fault, such as a full disk, and not this file's
+                    raise
+                raise BadFile(f"is cut off or corrupt ({error})") from None
+
+
+@contextmanager
+def required(location: str, setting: str) -> Iterator[None]:
+    """For files without which a stage has no result at all."""
+    try:
+        yield
+    except BadFile as error:
+        raise ElmodError(f"{location} {error}; fix that, or change {setting}.") from None

@@ -1,0 +1,29 @@
+"""What a reader yields for each page or row of a file."""
+
+from dataclasses import dataclass
+
+
+@dataclass(slots=True)
+class Record:
+    offset: int  # of a WARC record, in bytes; of a row or line, its number
+    url: str | None = None
+    date: str | None = None
+    source_id: str | None = None  # the id that a row has in its data set
+    truncated: bool = False
+    html: bytes | None = None
+    charset: str | None = None
+    text: str | None = None
+    opt_out: str | None = None
+    # Why it is dropped:
+    stage: str = "extract"
+    reason: str | None = None
+    value: float | None = None
+    threshold: float | None = None
+    detail: str | None = None
+
+    def drop(
+        self, reason: str, value: float | None = None, threshold: float | None = None, detail: str | None = None
+    ) -> "Record":
+        self.reason, self.value, self.threshold, self.detail = reason, value, threshold, detail
+        self.html = self.text = None
+        return self

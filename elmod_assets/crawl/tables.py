@@ -1,0 +1,127 @@
+"""Reading rows from JSONL, Parquet, Arrow and YAML files, and documents from those and from plain text."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain, groupby
+from typing import Any, TextIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from elmod_assets.crawl.inputs import format_of
+from elmod_assets.crawl.locations import Opener, suffixes
+from elmod_assets.crawl.record import Record
+from elmod_assets.errors import BadFile
+from elmod_assets.recipe.curation import Extract
+from elmod_assets.recipe.yaml_file import parse
+
+Row = dict[str, Any]
+MAX_LINE_CHARACTERS = 256 << 20
+
+
+def _lines(text: TextIO) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
+        if len(line) == MAX_LINE_CHARACTERS:
+            raise BadFile(f"has over {MAX_LINE_CHARACTERS >> 20} million characters in line {number}")
+        yield number, line
+
+
+def _json_values(text: TextIO) -> Iterator[tuple[int, Any]]:
+    for number, line in _lines(text):
+        if not line.strip():
+            continue
+        try:
+            if line.lstrip().startswith("["):  # one JSON array rather than an object a line
+                yield from enumerate(json.loads(line + text.read(MAX_LINE_CHARACTERS), strict=False), 1)
+            else:
+                # Files joined with cat have a byte-order mark in their middle.
+                yield number, json.loads(line.lstrip("\ufeff"), strict=False)
+        except json.JSONDecodeError as error:
+            place = number + (error.lineno - 1 if line.lstrip().startswith("[") else 0)
+            raise BadFile(f"is not valid JSON in line {place} ({error.msg.removesuffix(' at')})") from None
+        except RecursionError:
+            raise BadFile(f"is nested too deeply in line {number}") from None
+
+
+def _values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
+    kind = format_of(location)
+    if kind in ("parquet", "arrow"):
+        with opener.open(location, seekable=True) as file:
+            try:
+                parts = pq.ParquetFile(file).iter_batches(256) if kind == "parquet" else pa.ipc.open_stream(file)
+                yield from enumerate(chain.from_iterable(part.to_pylist() for part in parts), 1)
+            except (pa.ArrowException, OSError) as error:
+                raise BadFile(f"is cut off, corrupt or not {kind.title()} ({error})") from None
+    else:
+        with opener.open_text(location) as text:
+            is_yaml = suffixes(location)[0] in (".yaml", ".yml")
+            yield from enumerate(parse(text.read(), location) or [], 1) if is_yaml else _json_values(text)
+
+
+def read_rows(location: str, opener: Opener) -> Iterator[tuple[int, Row]]:
+    """Each row with its line or row number, and its column names in lower case."""
+    for number, value in _values(location, opener):
+        if not isinstance(value, dict):
+            raise BadFile(f"has no columns in row {number}; each row must be an object")
+        yield number, {str(key).strip().lower(): cell for key, cell in value.items()}
+
+
+def column(row: Row, name: str, number: int) -> Any:
+    if name.lower() not in row:
+        raise BadFile(f"has no column `{name}` in row {number}, only {', '.join(list(row)[:12]) or 'none'}")
+    return row[name.lower()]
+
+
+def _first(row: Row, *names: str) -> str | None:
+    """DCLM and Dolma keep these under `metadata`."""
+    nested = row.get("metadata")
+    places = (row, nested) if isinstance(nested, dict) else (row,)
+    found = next((place[name] for place in places for name in names if place.get(name) is not None), None)
+    return None if found is None else _encodable(str(found))
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which UTF-8 cannot."""
+    return text if text.isascii() else text.encode("utf-8", "ignore").decode()
+
+
+def _sized(record: Record, text: str, max_bytes: int) -> Record:
+    if 4 * len(text) > max_bytes and (size := len(text.encode())) > max_bytes:
+        return record.drop("too_large", size, max_bytes)
+    record.text = text
+    return record
+
+
+def read_table(location: str, opener: Opener, settings: Extract) -> Iterator[Record]:
+    for number, row in read_rows(location, opener):
+        if not row:
+            continue
+        try:
+            text = column(row, settings.text_column, number)
+        except BadFile as error:
+            raise BadFile(f"{error} (set text_column)") from None
+        if not isinstance(text, str | None):
+            raise BadFile(f"has no text but a {type(text).__name__} as `{settings.text_column}` in row {number}")
+        record = Record(
+            number,
+            url=_first(row, "url", "WARC-Target-URI"),
+            date=_first(row, "date", "WARC-Date"),
+            source_id=_first(row, "id"),
+        )
+        yield _sized(record, _encodable(text or ""), settings.max_page_bytes)
+
+
+def read_plain(location: str, opener: Opener, settings: Extract) -> Iterator[Record]:
+    limit = settings.max_page_bytes
+    with opener.open_text(location) as text:
+        if settings.split == "file":
+            content = text.read(limit + 1)
+            if len(content.encode()) > limit:
+                raise BadFile(f"is over {limit:,} bytes, too long for one document (set split to line)")
+            yield Record(1, text=content)
+            return
+        for blank, group in groupby(_lines(text), key=lambda line: not line[1].strip()):
+            if blank:
+                continue
+            for lines in ([line] for line in group) if settings.split == "line" else [list(group)]:
+                yield _sized(Record(lines[0][0]), "".join(line for _, line in lines), limit)

@@ -1,0 +1,1 @@
+"""Filters, deduplication, masking and decontamination."""

@@ -1,0 +1,13 @@
+"""Failures that a user can fix. Each message is one sentence with the cause and the fix."""
+
+
+class ElmodError(Exception):
+    """Shown without a traceback."""
+
+
+class NotBuilt(ElmodError):
+    """An input of a stage is missing or out of date."""
+
+
+class BadFile(ElmodError):
+    """One input file cannot be read. The work on other files goes on."""

@@ -1,0 +1,1 @@
+"""Benchmarks through lm-eval, and bits per byte on held-out text."""

@@ -1,0 +1,1 @@
+"""What happened to each document: the SQL views and explain."""

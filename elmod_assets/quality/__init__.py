@@ -1,0 +1,1 @@
+"""FWe-de: how educational a document is, from 0 to 5."""

@@ -1,0 +1,1 @@
+"""Typed settings, the built-in recipes and one file per language."""

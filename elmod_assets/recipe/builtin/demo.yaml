@@ -1,0 +1,42 @@
+# The whole graph on the bundled sample, with the smallest models: minutes on two cores.
+crawl:
+  start_with: sample
+  max_files: 8
+lists:
+  blocklist:
+    source: bundled:blocklist
+    categories: [gambling]
+  profanity: bundled:profanity.txt
+quality:
+  labels: bundled:pages.yaml
+llm:
+  # Too small to write German. It shows the output checks at work.
+  model: HuggingFaceTB/SmolLM2-135M-Instruct
+  concurrency: 4
+rephrase:
+  token_budget: 2000
+  max_input_words: 120
+  max_output_tokens: 160
+english:
+  paths: bundled:english.yaml
+code:
+  paths: bundled:stdlib
+  max_files: 24
+tokenizer:
+  vocab_size: 2048
+  sample_words: 300000
+mix:
+  optional: rephrased
+  validation_share: 0.05
+model: {layers: 2, width: 128, heads: 4, kv_heads: 2, mlp_width: 512, context: 128, base_width: 128}
+training:
+  batch_sequences: 8
+  micro_sequences: 8
+  max_lr: 0.003
+  power_a: 0.1
+  warmup_tokens: 20000
+  checkpoint_steps: 200
+evaluation:
+  files:
+    smoke_test: bundled:smoke_test.jsonl
+  validation_tokens: 20000

@@ -1,0 +1,34 @@
+# A few real Common Crawl files, the real lists, a small local LLM and a small model.
+crawl:
+  start_with: latest
+  max_files: 4
+llm:
+  model: Qwen/Qwen3-1.7B
+  concurrency: 4
+rephrase:
+  token_budget: 30000
+  max_input_words: 400
+  max_output_tokens: 1024
+english:
+  paths: hf://datasets/mlfoundations/dclm-baseline-1.0/global-shard_01_of_10/local-shard_0_of_10/shard_00000000_processed.jsonl.zst
+  max_documents: 20000
+code:
+  paths: bundled:stdlib
+tokenizer:
+  vocab_size: 16000
+  sample_words: 5000000
+mix:
+  optional: rephrased
+  validation_share: 0.01
+model: {layers: 4, width: 256, heads: 4, kv_heads: 2, mlp_width: 1024, context: 512}
+training:
+  batch_sequences: 8
+  micro_sequences: 8
+  max_lr: 0.002
+  power_a: 0.3
+  warmup_tokens: 200000
+  checkpoint_steps: 200
+evaluation:
+  tasks: [arc_easy, arc_de]
+  limit: 500
+  validation_tokens: 100000

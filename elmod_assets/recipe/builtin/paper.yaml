@@ -1,0 +1,43 @@
+# ELMOD's published settings at full size. docs/recipes.md lists where this departs from the paper.
+crawl:
+  start_with: all
+  last: CC-MAIN-2025-13
+  max_bad_files: 100
+extract:
+  trim_boilerplate: false
+filters:
+  document:
+    max_bullet_share: 0.1
+    max_garbled_share: 1
+  url:
+    honour_opt_outs: false
+dedup:
+  scope: crawl
+  bands: 9
+  rows: 13
+  min_similarity: 0
+  min_passage_bytes: null
+masking:
+  entities: [email, phone, iban, credit_card]
+decontamination:
+  enabled: false
+llm:
+  model: Qwen/Qwen3-8B
+  base_url: http://127.0.0.1:8000/v1
+  concurrency: 256
+rephrase:
+  # 84 B tokens in and 73 B out, over 107 crawls.
+  token_budget: 1470000000
+english:
+  paths: hf://datasets/mlfoundations/dclm-baseline-1.0/global-shard_*/local-shard_*/*.jsonl.zst
+  max_files: 14000
+code:
+  paths: hf://datasets/codeparrot/github-code-clean/data/*.parquet
+  text_column: code
+tokenizer:
+  sample_words: 4000000000
+mix:
+  budget: 4000000000000
+  max_epochs: 6
+evaluation:
+  tasks: [arc_easy, arc_challenge, hellaswag, mmlu_continuation, arc_de, hellaswag_de]

@@ -1,0 +1,140 @@
+"""Settings of the stages from a file list to a masked, deduplicated corpus."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from elmod_assets.recipe.fields import Location, Locations, Names, Settings, Share
+
+
+class Download(Settings):
+    attempts: PositiveInt = 12  # in a row without progress, before a file counts as bad
+    first_wait_seconds: PositiveFloat = 2  # doubles with each attempt, with jitter
+    max_wait_seconds: PositiveFloat = 300
+    pause_seconds: PositiveFloat = 300  # how long every worker rests after a 403
+    timeout_seconds: PositiveFloat = 60
+
+
+class Crawl(Settings):
+    index_url: Location = "https://index.commoncrawl.org/collinfo.json"
+    data_url: Location = "https://data.commoncrawl.org"  # holds crawl-data/; a URL or a folder
+    start_with: Names = []  # while a home has no crawl of its own: ids, sample, latest or all
+    last: str | None = None  # crawls after this id are not part of `all` or `latest`, nor built by the sensor
+    exclude: Names = []  # crawls of the home that are left out of everything
+    max_files: PositiveInt | None = None  # spread evenly over the crawl
+    max_bad_files: NonNegativeInt = 0  # unreadable files that a crawl may have and still be used
+    poll_seconds: PositiveInt = 3600  # between two looks at index_url
+    run_attempts: PositiveInt = 3  # runs that a sensor launches for one crawl
+    inbox: Location | None = None  # each file or folder that appears here becomes a crawl
+    inbox_settle_seconds: PositiveInt = 60  # how long its files must stay unchanged first
+
+
+class Reading(Settings):
+    """How files of text that is already extracted become documents."""
+
+    text_column: str = "text"
+    split: Literal["file", "line", "blank_line"] = "file"  # what one document of a plain text file is
+    max_documents: PositiveInt | None = None  # read from each file
+
+
+class Extract(Reading):
+    max_page_bytes: PositiveInt = 16 << 20  # Common Crawl cuts pages at 5 MiB
+    max_nesting: PositiveInt = 1024  # elements open at once; browsers stop at 512
+    max_attributes: PositiveInt = 1024  # of one element
+    min_markers: NonNegativeInt = 3  # different marker words that a page needs to be worth parsing
+    trim_boilerplate: bool = True  # beyond what Resiliparse's main-content mode removes
+
+
+class LineFilter(Settings):
+    enabled: bool = True
+    max_digit_share: Share = 0.99  # of a line's letters and digits
+    max_capital_share: Share = 0.5  # of a line's letters, together with max_capital_words
+    max_capital_words: NonNegativeInt = 1
+    capital_word_letters: PositiveInt = 4  # shorter words in capitals are abbreviations
+    short_line_words: PositiveInt = 1  # a line of at most this many words is short
+    short_run_lines: PositiveInt = 3  # this many short lines in a row are cut
+    keywords: dict[str, Names] = {}  # trigger word -> companions
+    keyword_line_words: PositiveInt = 60  # longest line that a trigger with a companion cuts
+    trigger_line_words: PositiveInt = 4  # longest line that a trigger without companions cuts
+    max_repeated_share: Share = 0.25  # of a document's lines
+    max_cut_share: Share = 0.1  # of a document's words
+
+
+class DocumentFilter(Settings):
+    enabled: bool = True
+    min_words: NonNegativeInt = 50
+    min_mean_word_length: float = 3
+    max_mean_word_length: float = 19
+    min_letter_word_share: Share = 0.8
+    min_stop_word_share: Share = 0.02
+    min_stop_words: NonNegativeInt = 0
+    max_bullet_share: Share = 0.9
+    max_ellipsis_share: Share = 0.3
+    max_garbled_share: Share = 0.01  # wrongly decoded characters per word
+    stop_words: Names = []
+
+
+class UrlFilter(Settings):
+    enabled: bool = True  # whether the blocklist applies
+    honour_opt_outs: bool = True
+
+
+class ProfanityFilter(Settings):
+    enabled: bool = True
+    max_share: Share = 0.005
+    harmless: Names = []  # list entries that are ordinary words in this language
+
+
+class Filters(Settings):
+    line: LineFilter = LineFilter()
+    document: DocumentFilter = DocumentFilter()
+    url: UrlFilter = UrlFilter()
+    profanity: ProfanityFilter = ProfanityFilter()
+
+
+class Blocklist(Settings):
+    # A folder or archive in UT1's layout. Null, said outright, means no UT1 list.
+    source: Location | None = "https://dsi.ut-capitole.fr/blacklists/download/blacklists.tar.gz"
+    categories: Names = ["adult", "fakenews", "gambling", "malware", "phishing", "publicite"]
+    own_lists: Locations = []  # files with one domain or URL prefix a line
+
+
+_LDNOOBW = "https://raw.githubusercontent.com/LDNOOBW/List-of-Dirty-Naughty-Obscene-and-Otherwise-Bad-Words"
+
+
+class Lists(Settings):
+    blocklist: Blocklist = Blocklist()
+    profanity: Locations = [f"{_LDNOOBW}/master/de", f"{_LDNOOBW}/master/en"]
+    exclude: Names = []  # domains and URL prefixes taken out of crawls that are already built
+
+
+class Dedup(Settings):
+    scope: Literal["all", "crawl"] = "all"  # against everything earlier in the language, or within a crawl
+    shingle_words: PositiveInt = 5
+    permutations: PositiveInt = 128
+    bands: PositiveInt = 16
+    rows: PositiveInt = 8
+    min_similarity: Share = 0.8  # that two candidates' signatures must show; 0 takes every candidate
+    min_passage_bytes: Annotated[int, Field(ge=100, le=2000)] | None = 500  # null leaves them in
+    memory_mb: Annotated[int, Field(ge=16)] = 2048
+
+    @model_validator(mode="after")
+    def _bands_fit(self) -> Self:
+        if self.bands * self.rows > self.permutations:
+            raise ValueError(f"{self.bands} bands of {self.rows} rows need more permutations than there are")
+        return self
+
+
+Entity = Literal["email", "phone", "iban", "credit_card", "ip"]
+
+
+class Masking(Settings):
+    entities: list[Entity] = ["email", "phone", "iban", "credit_card", "ip"]
+
+
+class Decontamination(Settings):
+    enabled: bool = True
+    ngram_words: Annotated[int, Field(ge=5)] = 13
+    min_item_words: Annotated[int, Field(ge=5)] = 8  # shorter items are not distinctive
+    min_overlap: Share = 0.5  # share of an item's n-grams that a document must hold
+    also: Locations = []  # files of items that `evaluation.tasks` does not name

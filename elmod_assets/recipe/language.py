@@ -1,0 +1,54 @@
+"""Everything that depends on a language, read from one YAML file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, ValidationInfo
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.recipe.curation import Filters
+from elmod_assets.recipe.fields import Names, Settings, anchor
+from elmod_assets.recipe.yaml_file import read_mapping, validate
+
+FOLDER = Path(__file__).parent / "languages"
+
+
+class MaskingWords(Settings):
+    phone_regions: Names = []  # ISO 3166 codes, for numbers without a country code
+    phone: Names = []  # words that announce a phone number
+    other_numbers: Names = []  # words that announce a number of another kind
+    at: Names = ["at"]  # how people spell out an e-mail address
+    dot: Names = ["dot"]
+
+
+class Prompts(Settings):
+    rules: str = ""  # appended to every style
+    styles: dict[str, str] = {}
+    preambles: Names = []  # how a chatty first line begins
+    refusals: Names = []
+
+
+class Language(Settings):
+    code: str | None  # as Resiliparse names it; null for text that is not prose and stays verbatim
+    markers: Names = []  # frequent words of up to 8 bytes that are rare in other languages and in markup
+    boilerplate: Names = []  # how lines begin that are page furniture
+    end_of_article: Names = []  # how headings begin after which no main text follows
+    cloze_prompt: str = "Question: {question}\nAnswer:"
+    filters: Filters = Filters()
+    masking: MaskingWords = MaskingWords()
+    prompts: Prompts = Prompts()
+
+
+def _name_or_path(name: str, info: ValidationInfo) -> str:
+    return anchor(name, info) if name.endswith((".yaml", ".yml")) else name.lower()
+
+
+LanguageName = Annotated[str, AfterValidator(_name_or_path)]
+
+
+def load_language(name: str) -> Language:
+    path = Path(name) if name.endswith((".yaml", ".yml")) else FOLDER / f"{name}.yaml"
+    if not path.is_file():
+        shipped = ", ".join(sorted(file.stem for file in FOLDER.iterdir()))
+        raise ElmodError(f"There is no language {name}; use one of {shipped}, or the path of a .yaml file.")
+    return validate(Language, read_mapping(path), str(path))

@@ -1,0 +1,95 @@
+"""Settings of the stages from scores to an evaluated model."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from elmod_assets.recipe.fields import Location, Names, Score, Settings, Share
+
+
+class Quality(Settings):
+    labels: Location | None = None  # rows with `text` and `score`; null takes the starter scorer
+    max_labels: PositiveInt = 200_000
+    ridge_alpha: PositiveFloat = 1.0
+
+
+class Llm(Settings):
+    model: str = "Qwen/Qwen3-8B"  # the server's name for it, or a Transformers model or folder
+    base_url: str | None = None  # of an OpenAI-compatible server; null runs the model in this process
+    api_key_env: str = "ELMOD_LLM_API_KEY"  # name of the environment variable that holds the key
+    concurrency: PositiveInt = 16  # requests in flight, or the batch size of a local model
+    temperature: NonNegativeFloat = 0.7
+    timeout_seconds: PositiveFloat = 600
+    retries: NonNegativeInt = 5
+
+
+class Rephrase(Settings):
+    min_score: Score = 1.5
+    below_score: Score = 2.0
+    styles: Names = Field(["expert_textbook", "child_textbook", "blog"], min_length=1)
+    token_budget: NonNegativeInt | None = None  # per crawl, input and output; sensors need one to rephrase
+    max_input_words: PositiveInt = 1500  # a longer document is rephrased from its beginning
+    max_output_tokens: PositiveInt = 3072
+    min_words: PositiveInt = 50
+    min_length_ratio: NonNegativeFloat = 0.2  # words out per word in
+    max_loop_share: Share = 0.2  # of the output's word 4-grams that repeat an earlier one
+    max_copied_share: Share = 0.8  # of the output's word 8-grams that stand in the input
+
+
+Weights = dict[str, NonNegativeFloat]
+
+
+class Tokenizer(Settings):
+    vocab_size: Annotated[int, Field(ge=300, le=65_536)] = 65_024  # ids are stored in two bytes
+    digit_group: Literal[1, 3] = 3
+    sample_words: PositiveInt = 20_000_000
+    weights: Weights = {"english": 0.5, "german": 0.4, "code": 0.1}
+
+
+class Mix(Settings):
+    budget: PositiveInt | Literal["auto"] = "auto"  # tokens over both phases
+    max_epochs: Annotated[int, Field(ge=1, le=200)] = 4
+    min_score: Score = 2.0
+    weights: Weights = {"german": 0.40, "rephrased": 0.05, "english": 0.45, "code": 0.10}
+    anneal_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
+    anneal_weights: Weights = {"german": 0.35, "rephrased": 0.15, "english": 0.40, "code": 0.10}
+    anneal_best_share: Annotated[float, Field(gt=0, le=1)] = 0.5  # the best-scored part of `german`
+    optional: Names = []  # sources that may fall short; `german` makes up for them
+    validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.001
+
+
+class Model(Settings):
+    layers: PositiveInt = 32
+    width: PositiveInt = 2560
+    heads: PositiveInt = 32
+    kv_heads: PositiveInt = 8
+    mlp_width: PositiveInt = 11_264
+    context: Annotated[int, Field(ge=8)] = 2048
+    base_width: PositiveInt = 256  # muP: the width that the learning rate was chosen at
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.width % (2 * self.heads) or self.heads % self.kv_heads:
+            raise ValueError("width must be a multiple of 2 * heads, and heads a multiple of kv_heads")
+        return self
+
+
+class Training(Settings):
+    batch_sequences: PositiveInt = 1024  # per optimizer step
+    micro_sequences: PositiveInt = 4  # per forward pass
+    schedule: Literal["power", "cosine"] = "power"
+    max_lr: PositiveFloat = 0.02
+    power_a: PositiveFloat = 4.0
+    power_b: Annotated[float, Field(le=0)] = -0.51
+    warmup_tokens: NonNegativeInt = 750_000_000  # but at most a tenth of the stable phase
+    weight_decay: NonNegativeFloat = 0.1
+    clip_norm: PositiveFloat = 1.0
+    checkpoint_steps: PositiveInt = 1000
+
+
+class Evaluation(Settings):
+    tasks: Names = []  # lm-eval's own tasks, whose items come from the Hugging Face hub
+    files: dict[str, Location] = {}  # name -> file of multiple-choice items
+    limit: PositiveInt | None = None  # items per task
+    validation_tokens: PositiveInt = 1_000_000  # per source, for bits per byte
+    batch_size: PositiveInt = 16

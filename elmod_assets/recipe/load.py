@@ -1,0 +1,115 @@
+"""From a recipe's name or file, plus --set, to a complete and checked Recipe."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.recipe.fields import merge
+from elmod_assets.recipe.language import load_language
+from elmod_assets.recipe.settings import CODE, ENGLISH, GERMAN, RESERVED_NAMES, Recipe
+from elmod_assets.recipe.yaml_file import nearest, parse, read_mapping, validate
+
+BUILTIN = {path.stem: path for path in sorted((Path(__file__).parent / "builtin").iterdir())}
+_CORPUS_DEFAULTS = {ENGLISH: {"language": "en"}, CODE: {"language": "code", "deduplicate_passages": False}}
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a user wrote: a built-in recipe's name, and changes to it with their paths made absolute."""
+
+    extends: str | None
+    changes: dict[str, Any]
+
+    @classmethod
+    def read(cls, name: str, folder: Path | None = None, chain: tuple[Path, ...] = ()) -> Self:
+        if name in BUILTIN:
+            return cls(name, {})
+        path = ((folder or Path.cwd()) / Path(name).expanduser()).resolve()
+        if not path.is_file():
+            raise ElmodError(f"There is no recipe {name}; name a YAML file or one of {', '.join(BUILTIN)}.")
+        if path in chain:
+            raise ElmodError(f"{path} extends itself; remove one `extends`.")
+        content = read_mapping(path)
+        parent = content.pop("extends", None)
+        draft = cls.read(str(parent), path.parent, (*chain, path)) if parent else cls(None, {})
+        return draft._changed(content, str(path), path.parent)
+
+    def with_settings(self, assignments: Iterable[str]) -> Self:
+        content: dict[str, Any] = {}
+        for assignment in assignments:
+            key, equals, text = assignment.partition("=")
+            if not equals:
+                raise ElmodError(f"--set needs KEY=VALUE, such as mix.min_score=3, but got {assignment}.")
+            value = parse(text, f"The value of {key}")
+            for step in reversed(key.strip().split(".")):
+                value = {step: value}
+            content = merge(content, value)
+        return self._changed(content, "the recipe", Path.cwd())
+
+    def _changed(self, content: dict[str, Any], origin: str, folder: Path) -> Self:
+        whole = validate(Recipe, merge(self._content(), content), origin, base=folder)
+        return type(self)(self.extends, merge(self.changes, _pick(whole.model_dump(mode="json"), content)))
+
+    def _content(self) -> dict[str, Any]:
+        builtin = read_mapping(BUILTIN[self.extends]) if self.extends else {}
+        return merge(builtin, self.changes)
+
+    def to_yaml(self) -> str:
+        head = {"extends": self.extends} if self.extends else {}
+        return yaml.safe_dump(head | self.changes, allow_unicode=True, sort_keys=False)
+
+    def resolve(self) -> Recipe:
+        content = _with_language(merge(_CORPUS_DEFAULTS, self._content()), "de")
+        target = content["language"]
+        for name in (ENGLISH, CODE):
+            content[name] = _with_language(content[name], target)
+        content["extra"] = {name: _with_language(c, target) for name, c in content.get("extra", {}).items()}
+        recipe = validate(Recipe, content, "the recipe")
+        _check_names(recipe)
+        return recipe
+
+
+def _pick(values: Any, shape: Any) -> Any:
+    """The parts of `values` that `shape` mentions."""
+    if isinstance(shape, dict) and isinstance(values, dict):
+        return {key: _pick(values[key], inner) for key, inner in shape.items()}
+    return values
+
+
+def _with_language(section: dict[str, Any], default: str) -> dict[str, Any]:
+    name = section.get("language") or default
+    filters = load_language(name).filters.model_dump(exclude_unset=True)
+    return section | {"language": name, "filters": merge(filters, section.get("filters", {}))}
+
+
+def _check_names(recipe: Recipe) -> None:
+    for name, corpus in recipe.extra.items():
+        if name in RESERVED_NAMES or not corpus.paths:
+            raise ElmodError(f"extra.{name} needs `paths`, and a name other than {', '.join(RESERVED_NAMES)}.")
+    sources = [*RESERVED_NAMES, *recipe.extra]
+    mix, styles = recipe.mix, load_language(recipe.language).prompts.styles
+    weights = {
+        "mix.weights": mix.weights,
+        "mix.anneal_weights": mix.anneal_weights,
+        "tokenizer.weights": recipe.tokenizer.weights,
+    }
+    choices: list[tuple[str, Iterable[str], list[str]]] = [
+        *((key, used, sources) for key, used in weights.items()),
+        ("mix.optional", mix.optional, [name for name in sources if name != GERMAN]),
+        ("rephrase.styles", recipe.rephrase.styles if styles else [], list(styles)),
+    ]
+    for key, used, valid in choices:
+        for name in used:
+            if name not in valid:
+                raise ElmodError(f"In the recipe, {key} names {name}; did you mean {nearest(name, valid)}?")
+    for key, shares in weights.items():
+        if not any(shares.values()):
+            raise ElmodError(f"In the recipe, {key} are all zero; give one source a weight.")
+
+
+def load_recipe(name: str, assignments: Iterable[str] = ()) -> Recipe:
+    return Draft.read(name).with_settings(assignments).resolve()

@@ -1,0 +1,64 @@
+"""The recipe: every setting of a pipeline, with its default."""
+
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from elmod_assets.recipe.curation import (
+    Crawl,
+    Decontamination,
+    Dedup,
+    Download,
+    Extract,
+    Filters,
+    Lists,
+    Masking,
+    Reading,
+)
+from elmod_assets.recipe.fields import Locations, Settings
+from elmod_assets.recipe.language import LanguageName
+from elmod_assets.recipe.learning import Evaluation, Llm, Mix, Model, Quality, Rephrase, Tokenizer, Training
+
+ENGLISH, CODE = "english", "code"
+GERMAN, REPHRASED = "german", "rephrased"  # the mix's names for the crawls' text and its rewrites
+RESERVED_NAMES = (ENGLISH, CODE, GERMAN, REPHRASED)
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
+
+
+class Corpus(Reading):
+    """A source beside the crawls. It passes through the same stages, with its own settings."""
+
+    paths: Locations = []  # files, folders, globs or URLs, such as hf://datasets/...
+    max_files: PositiveInt | None = None
+    max_bad_files: NonNegativeInt = 0
+    language: LanguageName | None = None  # null: the recipe's
+    filters: Filters = Filters()  # on top of its language's
+    deduplicate_passages: bool = True
+
+
+class Recipe(Settings):
+    seed: NonNegativeInt = 0
+    language: LanguageName = "de"
+    crawl: Crawl = Crawl()
+    download: Download = Download()
+    extract: Extract = Extract()
+    lists: Lists = Lists()
+    filters: Filters = Filters()  # on top of the language's
+    dedup: Dedup = Dedup()
+    masking: Masking = Masking()
+    decontamination: Decontamination = Decontamination()
+    quality: Quality = Quality()
+    llm: Llm = Llm()
+    rephrase: Rephrase = Rephrase()
+    english: Corpus = Corpus()
+    code: Corpus = Corpus()
+    extra: dict[Annotated[str, Field(pattern=NAME_PATTERN)], Corpus] = {}
+    tokenizer: Tokenizer = Tokenizer()
+    mix: Mix = Mix()
+    model: Model = Model()
+    training: Training = Training()
+    evaluation: Evaluation = Evaluation()
+
+    @property
+    def corpora(self) -> dict[str, Corpus]:
+        return {ENGLISH: self.english, CODE: self.code, **self.extra}

@@ -1,0 +1,1 @@
+"""The home folder: shards, manifests and the fingerprints that address them."""

@@ -1,0 +1,151 @@
+"""Building a stage: lock, look for a finished output, compute, check, commit."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.recipe.profile import Profile
+from elmod_assets.recipe.settings import Recipe
+from elmod_assets.store.files import file_digest, fingerprint, publish
+from elmod_assets.store.manifest import Check, Manifest, total_counts
+from elmod_assets.store.pool import Pool
+from elmod_assets.store.shards import Mapped, Shard, Task, map_shards
+from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
+
+if TYPE_CHECKING:
+    from elmod_assets.synthetic.llm import LanguageModel
+    from elmod_assets.training.launch import Trainer
+
+
+class CheckFailed(ElmodError):
+    def __init__(self, check: Check) -> None:
+        super().__init__(check.description)
+        self.check = check
+
+
+@dataclass
+class Builder:
+    catalog: Catalog
+    pool: Pool = field(default_factory=Pool)
+    llm: LanguageModel | None = None  # None: as the recipe says
+    trainer: Trainer | None = None
+    run_id: str | None = None
+    report: Callable[[str], None] = lambda message: None
+
+    def make(self, stage: Stage, source: str = NO_SOURCE, refresh: bool = False) -> tuple[Manifest, bool]:
+        """The stage's output, and whether it had to be built."""
+        catalog, started = self.catalog, time.monotonic()
+        source = source if stage.per_source else NO_SOURCE
+        job = Job(self, stage, source, refresh)
+        with catalog.home.lock(stage.lock or f"{stage.name}-{source}"):
+            if stage.prepare:
+                stage.prepare(job)
+            catalog.reload()
+            job.fingerprint = catalog.fingerprint(stage, source)
+            if not (refresh and stage.pinned) and (finished := catalog.current(stage, source)):
+                return finished, False
+            job.say("started")
+            output = stage.build(job)
+            for check in output.checks:
+                if check.gate and not check.passed:
+                    raise CheckFailed(check)
+            manifest = _commit(job, output, time.monotonic() - started)
+        catalog.reload()
+        return manifest, True
+
+
+@dataclass
+class Job:
+    """All that a stage's build function may use."""
+
+    builder: Builder
+    stage: Stage
+    source: str
+    refresh: bool
+    fingerprint: str = ""
+    reused_shards: int = 0
+    _last_progress: float = 0
+
+    @property
+    def catalog(self) -> Catalog:
+        return self.builder.catalog
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.catalog.recipe
+
+    @property
+    def profile(self) -> Profile:
+        return self.catalog.profile(self.source)
+
+    @property
+    def folder(self) -> Path:
+        return self.catalog.home.folder(self.stage.name, self.source)
+
+    def scratch(self) -> Path:
+        """A working folder that survives a crash, and goes when the output is committed."""
+        path = self.folder / "scratch" / self.fingerprint
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def input(self, stage: Stage) -> Manifest:
+        return self.catalog.need(stage, self.source)
+
+    def say(self, message: str) -> None:
+        self.builder.report(f"{self.stage.name} {self.source}".strip() + f": {message}")
+
+    def progress(self, done: int, total: int, unit: str = "shards") -> None:
+        if done == total or time.monotonic() - self._last_progress > 5:
+            self._last_progress = time.monotonic()
+            self.say(f"{done:,} of {total:,} {unit}")
+
+    def map(
+        self, tasks: Sequence[Task], schema: pl.Schema, settings: Any = None, pool: Pool | None = None
+    ) -> Mapped:
+        """`settings` is what every task's result depends on, beside its own inputs."""
+        salt = fingerprint(self.stage.name, self.stage.version, settings)
+        mapped = map_shards(tasks, schema, self.folder, salt, pool or self.builder.pool, self.progress)
+        self.reused_shards = mapped.reused
+        return mapped
+
+
+def _store_file(path: Path, folder: Path) -> str:
+    name = file_digest(path) + path.suffix
+    if not (folder / name).exists():
+        publish(path, folder / name)
+    return name
+
+
+def _listing(shards: list[Shard]) -> list[tuple[str, str]]:
+    return [(shard.name, shard.digest) for shard in shards]
+
+
+def _commit(job: Job, output: Output, seconds: float) -> Manifest:
+    files = {name: _store_file(path, job.folder) for name, path in output.files.items()}
+    inputs = [job.input(stage) for stage in job.stage.needs]
+    content = fingerprint(_listing(output.shards), files, [manifest.digest for manifest in inputs])
+    manifest = Manifest(
+        stage=job.stage.name,
+        source=job.source or None,
+        fingerprint=job.fingerprint,
+        digest=output.digest or content,
+        run_id=job.builder.run_id,
+        seconds=seconds,
+        inputs={manifest.stage: manifest.fingerprint for manifest in inputs},
+        counts=total_counts(output.shards),
+        shard_list=fingerprint(content, [shard.stem.name for shard in output.shards]) + ".shards.json",
+        files=files,
+        facts=output.facts | {"shards": len(output.shards), "reused_shards": job.reused_shards},
+        checks=output.checks,
+    )
+    manifest.commit(job.folder, output.shards)
+    shutil.rmtree(job.folder / "scratch" / job.fingerprint, ignore_errors=True)
+    return manifest

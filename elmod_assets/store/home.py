@@ -1,0 +1,84 @@
+"""The home: one folder with the store, the Dagster instance and a recipe."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import yaml
+from filelock import BaseFileLock, FileLock
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.recipe.load import Draft
+from elmod_assets.recipe.settings import Recipe
+from elmod_assets.store.files import read_json, write_json, write_text
+
+FORMAT_VERSION = 1
+DEFAULT_HOME = "elmod-home"
+_RECIPE_HEADING = "# What this home builds. Edit it here or with `elmod use`; `elmod plan` shows the effect.\n"
+_INSTANCE = {
+    "telemetry": {"enabled": False},
+    "nux": {"enabled": False},
+    # Each run uses every core, so a third would only wait for them. The second keeps crawls
+    # coming while a model trains.
+    "concurrency": {"runs": {"max_concurrent_runs": 2}},
+}
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def at(cls, path: str | Path | None = None) -> Self:
+        """Names a home that may not exist yet, and refuses a folder that cannot be one."""
+        home = cls(Path(path or os.environ.get("ELMOD_HOME") or DEFAULT_HOME).expanduser().resolve())
+        if home.exists:
+            version = read_json(home._marker)["format_version"]
+            if version > FORMAT_VERSION:
+                raise ElmodError(f"{home.path} has format version {version}; update ELMOD to open it.")
+        elif home.path.is_file() or (home.path / "store").exists() or (home.path / "dagster").exists():
+            raise ElmodError(f"{home.path} is in use but is no ELMOD home; choose another with --home.")
+        return home
+
+    @property
+    def _marker(self) -> Path:
+        return self.path / "elmod.json"
+
+    @property
+    def exists(self) -> bool:
+        return self._marker.is_file()
+
+    @property
+    def recipe_file(self) -> Path:
+        return self.path / "recipe.yaml"
+
+    @property
+    def dagster(self) -> Path:
+        return self.path / "dagster"
+
+    def folder(self, stage: str, source: str | None = None) -> Path:
+        return self.path / "store" / stage / (source or "")
+
+    def lock(self, name: str) -> BaseFileLock:
+        """The operating system frees it when its holder dies."""
+        return FileLock(self.path / "locks" / f"{name}.lock")
+
+    def draft(self, default: str = "demo") -> Draft:
+        return Draft.read(str(self.recipe_file) if self.recipe_file.exists() else default)
+
+    def use(self, draft: Draft) -> None:
+        write_text(self.recipe_file, _RECIPE_HEADING + draft.to_yaml())
+
+    def create(self, draft: Draft) -> None:
+        """Adds what is missing; an existing home keeps its recipe."""
+        if not self.recipe_file.exists():
+            self.use(draft)
+        if not self.exists:
+            write_json(self._marker, {"format_version": FORMAT_VERSION})
+        if not (self.dagster / "dagster.yaml").exists():
+            write_text(self.dagster / "dagster.yaml", yaml.safe_dump(_INSTANCE))
+
+    def record_recipe(self, run_id: str, recipe: Recipe) -> None:
+        text = yaml.safe_dump(recipe.model_dump(mode="json"), allow_unicode=True, sort_keys=False)
+        write_text(self.path / "runs" / f"{run_id}.yaml", text)

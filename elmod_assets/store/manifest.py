@@ -1,0 +1,67 @@
+"""The manifest: written last, it commits a stage's output."""
+
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, PrivateAttr
+
+from elmod_assets.store.files import read_json, write_json, write_text
+from elmod_assets.store.shards import Shard
+
+
+class Check(BaseModel):
+    name: str
+    passed: bool
+    description: str
+    gate: bool = False  # if it fails, nothing is committed
+
+
+class Manifest(BaseModel):
+    stage: str
+    source: str | None
+    fingerprint: str  # of what it was made from; its address
+    digest: str  # of what it and the outputs it sits beside hold
+    run_id: str | None
+    seconds: float
+    inputs: dict[str, str]  # stage -> fingerprint
+    counts: dict[str, float]  # summed over the shards
+    shard_list: str  # a file of its own, since a crawl has 100,000 shards and a sensor needs none of them
+    files: dict[str, str]
+    facts: dict[str, Any]
+    checks: list[Check]
+    _folder: Path = PrivateAttr()
+
+    @classmethod
+    def read(cls, folder: Path, fingerprint: str) -> Self | None:
+        path = folder / "manifests" / f"{fingerprint}.json"
+        if not path.exists():
+            return None
+        manifest = cls.model_validate_json(path.read_bytes())
+        manifest._folder = folder
+        return manifest
+
+    def commit(self, folder: Path, shards: list[Shard]) -> None:
+        self._folder = folder
+        listing = folder / "manifests" / self.shard_list
+        if not listing.exists():
+            write_json(listing, [(shard.name, shard.stem.name, shard.digest, shard.counts) for shard in shards])
+        write_text(folder / "manifests" / f"{self.fingerprint}.json", self.model_dump_json(indent=1))
+
+    def shards(self) -> list[Shard]:
+        rows = read_json(self._folder / "manifests" / self.shard_list)
+        return [Shard(name, self._folder / stem, digest, counts) for name, stem, digest, counts in rows]
+
+    def file(self, name: str) -> Path:
+        return self._folder / self.files[name]
+
+    def count(self, key: str) -> int:
+        return int(self.counts.get(key, 0))
+
+
+def total_counts(shards: Iterable[Shard]) -> dict[str, float]:
+    total: Counter[str] = Counter()
+    for shard in shards:
+        total.update(shard.counts)
+    return dict(total)

@@ -1,0 +1,36 @@
+"""Which crawls a home has, where their files are, and the order in which sources were ingested."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pydantic import BaseModel
+
+from elmod_assets.store.files import write_text
+from elmod_assets.store.home import Home
+
+
+class CrawlEntry(BaseModel):
+    inputs: list[str] = []  # empty for a crawl of Common Crawl's
+    max_files: int | None = None  # null: the recipe's
+    by_sensor: bool = False
+
+
+class Registry(BaseModel):
+    crawls: dict[str, CrawlEntry] = {}  # those that someone asked for
+    listed: dict[str, list[str]] = {}  # per index, the crawls that the sensor has dealt with
+    ingested: list[str] = []  # of two copies of a text, the one in the earlier source stays
+
+
+def read_registry(home: Home) -> Registry:
+    path = home.path / "crawls.json"
+    return Registry.model_validate_json(path.read_bytes()) if path.exists() else Registry()
+
+
+@contextmanager
+def changing_registry(home: Home) -> Iterator[Registry]:
+    with home.lock("registry"):
+        registry = read_registry(home)
+        before = registry.model_copy(deep=True)
+        yield registry
+        if registry != before:
+            write_text(home.path / "crawls.json", registry.model_dump_json(indent=1))

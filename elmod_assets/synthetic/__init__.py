@@ -1,0 +1,1 @@
+"""Text written by an LLM from documents of the corpus."""

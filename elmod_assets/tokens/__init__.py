@@ -1,0 +1,1 @@
+"""The tokenizer, tokenized shards and the mix."""

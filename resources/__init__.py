@@ -1,0 +1,1 @@
+"""Dagster resources: the store, compute, the LLM and the trainer."""

@@ -1,0 +1,1 @@
+"""Dagster sensors: new crawls, the inbox folder, and what follows from them."""
