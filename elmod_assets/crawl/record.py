@@ -11,7 +11,6 @@ class Record:
     source_id: str | None = None  # the id that a row has in its data set
     truncated: bool = False
     html: bytes | None = None
-    charset: str | None = None
     text: str | None = None
     opt_out: str | None = None
     # Why it is dropped:

@@ -79,7 +79,7 @@ def _page(warc: WarcRecord, max_bytes: int) -> Record:
                 return record.drop("http_status", http.status_code, 200)
             identified = headers.get("WARC-Identified-Payload-Type")  # old crawls lack it
             media_type = _media_type(identified or http.get("Content-Type") or "text/html")
-            record.charset, record.opt_out = warc.http_charset, in_headers(http)
+            record.opt_out = in_headers(http)
         is_text = warc.record_type == WarcRecordType.conversion and media_type == "text/plain"
         if not is_text and media_type not in _HTML:
             return record.drop("not_html", detail=media_type)

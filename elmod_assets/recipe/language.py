@@ -31,6 +31,7 @@ class Prompts(Settings):
 class Language(Settings):
     code: str | None  # as Resiliparse names it; null for text that is not prose and stays verbatim
     markers: Names = []  # frequent words of up to 8 bytes that are rare in other languages and in markup
+    furniture: Names = []  # words in class names and ids, beside the English ones, that mark page furniture
     boilerplate: Names = []  # how lines begin that are page furniture
     end_of_article: Names = []  # how headings begin after which no main text follows
     cloze_prompt: str = "Question: {question}\nAnswer:"
