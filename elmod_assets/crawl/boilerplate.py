@@ -20,7 +20,6 @@ _FURNITURE_WORDS = """
     social sponsor sponsored subscribe subscription tags teaser toolbar trending widget
 """
 _COMMENTS = '[class*="comment" i]:not(body, article), [id*="comment" i]'
-_MAIN_CLASS = re.compile(r"(?<!\S)(?:article|post|entry|main)[-_]?(?:content|body|entry)(?!\S)", re.IGNORECASE)
 _LINK = re.compile(f"{LINK_START}[^{LINK_START}{LINK_END}]*{LINK_END}")
 _MARKS = re.compile(f"[{LINK_START}-{TITLE}]")
 _SENTENCE_END = re.compile(r"[.!?…][\"'“”»«’)\]]*$")
@@ -69,9 +68,10 @@ def _clear(node: DOMNode, *attributes: str) -> None:
 def _protect(body: DOMNode) -> None:
     """Takes the flag off what holds the text, whatever it is called."""
     for node in _and_ancestors(_article(body)):
-        # Resiliparse too would skip an article inside, say, `<div class="has-sidebar">`.
+        # Resiliparse would skip an article inside, say, `<div class="has-sidebar">`. It also reads only
+        # the element called article-body if there is just one, and so loses the title and the lead.
         _clear(node, FURNITURE, "id")
-        node.setattr("class", " ".join(_MAIN_CLASS.findall(node.class_name or "")))
+        node.setattr("class", "article-body")
     for node in _and_ancestors(body.query_selector("h1")):
         _clear(node, FURNITURE)
     for node in body.query_selector_all(f'[{FURNITURE}][class*="teaser" i]:not(a):not(:has(a))')[:]:
@@ -106,7 +106,9 @@ class Trimmer:
         if _prose(lines) < _ARTICLE:
             # In a forum, say, the text is what other pages call furniture.
             everything = self._extract(tree)
-            lines = everything if _prose(everything) >= max(_ARTICLE, 3 * _prose(lines)) or not lines else lines
+            lines = (
+                everything if _prose(everything) >= max(_ARTICLE, 3 * _prose(lines)) or not lines else lines
+            )
         return re.sub(r"(?<=\S)  +", " ", "\n".join(line.text for line in lines))
 
     def _extract(self, tree: HTMLTree, **options: object) -> list[_Line]:

@@ -101,19 +101,28 @@ class _Work:
 
 def _settings(catalog: Catalog, source: str) -> object:
     profile = catalog.profile(source)
-    return profile.extract, profile.language.model_dump(include={"code", "markers", "furniture", "boilerplate", "end_of_article"})
+    return profile.extract, profile.language.model_dump(
+        include={"code", "markers", "furniture", "boilerplate", "end_of_article"}
+    )
 
 
 def _build(job: Job) -> Output:
     profile, settings = job.profile, _settings(job.catalog, job.source)
     is_common_crawl = not job.catalog.origin(job.source).inputs
-    opener = Opener.patient(job.catalog.home, job.recipe.download) if is_common_crawl else Opener(job.recipe.download)
+    opener = (
+        Opener.patient(job.catalog.home, job.recipe.download)
+        if is_common_crawl
+        else Opener(job.recipe.download)
+    )
     work = _Work(job.source, profile.extract, profile.language, opener)
     files = {file.name: file for file in files_of(job.input(RAW))}
     tasks = [Task(name, (job.source, name, file.stamp), partial(work, file)) for name, file in files.items()]
     mapped = job.map(tasks, SCHEMA, settings)
     if any(not local_path(files[name].location) for name in mapped.bad_files):
-        reused, mapped = mapped.reused, job.map(tasks, SCHEMA, settings)  # it may have been damaged on the way
+        reused, mapped = (
+            mapped.reused,
+            job.map(tasks, SCHEMA, settings),
+        )  # it may have been damaged on the way
         job.reused_shards = reused
     bad_files = {files[name].location: cause for name, cause in mapped.bad_files.items()}
     return Output(

@@ -37,5 +37,7 @@ class Extractor:
         record.opt_out = record.opt_out or optout.in_markup(tree)
         trimmed = settings.trim_boilerplate
         record.html = None
-        record.text = self._trimmer.main_text(tree) if trimmed else extract_plain_text(tree, main_content=True)
+        record.text = (
+            self._trimmer.main_text(tree) if trimmed else extract_plain_text(tree, main_content=True)
+        )
         return record

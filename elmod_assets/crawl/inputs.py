@@ -44,6 +44,12 @@ def format_of(location: str, code: bool = False) -> Format | None:
     return _FORMATS.get(suffix) or ("plain" if code and _CODE.fullmatch(suffix) else None)
 
 
+def stamp_of(location: str) -> str | None:
+    """The content of a small local file, as a hash; None if it is elsewhere or gone."""
+    path = local_path(location)
+    return file_digest(path) if path and path.is_file() else None
+
+
 def spread(files: list[InputFile], limit: int | None) -> list[InputFile]:
     """Files at even distances, such that a higher limit only adds to them."""
     ranked = sorted(range(len(files)), key=lambda position: position * _GOLDEN_RATIO % 1)
@@ -108,7 +114,11 @@ def list_inputs(inputs: list[str], code: bool = False) -> Listing:
             _remote(given, code, listing)
     files = list({file.location: file for file in listing.files}.values())
     if not files:
-        raise ElmodError(f"{', '.join(inputs)} holds no WARC, WET, JSONL, Parquet or text file; check the path.")
+        raise ElmodError(
+            f"{', '.join(inputs)} holds no WARC, WET, JSONL, Parquet or text file; check the path."
+        )
     uses = Counter(file.name for file in files)
-    listing.files = sorted(file._replace(name=file.location) if uses[file.name] > 1 else file for file in files)
+    listing.files = sorted(
+        file._replace(name=file.location) if uses[file.name] > 1 else file for file in files
+    )
     return listing

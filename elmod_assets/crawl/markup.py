@@ -23,7 +23,8 @@ _NEVER_NESTED = (
 )
 _IGNORED = pack(_NEVER_NESTED.split())
 _SCRIPT, _STYLE, _DIV, _A, _H1, _H6, _CLASS, _ID, _HREF = (
-    np.uint64(int.from_bytes(name.encode(), "big")) for name in "script style div a h1 h6 class id href".split()
+    np.uint64(int.from_bytes(name.encode(), "big"))
+    for name in "script style div a h1 h6 class id href".split()
 )
 _LESS, _GREATER, _SLASH, _EQUALS, _DASH, _BANG, _QUOTE, _APOSTROPHE = b"<>/=-!\"'"
 
@@ -45,7 +46,13 @@ def furniture_table(words: list[str]) -> Table:
 @njit(cache=True, inline="always")
 def _name(page: Bytes, at: int) -> tuple[np.uint64, int]:
     key = np.uint64(0)
-    while at < len(page) and page[at] > 32 and page[at] != _GREATER and page[at] != _SLASH and page[at] != _EQUALS:
+    while (
+        at < len(page)
+        and page[at] > 32
+        and page[at] != _GREATER
+        and page[at] != _SLASH
+        and page[at] != _EQUALS
+    ):
         key = (key << np.uint64(8)) | np.uint64(page[at] | 32)
         at += 1
     return key, at

@@ -15,7 +15,9 @@ _COLUMNS = {
     "truncated": pl.Boolean,
 }
 # Control characters, soft hyphens, zero-width spaces, direction marks and icon fonts' private code points.
-_INVISIBLE = r"[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\ue000-\uf8ff]"
+_INVISIBLE = (
+    r"[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\ue000-\uf8ff]"
+)
 _LANGUAGE_SAMPLE = 20_000
 
 

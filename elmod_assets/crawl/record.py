@@ -21,7 +21,11 @@ class Record:
     detail: str | None = None
 
     def drop(
-        self, reason: str, value: float | None = None, threshold: float | None = None, detail: str | None = None
+        self,
+        reason: str,
+        value: float | None = None,
+        threshold: float | None = None,
+        detail: str | None = None,
     ) -> "Record":
         self.reason, self.value, self.threshold, self.detail = reason, value, threshold, detail
         self.html = self.text = None

@@ -48,7 +48,9 @@ def _values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
     if kind in ("parquet", "arrow"):
         with opener.open(location, seekable=True) as file:
             try:
-                parts = pq.ParquetFile(file).iter_batches(256) if kind == "parquet" else pa.ipc.open_stream(file)
+                parts = (
+                    pq.ParquetFile(file).iter_batches(256) if kind == "parquet" else pa.ipc.open_stream(file)
+                )
                 yield from enumerate(chain.from_iterable(part.to_pylist() for part in parts), 1)
             except (pa.ArrowException, OSError) as error:
                 raise BadFile(f"is cut off, corrupt or not {kind.title()} ({error})") from None
@@ -101,7 +103,9 @@ def read_table(location: str, opener: Opener, settings: Extract) -> Iterator[Rec
         except BadFile as error:
             raise BadFile(f"{error} (set text_column)") from None
         if not isinstance(text, str | None):
-            raise BadFile(f"has no text but a {type(text).__name__} as `{settings.text_column}` in row {number}")
+            raise BadFile(
+                f"has no text but a {type(text).__name__} as `{settings.text_column}` in row {number}"
+            )
         record = Record(
             number,
             url=_first(row, "url", "WARC-Target-URI"),

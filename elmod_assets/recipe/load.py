@@ -89,7 +89,9 @@ def _with_language(section: dict[str, Any], default: str) -> dict[str, Any]:
 def _check_names(recipe: Recipe) -> None:
     for name, corpus in recipe.extra.items():
         if name in RESERVED_NAMES or not corpus.paths:
-            raise ElmodError(f"extra.{name} needs `paths`, and a name other than {', '.join(RESERVED_NAMES)}.")
+            raise ElmodError(
+                f"extra.{name} needs `paths`, and a name other than {', '.join(RESERVED_NAMES)}."
+            )
     sources = [*RESERVED_NAMES, *recipe.extra]
     mix, styles = recipe.mix, load_language(recipe.language).prompts.styles
     weights = {

@@ -63,7 +63,9 @@ def tally(counts: Counter[str], batch: pl.DataFrame, stages: Sequence[str]) -> N
 
 def with_prefix(counts: Mapping[str, float], prefix: str) -> dict[str, int]:
     """The counts under `prefix:`, largest first."""
-    found = {key.removeprefix(f"{prefix}:"): int(n) for key, n in counts.items() if key.startswith(f"{prefix}:")}
+    found = {
+        key.removeprefix(f"{prefix}:"): int(n) for key, n in counts.items() if key.startswith(f"{prefix}:")
+    }
     return dict(sorted(found.items(), key=lambda item: (-item[1], item[0])))
 
 

@@ -15,7 +15,9 @@ from elmod_assets.store.files import read_json, write_json, write_text
 
 FORMAT_VERSION = 1
 DEFAULT_HOME = "elmod-home"
-_RECIPE_HEADING = "# What this home builds. Edit it here or with `elmod use`; `elmod plan` shows the effect.\n"
+_RECIPE_HEADING = (
+    "# What this home builds. Edit it here or with `elmod use`; `elmod plan` shows the effect.\n"
+)
 _INSTANCE = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},

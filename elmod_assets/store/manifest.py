@@ -46,7 +46,9 @@ class Manifest(BaseModel):
         self._folder = folder
         listing = folder / "manifests" / self.shard_list
         if not listing.exists():
-            write_json(listing, [(shard.name, shard.stem.name, shard.digest, shard.counts) for shard in shards])
+            write_json(
+                listing, [(shard.name, shard.stem.name, shard.digest, shard.counts) for shard in shards]
+            )
         write_text(folder / "manifests" / f"{self.fingerprint}.json", self.model_dump_json(indent=1))
 
     def shards(self) -> list[Shard]:

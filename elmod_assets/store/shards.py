@@ -89,7 +89,9 @@ class Mapped:
 def _finished(name: str, stem: Path) -> Shard | None:
     try:
         receipt = read_json(stem.with_suffix(".json"))
-        whole = all(stem.with_suffix(suffix).stat().st_size == size for suffix, size in receipt["sizes"].items())
+        whole = all(
+            stem.with_suffix(suffix).stat().st_size == size for suffix, size in receipt["sizes"].items()
+        )
     except (FileNotFoundError, ValueError):
         return None
     return Shard(name, stem, receipt["digest"], receipt["counts"]) if whole else None

@@ -69,7 +69,9 @@ class Catalog:
     def crawls(self) -> list[str]:
         """In the order of ingestion. The sample stands in until a home has a crawl of its own."""
         names, ingested = list(self.registry.crawls), set(self.registry.ingested)
-        still_needed = not names or (SAMPLE in ingested and ingested.isdisjoint(names) and SAMPLE not in names)
+        still_needed = not names or (
+            SAMPLE in ingested and ingested.isdisjoint(names) and SAMPLE not in names
+        )
         if SAMPLE in self.recipe.crawl.start_with and still_needed:
             names.append(SAMPLE)
         return self.in_order(name for name in names if name not in self.recipe.crawl.exclude)
@@ -118,7 +120,9 @@ class Catalog:
         if manifest := self.find(stage, source):
             return manifest
         of = f" of {source}" if stage.per_source else ""
-        raise NotBuilt(f"{stage.name}{of} is missing or out of date; materialize it first, or use `elmod run`.")
+        raise NotBuilt(
+            f"{stage.name}{of} is missing or out of date; materialize it first, or use `elmod run`."
+        )
 
     def current(self, stage: Stage, source: str = NO_SOURCE) -> Manifest | None:
         """Like `find`, but also looks whether the files that it was made from have changed."""

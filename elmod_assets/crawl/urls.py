@@ -1,0 +1,36 @@
+"""One spelling for the many ways of writing an address."""
+
+import re
+from contextlib import suppress
+from urllib.parse import unquote
+
+_PARTS = re.compile(
+    r"(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\d?\.|\*?\.)?([^/?#]*?)\.?(?::\d*)?([/?][^#]*)?(?:#.*)?",
+    re.DOTALL,
+)
+_BOUNDARY = re.compile(r"[/?&.]")
+_MAX_PARTS = 32
+
+
+def host_and_path(url: str) -> tuple[str, str]:
+    """In lower case, without scheme, `www.`, port, fragment or trailing slash."""
+    parts = _PARTS.fullmatch(url.strip().lower())
+    assert parts, "the pattern matches any text"
+    host, path = parts[1], parts[2] or ""
+    if not host.isascii():
+        with suppress(UnicodeError):
+            host = host.encode("idna").decode()
+    return host, unquote(path).lower().rstrip("/")
+
+
+def canonical(url: str) -> str:
+    return "".join(host_and_path(url))
+
+
+def covering(url: str) -> list[str]:
+    """Every list entry that would cover the URL: its domains, and its beginnings up to a separator."""
+    host, path = host_and_path(url)
+    labels = host.split(".")[-_MAX_PARTS:]
+    domains = [".".join(labels[first:]) for first in range(len(labels))]
+    ends = [found.start() for found in _BOUNDARY.finditer(path, 1)][:_MAX_PARTS]
+    return domains + [domain + path[:end] for domain in domains[:-1] for end in (*ends, len(path)) if end]

@@ -1,0 +1,100 @@
+"""The stage that collects the items of every benchmark that the model is evaluated on."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from typing import Any
+
+import polars as pl
+
+from elmod_assets.crawl.inputs import stamp_of
+from elmod_assets.crawl.locations import Opener, required
+from elmod_assets.curate.items import Item, item_of, read_items
+from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.store.build import Job
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.stage import Catalog, Output, Stage
+
+SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(("task", "id", "passage", "question"), pl.String()),
+        "choices": pl.List(pl.String),
+        "answer": pl.Int64(),
+    }
+)
+
+
+def _leaves(tasks: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
+    for name, task in tasks.items():
+        yield from _leaves(task) if isinstance(task, dict) else [(str(name), task)]
+
+
+def _hub_items(names: list[str]) -> dict[str, list[Item]]:
+    from lm_eval.tasks import TaskManager
+
+    manager = TaskManager()
+    if unknown := [name for name in names if name not in manager.all_tasks]:
+        raise ElmodError(f"lm-eval has no task {unknown[0]}; correct evaluation.tasks (`lm-eval ls tasks`).")
+    try:
+        tasks = manager.load(names)["tasks"]
+    except Exception as error:  # the hub's client and each data set raise errors of their own
+        cause = str(error).partition("\n")[0]
+        raise ElmodError(
+            f"The items of {', '.join(names)} could not be loaded ({cause}); check the network, "
+            "or name local files in evaluation.files instead of evaluation.tasks."
+        ) from None
+
+    def item(task: Any, row: dict[str, Any], number: int) -> Item:
+        try:
+            return item_of({key.lower(): value for key, value in row.items()}, number)
+        except (ValueError, KeyError, TypeError):  # a shape of its own, which only the task can read
+            return Item(str(number), "", str(task.doc_to_text(row)), [], None)
+
+    return {
+        name: [item(task, row, n) for n, row in enumerate(task.eval_docs, 1)] for name, task in _leaves(tasks)
+    }
+
+
+def _files(catalog: Catalog) -> dict[str, str]:
+    also = {
+        f"also:{PurePosixPath(location).name}:{n}": location
+        for n, location in enumerate(catalog.recipe.decontamination.also, 1)
+    }
+    return catalog.recipe.evaluation.files | also
+
+
+def _stamps(catalog: Catalog) -> list[str | None]:
+    return [stamp_of(location) for location in _files(catalog).values()]
+
+
+def _build(job: Job) -> Output:
+    evaluation = job.recipe.evaluation
+    items = _hub_items(evaluation.tasks) if evaluation.tasks else {}
+    for name, location in _files(job.catalog).items():
+        is_task = name in evaluation.files
+        with required(location, f"evaluation.files.{name}" if is_task else "decontamination.also"):
+            items[name] = list(read_items(location, Opener(job.recipe.download)))
+            if not items[name]:
+                raise BadFile("has no items")
+            if is_task and (open_item := next((item for item in items[name] if item.answer is None), None)):
+                raise BadFile(f"has no choices or no answer for item {open_item.id}")
+    path = job.scratch() / "items.parquet"
+    rows = [(task, *item) for task, own in items.items() for item in own]
+    pl.DataFrame(rows, SCHEMA, orient="row").write_parquet(path)
+    facts = {"items": {task: len(own) for task, own in items.items()}, "stamps": _stamps(job.catalog)}
+    return Output(files={"items": path}, facts=facts)
+
+
+def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
+    return any(
+        now and now != then for now, then in zip(_stamps(catalog), manifest.facts["stamps"], strict=True)
+    )
+
+
+BENCHMARKS = Stage(
+    "benchmarks",
+    1,
+    lambda catalog, _: (catalog.recipe.evaluation.tasks, list(_files(catalog).items())),
+    _build,
+    pinned=True,
+    outdated=_outdated,
+)

@@ -1,0 +1,98 @@
+"""The stage that drops documents which hold a benchmark item, whatever its case, wrapping or punctuation."""
+
+from functools import lru_cache, partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.curate.benchmarks import BENCHMARKS
+from elmod_assets.curate.dedup.stage import DEDUPLICATED
+from elmod_assets.curate.filters import FILTERED
+from elmod_assets.curate.masking.stage import ANONYMIZED
+from elmod_assets.curate.parts import Part, parts_of
+from elmod_assets.curate.words import Words
+from elmod_assets.recipe.curation import Decontamination
+from elmod_assets.store.build import Job
+from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, decision, documents_out, tally, with_verdict
+from elmod_assets.store.shards import ShardWriter, Task
+from elmod_assets.store.stage import Output, Stage
+
+STAGES = ("decontaminate",)
+
+
+class ItemIndex:
+    """The items' shortest distinctive n-grams. A longer match is a number of them."""
+
+    def __init__(self, items: pl.DataFrame, shortest: int, ngram_words: int, min_overlap: float) -> None:
+        self._n = shortest
+        name, question = pl.format("{}/{}", "task", "id").alias("item"), pl.col("question")
+        answered = pl.concat_str(
+            question, pl.col("choices").list.get("answer"), separator=" ", ignore_nulls=True
+        )
+        is_short = pl.Series(Words.of(items["question"]).lengths < shortest)
+        asked = items.select(name, text=pl.when(is_short).then(answered).otherwise(question))
+        texts = pl.concat([asked, items.select(name, text="passage")]).with_row_index("part")
+        grams = Words.of(texts["text"]).ngrams(shortest)
+        pairs = pl.DataFrame({"gram": grams.hashes, "part": grams.owners.astype(np.uint32)}).unique()
+        total = pl.len().over("part")
+        needed = pl.min_horizontal(total, pl.max_horizontal(ngram_words - shortest + 1, min_overlap * total))
+        self._pairs = pairs.with_columns(total=total, needed=needed / total).join(texts.drop("text"), "part")
+        self._grams = np.unique(grams.hashes)
+
+    def matches(self, texts: pl.Series) -> pl.DataFrame:
+        """For each text, the item that it holds most of, or nulls."""
+        grams = Words.of(texts).ngrams(self._n)
+        hit = np.flatnonzero(grams.positions_in(self._grams) >= 0)
+        docs = np.searchsorted(grams.bounds, hit, side="right") - 1
+        best = (
+            pl.DataFrame({"doc": docs, "gram": grams.hashes[hit]})
+            .unique()
+            .join(self._pairs, "gram")
+            .group_by("doc", "part", "item", "needed")
+            .agg(overlap=pl.len() / pl.col("total").first())
+            .filter(pl.col("overlap") >= pl.col("needed"))
+            .sort("overlap", "part", descending=[True, False])
+            .unique("doc", keep="first")
+        )
+        every = pl.DataFrame({"doc": np.arange(len(texts))})
+        return every.join(best, "doc", "left", maintain_order="left").select("item", "overlap", "needed")
+
+
+@lru_cache(1)
+def item_index(items: Path, shortest: int, ngram_words: int, min_overlap: float) -> ItemIndex:
+    return ItemIndex(pl.read_parquet(items, glob=False), shortest, ngram_words, min_overlap)
+
+
+def _check(items: Path, settings: Decontamination, part: Part, out: ShardWriter) -> None:
+    index = item_index(items, settings.min_item_words, settings.ngram_words, settings.min_overlap)
+    found = decision(STAGES[0], "benchmark_item", pl.col("overlap"), pl.col("needed"), pl.col("item"))
+    words = part.beside[-1].read("doc_id", "words")
+    for batch in part.batches():
+        batch = batch.with_columns(*index.matches(batch["text"])).join(words, "doc_id", maintain_order="left")
+        verdicts = with_verdict(batch, [(pl.col("item").is_not_null() & settings.enabled, found)])
+        tally(out.counts, verdicts, STAGES)
+        out.write(verdicts)
+
+
+def _build(job: Job) -> Output:
+    settings, benchmarks = job.recipe.decontamination, job.input(BENCHMARKS)
+    work = partial(_check, benchmarks.file("items"), settings)
+    # Before masking: a placeholder would hide an item that has a phone number in it.
+    parts = parts_of([job.input(stage) for stage in (EXTRACTED, FILTERED, DEDUPLICATED)])
+    tasks = [Task(part.name, part.digests, partial(work, part)) for part in parts]
+    shards = job.map(tasks, pl.Schema(VERDICT), (settings, benchmarks.digest)).shards
+    checks = [adds_up(shards, STAGES, documents_out(job.input(DEDUPLICATED)))]
+    return Output(shards, facts={"stages": STAGES}, checks=checks)
+
+
+DECONTAMINATED = Stage(
+    "decontaminated_shards",
+    1,
+    lambda catalog, _: catalog.recipe.decontamination.model_dump(exclude={"also"}),
+    _build,
+    per_source=True,
+    needs=(EXTRACTED, FILTERED, DEDUPLICATED, ANONYMIZED, BENCHMARKS),
+    checks=(ADDS_UP,),
+)

@@ -1,0 +1,1 @@
+"""Exact copies, near copies and repeated passages, within a source and against earlier ones."""

@@ -1,0 +1,87 @@
+"""The stage that stores all that deduplication needs to know of a document, so that it never reads text."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import xxhash
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.curate.dedup import minhash, segments
+from elmod_assets.curate.dedup.segments import Segments
+from elmod_assets.curate.filters import FILTERED
+from elmod_assets.curate.parts import Part, parts_of
+from elmod_assets.curate.spans import blank
+from elmod_assets.curate.words import Hashes, Words
+from elmod_assets.store.build import Job
+from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.stage import Catalog, Output, Stage
+
+_SEGMENT_COLUMNS = Segments._fields[1:]
+SCHEMA = pl.Schema(
+    {
+        "doc_id": pl.String(),
+        "exact": pl.List(pl.UInt64),  # XXH3 of 128 bits
+        # The lower 16 bits of each MinHash value. They agree by chance once in 65,536 times.
+        "minhash": pl.Binary(),
+        **dict.fromkeys(_SEGMENT_COLUMNS, pl.List(pl.UInt32)),
+    }
+)
+
+
+class Fingerprints(NamedTuple):
+    ids: pl.Series
+    exact: Hashes
+    minhash: minhash.Short
+
+
+def _sign(shingle_words: int, permutations: int, part: Part, out: ShardWriter) -> None:
+    for batch in part.batches(how=blank):
+        shingles = Words.of(batch["text"]).ngrams(shingle_words, whole_if_short=True)
+        short = minhash.signatures(shingles, permutations).astype("<u2")
+        split = segments.split(batch["text"])
+        # Cut lines are blank here, and where they stood must not tell two equal texts apart.
+        spaced = batch["text"].str.replace_all(r"\n\n+", "\n").str.strip_chars("\n").cast(pl.Binary)
+        exact = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, spaced)), "<u8").reshape(-1, 2)
+        lists = {
+            name: pl.Series(pa.LargeListArray.from_arrays(split.bounds, getattr(split, name)))
+            for name in _SEGMENT_COLUMNS
+        }
+        out.counts["documents"] += batch.height
+        out.counts["segments"] += len(split.hashes)
+        out.write(
+            batch.with_columns(exact=pl.Series(exact), minhash=pl.Series([*map(bytes, short)]), **lists)
+        )
+
+
+def _flat(column: pl.Series) -> np.ndarray:
+    return column.explode(empty_as_null=False).to_numpy(writable=True)
+
+
+def read_fingerprints(shard: Shard) -> Iterator[Fingerprints]:
+    for batch in shard.batches("doc_id", "exact", "minhash"):
+        short = np.frombuffer(bytearray().join(batch["minhash"]), "<u2").reshape(batch.height, -1)
+        yield Fingerprints(batch["doc_id"], _flat(batch["exact"]).reshape(-1, 2), short)
+
+
+def read_segments(shard: Shard) -> Iterator[tuple[pl.Series, Segments]]:
+    for batch in shard.batches("doc_id", *_SEGMENT_COLUMNS):
+        bounds = np.concatenate([[0], np.cumsum(batch["hashes"].list.len().to_numpy(), dtype=np.int64)])
+        yield batch["doc_id"], Segments(bounds, *(_flat(batch[name]) for name in _SEGMENT_COLUMNS))
+
+
+def _settings(catalog: Catalog, source: str) -> tuple[int, int]:
+    return catalog.recipe.dedup.shingle_words, catalog.recipe.dedup.permutations
+
+
+def _build(job: Job) -> Output:
+    settings = _settings(job.catalog, job.source)
+    parts = parts_of([job.input(EXTRACTED), job.input(FILTERED)])
+    tasks = [Task(part.name, part.digests, partial(_sign, *settings, part)) for part in parts]
+    return Output(job.map(tasks, SCHEMA, settings).shards)
+
+
+SIGNATURES = Stage("signatures", 1, _settings, _build, per_source=True, needs=(EXTRACTED, FILTERED))

@@ -1,0 +1,132 @@
+"""The stage that picks survivors. It reads signatures, its own and earlier sources', and no text."""
+
+from functools import partial
+
+import polars as pl
+
+from elmod_assets.curate.dedup.copies import EXACT_COPY, NEAR_COPY, Copies, Earlier
+from elmod_assets.curate.dedup.passages import REPEATED_PASSAGE, Passages
+from elmod_assets.curate.dedup.signatures import SIGNATURES, read_segments
+from elmod_assets.curate.filters import FILTERED
+from elmod_assets.curate.spans import SPANS, by_document
+from elmod_assets.recipe.profile import Profile
+from elmod_assets.store.build import Job
+from elmod_assets.store.funnel import (
+    ADDS_UP,
+    PASSED,
+    VERDICT,
+    adds_up,
+    decision,
+    documents_out,
+    tally,
+    with_verdict,
+)
+from elmod_assets.store.pool import Pool
+from elmod_assets.store.registry import changing_registry
+from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.stage import Catalog, Output, Stage
+
+STAGES = ("deduplicate",)
+SCHEMA = pl.Schema(
+    VERDICT | {"duplicate_of": pl.String(), "cuts": SPANS, "passage_owners": pl.List(pl.String)}
+)
+
+
+def earlier_sources(catalog: Catalog, source: str) -> list[str]:
+    """Those in the same language that were ingested before it, and are built."""
+    if catalog.recipe.dedup.scope == "crawl":
+        return []
+    ingested, language = catalog.registry.ingested, catalog.profile(source).language.code
+    before = ingested[: ingested.index(source)] if source in ingested else ingested
+    in_use = {*catalog.crawls, *catalog.corpora}
+    alike = (name for name in before if name in in_use and catalog.profile(name).language.code == language)
+    return [name for name in alike if catalog.find(DEDUPLICATED, name)]
+
+
+def _settings(catalog: Catalog, source: str) -> object:
+    earlier = [catalog.need(DEDUPLICATED, name).digest for name in earlier_sources(catalog, source)]
+    return catalog.profile(source).dedup.model_dump(exclude={"memory_mb"}), earlier
+
+
+def _take_a_place(job: Job) -> None:
+    job.catalog.reload()
+    job.input(SIGNATURES)
+    with changing_registry(job.catalog.home) as registry:
+        if job.source not in registry.ingested:
+            registry.ingested.append(job.source)
+
+
+def _write(
+    profile: Profile,
+    copies: Copies,
+    passages: Passages | None,
+    signatures: Shard,
+    filtered: Shard,
+    start: int,
+    out: ShardWriter,
+) -> None:
+    words = filtered.read("words", "reason").filter(PASSED)["words"].cast(pl.Int64)
+    min_words = profile.filters.document.min_words if profile.filters.document.enabled else 1
+    level, owners, survivor = pl.col("level"), pl.col("passage_owners"), pl.col("duplicate_of")
+    threshold = profile.dedup.min_similarity
+    rules = [
+        (level == EXACT_COPY, decision(STAGES[0], EXACT_COPY, detail=survivor)),
+        (level == NEAR_COPY, decision(STAGES[0], NEAR_COPY, pl.col("similarity"), threshold, survivor)),
+        (
+            (owners.list.len() > 0) & (pl.col("words") < max(1, min_words)),
+            decision(STAGES[0], REPEATED_PASSAGE, pl.col("words"), min_words, owners.list.first()),
+        ),
+    ]
+    done = 0
+    for ids, segments in read_segments(signatures):
+        frame = copies.verdicts(start + done, len(ids)).with_columns(ids, words.slice(done, len(ids)))
+        frame = frame.with_columns(cuts=pl.lit([], SPANS), passage_owners=pl.lit([], pl.List(pl.String)))
+        if passages and (cuts := passages.cuts(segments, start + done)).height:
+            per_document = cuts.group_by("doc").agg("owner", cut=pl.col("words").sum())
+            frame = frame.with_row_index("doc").join(per_document, "doc", "left", maintain_order="left")
+            frame = frame.with_columns(
+                cuts=by_document(cuts, len(ids)),
+                passage_owners=pl.coalesce("owner", owners),
+                words=(pl.col("words") - pl.col("cut").fill_null(0)).clip(0),
+            )
+            out.counts[f"cut:{REPEATED_PASSAGE}"] += cuts.height
+        frame = with_verdict(frame, rules)
+        tally(out.counts, frame, STAGES)
+        out.write(frame)
+        done += len(ids)
+
+
+def _build(job: Job) -> Output:
+    catalog, settings, folder = job.catalog, job.profile.dedup, job.scratch()
+    own, sources = job.input(SIGNATURES).shards(), earlier_sources(catalog, job.source)
+    earlier = [
+        Earlier(*shards)
+        for name in sources
+        for shards in zip(*(catalog.need(s, name).shards() for s in (SIGNATURES, DEDUPLICATED)), strict=True)
+    ]
+    copies, passages = Copies(own, earlier, settings, folder), None
+    if settings.min_passage_bytes:
+        passages = Passages(
+            own, earlier, copies, settings.min_passage_bytes, settings.memory_mb << 18, folder
+        )
+    tasks, start = [], 0
+    for signatures, filtered in zip(own, job.input(FILTERED).shards(), strict=True):
+        work = partial(_write, job.profile, copies, passages, signatures, filtered, start)
+        tasks.append(Task(signatures.name, (job.fingerprint, signatures.name), work))
+        start += int(signatures.counts.get("documents", 0))
+    shards = job.map(tasks, SCHEMA, pool=Pool(1)).shards
+    checks = [adds_up(shards, STAGES, documents_out(job.input(FILTERED)))]
+    return Output(shards, facts={"stages": STAGES, "against": sources}, checks=checks)
+
+
+DEDUPLICATED = Stage(
+    "deduplicated_shards",
+    1,
+    _settings,
+    _build,
+    per_source=True,
+    needs=(FILTERED, SIGNATURES),
+    checks=(ADDS_UP,),
+    prepare=_take_a_place,
+    lock="deduplication",
+)

@@ -1,0 +1,1 @@
+"""Finding contact and payment details."""

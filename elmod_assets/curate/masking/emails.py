@@ -1,0 +1,77 @@
+"""E-mail addresses, plain or spelled out."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from elmod_assets.curate.masking.context import Context, any_of
+
+# Also file types, and so no sign of an address after `name@2x` or `package@1`.
+_FILE_ENDINGS = {"py", "sh", "zip", "mov", "md", "rs", "so", "pl", "java"}
+_COMMON_ENDINGS = {"com", "org", "net", "edu", "gov", "de", "at", "ch", "eu", "info", "uk"}
+_RESERVED_ENDINGS = {"example"}
+_OPEN, _CLOSE = r"[\[({<]", r"[\])}>]"
+
+
+@cache
+def _endings() -> frozenset[str]:
+    import tldextract
+
+    # With no addresses to ask, it reads the public suffix list that it ships with.
+    known = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None).tlds
+    return frozenset(suffix.rpartition(".")[2] for suffix in known) | _RESERVED_ENDINGS
+
+
+def hint(context: Context) -> str:
+    """Lines that do not match this have no address."""
+    at, dot = any_of(context.words.at), any_of(context.words.dot)
+    return rf"[@＠]|(?i:[\[({{<_-] ?(?:{at}|a) ?[\])}}>_-]| {at} [\w-]+(?:\.[a-z]{{2,}}| [\[(]?{dot}))"
+
+
+@cache
+def _pattern(ats: tuple[str, ...], dots: tuple[str, ...]) -> re.Pattern[str]:
+    at, dot = any_of(ats), any_of(dots)
+    any_dot = rf"(?:\.| ?{_OPEN} ?(?:{dot}|\.) ?{_CLOSE} ?| {dot} )"
+    any_at = rf"(?:[@＠]| ?{_OPEN} ?(?:{at}|@|a) ?{_CLOSE} ?|(?P<loose> @ ?|@ | ?-{at}- ?|_{at}_)|(?P<bare> {at} ))"
+    name = rf"\w[\w%+-]{{0,63}}(?:(?:{any_dot}|(?<=\b\w)')[\w%+-]{{1,64}}){{0,8}}?"
+    label = r"[^\W_][\w-]{0,62}"
+    return re.compile(
+        rf"(?<![\w%+])(?P<name>{name}){any_at}(?P<domain>{label}(?:{any_dot}{label}){{1,8}})", re.I
+    )
+
+
+def _domain_end(domain: str, dots: list[str]) -> tuple[int, str] | None:
+    """Where the last known ending is. Words can be glued to it: `info@example.de.Wir`, `example.deTelefon`."""
+    labels = [label for label in re.finditer(r"\w[\w-]*", domain) if label[0].lower() not in dots]
+    for label in reversed(labels[1:]):
+        glued = re.match(r"[a-z]+(?=[A-Z\d_-])", label[0])
+        ending = (glued or label)[0].lower()
+        starts_sentence = label[0].istitle() and label is not labels[1]
+        if ending in _endings() and not starts_sentence:
+            return label.start() + len(ending), ending
+    return None
+
+
+def find(line: str, context: Context) -> Iterator[tuple[int, int]]:
+    words = context.words
+    for found in _pattern(tuple(words.at), tuple(words.dot)).finditer(line):
+        domain, start = found["domain"], found.start()
+        if not (known := _domain_end(domain, words.dot)):
+            continue
+        end, ending = found.start("domain") + known[0], known[1]
+        # "Meet us at example.com" is no address, but "info at example dot com" is.
+        if (
+            found["bare"]
+            and " " not in domain[: known[0]]
+            and not re.search(r"(?i)mail\W{0,4}$", line[:start][-12:])
+        ):
+            continue
+        if found["loose"] and ending not in _COMMON_ENDINGS:
+            continue
+        if ending in _FILE_ENDINGS and domain[0].isdigit():
+            continue
+        is_call = line[end : end + 1] == "(" and ending not in _COMMON_ENDINGS
+        is_product = context.in_expression(line, start) and (found["loose"] or ending not in _COMMON_ENDINGS)
+        is_remote = found["name"] == "git" and line[end : end + 1] in (":", "/")
+        if not (is_call or is_product or is_remote):
+            yield start, end

@@ -1,0 +1,63 @@
+"""The stage that stores what to mask. Dropped documents get spans too, since people look at them."""
+
+from functools import partial
+
+import polars as pl
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.curate.dedup.stage import DEDUPLICATED
+from elmod_assets.curate.filters import FILTERED
+from elmod_assets.curate.masking.masker import Masker
+from elmod_assets.curate.parts import Part, parts_of
+from elmod_assets.curate.spans import SPANS
+from elmod_assets.store.build import Job
+from elmod_assets.store.manifest import Check
+from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
+
+SCHEMA = pl.Schema({"doc_id": pl.String(), "masks": SPANS})
+NOTHING_LEFT = "no_pii_left"
+_SAMPLE = 50  # documents
+
+
+def masker_of(catalog: Catalog, source: str = NO_SOURCE) -> Masker:
+    return Masker.of(catalog.profile(source).language, catalog.recipe.masking.entities)
+
+
+def _find(masker: Masker, shard: Shard, out: ShardWriter) -> None:
+    for batch in shard.batches("doc_id", "text"):
+        if (batch := batch.drop_nulls("text")).height:
+            masks = masker.spans(batch["text"])
+            out.counts.update(f"masked:{span['rule']}" for spans in masks.to_list() for span in spans)
+            out.write(batch.with_columns(masks=masks))
+
+
+def _nothing_left(masker: Masker, parts: list[Part]) -> Check:
+    """Looks again at final text, where a cut or a placeholder may have brought something to light."""
+    texts = next(
+        (batch["text"].head(_SAMPLE) for part in parts for batch in part.batches()),
+        pl.Series(dtype=pl.String),
+    )
+    left = int(masker.spans(texts).list.len().sum())
+    description = f"A second pass over {len(texts)} final documents finds {left} more spans to mask."
+    return Check(name=NOTHING_LEFT, passed=not left, description=description)
+
+
+def _build(job: Job) -> Output:
+    masker, extracted = masker_of(job.catalog, job.source), job.input(EXTRACTED)
+    tasks = [Task(shard.name, shard.digest, partial(_find, masker, shard)) for shard in extracted.shards()]
+    shards = job.map(tasks, SCHEMA, masker.settings).shards
+    before = parts_of([extracted, job.input(FILTERED), job.input(DEDUPLICATED)])
+    parts = [Part(part.text, (*part.beside, masks)) for part, masks in zip(before, shards, strict=True)]
+    return Output(shards, checks=[_nothing_left(masker, parts)])
+
+
+ANONYMIZED = Stage(
+    "anonymized_shards",
+    1,
+    lambda catalog, source: masker_of(catalog, source).settings,
+    _build,
+    per_source=True,
+    needs=(EXTRACTED, FILTERED, DEDUPLICATED),
+    checks=(NOTHING_LEFT,),
+)

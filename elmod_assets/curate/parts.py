@@ -1,0 +1,60 @@
+"""Reading the documents that are left: a shard of text, joined with the narrow shards beside it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from elmod_assets.curate.spans import SPANS, Span, applied, apply
+from elmod_assets.store.funnel import PASSED
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.shards import Shard
+
+_SPAN_COLUMNS = ("cuts", "masks")
+_CARRIED = ("fwe_de", "topic", "parent_id")
+
+
+@dataclass(frozen=True)
+class Part:
+    """All that is stored about the documents of one input file."""
+
+    text: Shard
+    beside: tuple[Shard, ...]
+
+    @property
+    def name(self) -> str:
+        return self.text.name
+
+    @property
+    def digests(self) -> list[str]:
+        return [shard.digest for shard in (self.text, *self.beside)]
+
+    def left(self) -> pl.DataFrame:
+        """The documents that no stage dropped, with their spans and scores, but without reading text."""
+        frame = _passed(self.text).with_columns(spans=pl.lit([], SPANS))
+        for shard in self.beside:
+            frame = frame.join(_passed(shard), "doc_id", maintain_order="left")
+            if own := [name for name in _SPAN_COLUMNS if name in frame.columns]:
+                frame = frame.with_columns(spans=pl.concat_list("spans", *own)).drop(own)
+        return frame
+
+    def batches(
+        self, *columns: str, where: pl.Expr | None = None, how: Callable[[str, list[Span]], str] = apply
+    ) -> Iterator[pl.DataFrame]:
+        """Those documents with their spans applied. `columns` are read from the shard of text too."""
+        left = self.left() if where is None else self.left().filter(where)
+        for batch in self.text.batches("doc_id", "text", *columns) if left.height else ():
+            if (batch := batch.join(left, "doc_id", maintain_order="left")).height:
+                yield batch.with_columns(text=applied(batch["text"], batch["spans"], how)).drop("spans")
+
+
+def _passed(shard: Shard) -> pl.DataFrame:
+    stored = pl.read_parquet_schema(shard.path)
+    frame = shard.read("doc_id", *(name for name in ("reason", *_SPAN_COLUMNS, *_CARRIED) if name in stored))
+    return frame.filter(PASSED).drop("reason") if "reason" in stored else frame
+
+
+def parts_of(manifests: Sequence[Manifest]) -> list[Part]:
+    """The first manifest is that of the text."""
+    rows = zip(*(manifest.shards() for manifest in manifests), strict=True)
+    return [Part(text, tuple(beside)) for text, *beside in rows]

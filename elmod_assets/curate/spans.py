@@ -1,0 +1,56 @@
+"""Stages never rewrite text. They store spans of the extracted text, which are applied on reading."""
+
+from collections.abc import Callable, Iterable
+
+import polars as pl
+
+SPAN = pl.Struct({"start": pl.UInt32, "end": pl.UInt32, "rule": pl.String})  # in characters
+SPANS = pl.List(SPAN)
+PLACEHOLDERS = {
+    "email": "<E-MAIL>",
+    "phone": "<PHONE NUMBER>",
+    "iban": "<IBAN>",
+    "credit_card": "<CREDIT CARD>",
+    "ip": "<IP>",
+}
+Span = tuple[int, int, str]
+
+
+def apply(text: str, spans: Iterable[Span]) -> str:
+    """Cuts each span out, or masks it if its rule has a placeholder. Spans may overlap."""
+    pieces: list[str] = []
+    done, cut = 0, False
+    for start, end, rule in sorted(spans, key=lambda span: (span[0], -span[1], span[2] in PLACEHOLDERS)):
+        if end > done:
+            pieces += text[done:start], PLACEHOLDERS.get(rule, "")
+            done, cut = end, cut or rule not in PLACEHOLDERS
+    result = "".join([*pieces, text[done:]])
+    while cut and "\n\n\n" in result:
+        result = result.replace("\n\n\n", "\n\n")
+    return result.strip() if cut else result
+
+
+def blank(text: str, spans: Iterable[Span]) -> str:
+    """Overwrites spans that do not overlap with line breaks, so that the rest keeps its positions."""
+    pieces: list[str] = []
+    done = 0
+    for start, end, _ in sorted(spans):
+        pieces += text[done:start], "\n" * (end - start)
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def applied(texts: pl.Series, spans: pl.Series, how: Callable[[str, list[Span]], str] = apply) -> pl.Series:
+    rows = (spans.list.len() > 0).arg_true()
+    changed = [
+        how(text, [(span["start"], span["end"], span["rule"]) for span in own])
+        for text, own in zip(texts[rows].to_list(), spans[rows].to_list(), strict=True)
+    ]
+    return texts.clone().scatter(rows, changed) if changed else texts
+
+
+def by_document(spans: pl.DataFrame, documents: int) -> pl.Series:
+    """From rows of `doc`, `start`, `end` and `rule` to one list for each document of a batch."""
+    lists = spans.group_by("doc").agg(spans=pl.struct("start", "end", "rule").cast(SPAN))
+    every = pl.select(doc=pl.int_range(documents, dtype=spans.schema["doc"]))
+    return every.join(lists, "doc", "left", maintain_order="left")["spans"].fill_null([]).cast(SPANS)
