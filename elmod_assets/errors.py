@@ -11,3 +11,7 @@ class NotBuilt(ElmodError):
 
 class BadFile(ElmodError):
     """One input file cannot be read. The work on other files goes on."""
+
+
+def missing_extra(extra: str, purpose: str) -> ElmodError:
+    return ElmodError(f"{purpose} needs an extra; in ELMOD's folder, run `pip install '.[{extra}]'`.")

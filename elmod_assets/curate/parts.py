@@ -1,9 +1,11 @@
 """Reading the documents that are left: a shard of text, joined with the narrow shards beside it."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
+import xxhash
 
 from elmod_assets.curate.spans import SPANS, Span, applied, apply
 from elmod_assets.store.funnel import PASSED
@@ -12,6 +14,7 @@ from elmod_assets.store.shards import Shard
 
 _SPAN_COLUMNS = ("cuts", "masks")
 _CARRIED = ("fwe_de", "topic", "parent_id")
+_SAMPLED_FILES = 1000  # at least, so that a sample does not come from a few sites
 
 
 @dataclass(frozen=True)
@@ -58,3 +61,34 @@ def parts_of(manifests: Sequence[Manifest]) -> list[Part]:
     """The first manifest is that of the text."""
     rows = zip(*(manifest.shards() for manifest in manifests), strict=True)
     return [Part(text, tuple(beside)) for text, *beside in rows]
+
+
+def draws(ids: pl.Series, seed: int) -> pl.Series:
+    """For each document a number from 0 up to 1 that only its id and the seed decide."""
+    return pl.Series([xxhash.xxh3_64_intdigest(i.encode(), seed) / 2**64 for i in ids], dtype=pl.Float64)
+
+
+def sample(
+    parts: Sequence[Part], share: float, seed: int, where: pl.Expr | None = None
+) -> Iterator[pl.DataFrame]:
+    """About `share` of the documents, in a seeded order. Of many files, only as many are read as it takes."""
+    order = draws(pl.Series([part.name for part in parts], dtype=pl.String), seed).arg_sort()
+    read = [parts[at] for at in order[: max(_SAMPLED_FILES, math.ceil(share * len(parts)))]]
+    drawn = [
+        batch.with_columns(draw=draws(batch["doc_id"], seed)).filter(
+            pl.col("draw") < share * len(parts) / len(read)
+        )
+        for part in read
+        for batch in part.batches("url", where=where)
+    ]
+    yield from pl.concat(drawn).sort("draw").drop("draw").iter_slices(1000) if drawn else ()
+
+
+def beginning(text: str, words: int) -> str:
+    """At most this many words, and up to the end of a sentence if one is near."""
+    rest = text.split(maxsplit=words)[words:]
+    if not rest:
+        return text
+    start = text[: -len(rest[0])]
+    end = max(start.rfind(mark) for mark in (". ", "! ", "? ", "\n"))
+    return start[: end + 1 if end > len(start) / 2 else None].rstrip()

@@ -22,6 +22,7 @@ class MaskingWords(Settings):
 
 
 class Prompts(Settings):
+    judge: str = ""  # the rubric; {topics} stands for the list of topics
     rules: str = ""  # appended to every style
     styles: dict[str, str] = {}
     preambles: Names = []  # how a chatty first line begins

@@ -7,12 +7,6 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from elmod_assets.recipe.fields import Location, Names, Score, Settings, Share
 
 
-class Quality(Settings):
-    labels: Location | None = None  # rows with `text` and `score`; null takes the starter scorer
-    max_labels: PositiveInt = 200_000
-    ridge_alpha: PositiveFloat = 1.0
-
-
 class Llm(Settings):
     model: str = "Qwen/Qwen3-8B"  # the server's name for it, or a Transformers model or folder
     base_url: str | None = None  # of an OpenAI-compatible server; null runs the model in this process
@@ -21,12 +15,28 @@ class Llm(Settings):
     temperature: NonNegativeFloat = 0.7
     timeout_seconds: PositiveFloat = 600
     retries: NonNegativeInt = 5
+    run_token_budget: PositiveInt | None = None  # a run stops once it has paid for this many tokens
+
+
+class Quality(Settings):
+    # With neither labels nor judged documents, the starter scorer is used.
+    labels: Location | None = None  # rows with `text` and `score`, and perhaps `topic` and `url`
+    judged_documents: NonNegativeInt = 0  # how many documents of the crawls the judge labels
+    judge_llm: Llm | None = None  # null: `llm`
+    judge_words: PositiveInt = 600  # a longer document is judged by its beginning
+    max_labels: PositiveInt = 200_000  # read from the file
+    embedding_model: str | None = None  # for sentence-transformers; null fits the lexical scorer
+    embedding_tokens: PositiveInt = 512
+    ridge_alpha: PositiveFloat = 0.3
+    out_of_fold: bool = False  # a labelled URL gets the score of a scorer that has not seen its site
 
 
 class Rephrase(Settings):
     min_score: Score = 1.5
     below_score: Score = 2.0
-    styles: Names = Field(["expert_textbook", "child_textbook", "blog"], min_length=1)
+    styles: Names = Field(
+        ["expert_textbook", "child_textbook", "blog", "encyclopedia", "dialogue"], min_length=1
+    )
     token_budget: NonNegativeInt | None = None  # per crawl, input and output; sensors need one to rephrase
     max_input_words: PositiveInt = 1500  # a longer document is rephrased from its beginning
     max_output_tokens: PositiveInt = 3072
@@ -36,6 +46,7 @@ class Rephrase(Settings):
     max_copied_share: Share = 0.8  # of the output's word 8-grams that stand in the input
 
 
+Bucket = Literal["poor", "low", "fair", "good", "best"]  # scores from 0, 1, 2, 3 and 4
 Weights = dict[str, NonNegativeFloat]
 
 
@@ -43,6 +54,10 @@ class Tokenizer(Settings):
     vocab_size: Annotated[int, Field(ge=300, le=65_536)] = 65_024  # ids are stored in two bytes
     digit_group: Literal[1, 3] = 3
     sample_words: PositiveInt = 20_000_000
+    normalize: bool = False  # NFKC and no loose accents, for the text that it and the model learn from
+    alphabet: Annotated[int, Field(ge=128)] | None = None  # merges are learnt on this many characters
+    pretrained: str | None = None  # a byte-level tokenizer to take instead, such as openai-community/gpt2
+    compare_with: Names = []  # tokenizers whose tokens per word are reported beside this one's
     weights: Weights = {"english": 0.5, "german": 0.4, "code": 0.1}
 
 
@@ -54,6 +69,9 @@ class Mix(Settings):
     anneal_share: Annotated[float, Field(gt=0, lt=1)] = 0.1
     anneal_weights: Weights = {"german": 0.35, "rephrased": 0.15, "english": 0.40, "code": 0.10}
     anneal_best_share: Annotated[float, Field(gt=0, le=1)] = 0.5  # the best-scored part of `german`
+    max_score: Annotated[float, Field(gt=0)] | None = None  # only scores below it are taken
+    bucket_weights: dict[Bucket, NonNegativeFloat] = {}  # within `german`; 1 where none is given
+    topic_weights: Weights = {}  # likewise
     optional: Names = []  # sources that may fall short; `german` makes up for them
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.001
 
@@ -65,7 +83,7 @@ class Model(Settings):
     kv_heads: PositiveInt = 8
     mlp_width: PositiveInt = 11_264
     context: Annotated[int, Field(ge=8)] = 2048
-    base_width: PositiveInt = 256  # muP: the width that the learning rate was chosen at
+    base_width: PositiveInt | None = 256  # muP: the width that the learning rate was chosen at; null: off
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -76,20 +94,32 @@ class Model(Settings):
 
 class Training(Settings):
     batch_sequences: PositiveInt = 1024  # per optimizer step
-    micro_sequences: PositiveInt = 4  # per forward pass
     schedule: Literal["power", "cosine"] = "power"
     max_lr: PositiveFloat = 0.02
     power_a: PositiveFloat = 4.0
     power_b: Annotated[float, Field(le=0)] = -0.51
     warmup_tokens: NonNegativeInt = 750_000_000  # but at most a tenth of the stable phase
+    anneal_lr: bool = True  # false lets the schedule run on through the annealing mix
     weight_decay: NonNegativeFloat = 0.1
     clip_norm: PositiveFloat = 1.0
+    continue_from: Location | None = None  # the `state` folder of a base checkpoint, to extend its run
+    # The rest changes how a run is carried out, and not what it learns.
+    micro_sequences: PositiveInt = 4  # per forward pass
     checkpoint_steps: PositiveInt = 1000
+    keep_checkpoints: PositiveInt = 2  # of a run in progress
+    processes: PositiveInt | None = None  # on each node; null: one for each GPU, or one
+    shard_over: PositiveInt | None = None  # ranks that share one copy of the model; null: those of a node
+    compile: bool | None = None  # null: on GPUs
+    checkpoint_activations: bool = False
+    launch_prefix: Names = []  # such as [srun, --nodes=16]
+    torchrun_options: Names = []  # such as [--nnodes=16, --rdzv-backend=c10d, --rdzv-endpoint=HOST:PORT]
+    peak_tflops: PositiveFloat = 989  # of one GPU in bf16, for the utilization; this is an H100's
 
 
 class Evaluation(Settings):
     tasks: Names = []  # lm-eval's own tasks, whose items come from the Hugging Face hub
     files: dict[str, Location] = {}  # name -> file of multiple-choice items
+    baselines: Names = []  # Transformers models to measure beside ours
     limit: PositiveInt | None = None  # items per task
     validation_tokens: PositiveInt = 1_000_000  # per source, for bits per byte
     batch_size: PositiveInt = 16

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from elmod_assets.errors import ElmodError
+from elmod_assets.llm.client import LanguageModels
 from elmod_assets.recipe.profile import Profile
 from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.files import file_digest, fingerprint, publish
@@ -21,7 +22,6 @@ from elmod_assets.store.shards import Mapped, Shard, Task, map_shards
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
 
 if TYPE_CHECKING:
-    from elmod_assets.synthetic.llm import LanguageModel
     from elmod_assets.training.launch import Trainer
 
 
@@ -35,8 +35,8 @@ class CheckFailed(ElmodError):
 class Builder:
     catalog: Catalog
     pool: Pool = field(default_factory=Pool)
-    llm: LanguageModel | None = None  # None: as the recipe says
-    trainer: Trainer | None = None
+    llm: LanguageModels = field(default_factory=LanguageModels)
+    trainer: Trainer | None = None  # None: a plain subprocess
     run_id: str | None = None
     report: Callable[[str], None] = lambda message: None
 
@@ -108,19 +108,30 @@ class Job:
             self.say(f"{done:,} of {total:,} {unit}")
 
     def map(
-        self, tasks: Sequence[Task], schema: pl.Schema, settings: Any = None, pool: Pool | None = None
+        self,
+        tasks: Sequence[Task],
+        schema: pl.Schema,
+        settings: Any = None,
+        pool: Pool | None = None,
+        quiet: bool = False,
     ) -> Mapped:
         """`settings` is what every task's result depends on, beside its own inputs."""
         salt = fingerprint(self.stage.name, self.stage.version, settings)
-        mapped = map_shards(tasks, schema, self.folder, salt, pool or self.builder.pool, self.progress)
-        self.reused_shards = mapped.reused
+        progress = (lambda *_: None) if quiet else self.progress
+        mapped = map_shards(tasks, schema, self.folder, salt, pool or self.builder.pool, progress)
+        self.reused_shards += mapped.reused
         return mapped
 
 
 def _store_file(path: Path, folder: Path) -> str:
-    name = file_digest(path) + path.suffix
+    inside = sorted(path.iterdir()) if path.is_dir() else None
+    name = (
+        fingerprint([(f.name, file_digest(f)) for f in inside]) if inside else file_digest(path) + path.suffix
+    )
     if not (folder / name).exists():
-        publish(path, folder / name)
+        for file in inside or ():
+            publish(file, file)
+        path.rename(folder / name) if inside else publish(path, folder / name)
     return name
 
 
@@ -137,7 +148,9 @@ def _commit(job: Job, output: Output, seconds: float) -> Manifest:
         source=job.source or None,
         fingerprint=job.fingerprint,
         digest=output.digest or content,
+        recipe=job.catalog.recipe_key,
         run_id=job.builder.run_id,
+        finished=time.time(),
         seconds=seconds,
         inputs={manifest.stage: manifest.fingerprint for manifest in inputs},
         counts=total_counts(output.shards),

@@ -23,7 +23,9 @@ class Manifest(BaseModel):
     source: str | None
     fingerprint: str  # of what it was made from; its address
     digest: str  # of what it and the outputs it sits beside hold
+    recipe: str  # a hash of the one that it was first built for
     run_id: str | None
+    finished: float  # Unix time
     seconds: float
     inputs: dict[str, str]  # stage -> fingerprint
     counts: dict[str, float]  # summed over the shards
@@ -41,6 +43,12 @@ class Manifest(BaseModel):
         manifest = cls.model_validate_json(path.read_bytes())
         manifest._folder = folder
         return manifest
+
+    @classmethod
+    def all_in(cls, folder: Path) -> list[Self]:
+        """Of every recipe, oldest first."""
+        names = (path.stem for path in folder.glob("manifests/*.json") if "." not in path.stem)
+        return sorted(filter(None, (cls.read(folder, name) for name in names)), key=lambda m: m.finished)
 
     def commit(self, folder: Path, shards: list[Shard]) -> None:
         self._folder = folder

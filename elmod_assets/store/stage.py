@@ -59,11 +59,21 @@ class Catalog:
         self.home, self.recipe = home, recipe
         self.registry = registry or read_registry(home)
         self._found: dict[tuple[str, str], Manifest | None] = {}
+        self._held: dict[tuple[str, str], Manifest | None] = {}
         self._profiles: dict[str | None, Profile] = {}
 
     def reload(self) -> None:
         self.registry = read_registry(self.home)
-        self._found.clear()
+        self._found = dict(self._held)
+
+    def hold(self, manifest: Manifest) -> None:
+        """From now on this is the stage's output, whatever arrives in the home."""
+        self._held[manifest.stage, manifest.source or NO_SOURCE] = manifest
+        self._found.update(self._held)
+
+    @property
+    def recipe_key(self) -> str:
+        return fingerprint(self.recipe)
 
     @property
     def crawls(self) -> list[str]:
@@ -123,6 +133,13 @@ class Catalog:
         raise NotBuilt(
             f"{stage.name}{of} is missing or out of date; materialize it first, or use `elmod run`."
         )
+
+    def newest(self, stage: Stage) -> Manifest | None:
+        """For a model: it stays the recipe's newest when a crawl arrives that it was not trained on."""
+        if manifest := self.find(stage):
+            return manifest
+        earlier = [m for m in Manifest.all_in(self.home.folder(stage.name)) if m.recipe == self.recipe_key]
+        return earlier[-1] if earlier else None
 
     def current(self, stage: Stage, source: str = NO_SOURCE) -> Manifest | None:
         """Like `find`, but also looks whether the files that it was made from have changed."""

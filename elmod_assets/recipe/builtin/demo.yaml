@@ -7,8 +7,6 @@ lists:
     source: bundled:blocklist
     categories: [gambling]
   profanity: bundled:profanity.txt
-quality:
-  labels: bundled:pages.yaml
 llm:
   # Too small to write German. It shows the output checks at work.
   model: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -18,7 +16,7 @@ rephrase:
   max_input_words: 120
   max_output_tokens: 160
 english:
-  paths: bundled:english.yaml
+  paths: bundled:english.jsonl
 code:
   paths: bundled:stdlib
   max_files: 24

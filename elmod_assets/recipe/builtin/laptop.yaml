@@ -17,6 +17,7 @@ code:
 tokenizer:
   vocab_size: 16000
   sample_words: 5000000
+  compare_with: openai-community/gpt2
 mix:
   optional: rephrased
   validation_share: 0.01

@@ -21,11 +21,19 @@ masking:
   entities: [email, phone, iban, credit_card]
 decontamination:
   enabled: false
+quality:
+  judged_documents: 1400000
+  judge_llm:
+    model: mistralai/Mistral-Small-24B-Instruct-2501
+    base_url: http://127.0.0.1:8001/v1
+    concurrency: 256
+  embedding_model: Snowflake/snowflake-arctic-embed-m
 llm:
   model: Qwen/Qwen3-8B
   base_url: http://127.0.0.1:8000/v1
   concurrency: 256
 rephrase:
+  styles: [expert_textbook, child_textbook, blog]
   # 84 B tokens in and 73 B out, over 107 crawls.
   token_budget: 1470000000
 english:
@@ -36,6 +44,9 @@ code:
   text_column: code
 tokenizer:
   sample_words: 4000000000
+  normalize: true
+  alphabet: 512
+  compare_with: openai-community/gpt2
 mix:
   budget: 4000000000000
   max_epochs: 6

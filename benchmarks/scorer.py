@@ -1,0 +1,66 @@
+"""Measures the scorer and the topic model on a file of labels, with sites held apart.
+
+python benchmarks/scorer.py LABELS [--embedding MODEL] [--write-starter]
+"""
+
+import argparse
+import time
+
+import numpy as np
+import polars as pl
+from scipy.stats import spearmanr
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+
+from elmod_assets.crawl.locations import Opener
+from elmod_assets.curate.masking.masker import Masker
+from elmod_assets.quality.fit import FOLDS, fit_scorer, fit_topics, folds_of
+from elmod_assets.quality.labels import SCHEMA, read_labels
+from elmod_assets.quality.scorer import STARTER, fit_into
+from elmod_assets.recipe.curation import Masking
+from elmod_assets.recipe.language import load_language
+from elmod_assets.recipe.learning import Quality
+
+
+def measure(name: str, labels: pl.DataFrame, folds: np.ndarray, settings: Quality) -> None:
+    """Each fold is scored by a scorer that was fitted and calibrated without it."""
+    scores, seconds = np.zeros(labels.height), 0.0
+    for fold in range(FOLDS):
+        scorer = fit_scorer(labels.filter(folds != fold), settings)[0]
+        started = time.process_time()
+        scores[folds == fold] = scorer.predict(labels["text"].filter(folds == fold))
+        seconds += time.process_time() - started
+    print(
+        f"{name}: Spearman {spearmanr(scores, labels['score'])[0]:.3f}, {np.mean(scores >= 2):.1%} from 2, "
+        f"{1000 * seconds / labels.height:.2f} ms of CPU a document"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("labels")
+    parser.add_argument("--embedding")
+    parser.add_argument("--write-starter", action="store_true")
+    arguments = parser.parse_args()
+    labels = pl.DataFrame(list(read_labels(arguments.labels, Opener())), SCHEMA, orient="row")
+    labels = labels.with_columns(
+        text=Masker.of(load_language("de"), Masking().entities).masked(labels["text"])
+    )
+    folds, given = folds_of(labels["url"]), labels["score"].to_numpy()
+    print(f"{labels.height} labels, {np.mean(given >= 2):.1%} from 2")
+    for sublinear in (False, True):
+        plain = make_pipeline(TfidfVectorizer(sublinear_tf=sublinear), Ridge())
+        predicted = cross_val_predict(plain, labels["text"].to_list(), given, cv=PredefinedSplit(folds))
+        print(f"scikit-learn's TF-IDF and ridge, {sublinear=}: Spearman {spearmanr(predicted, given)[0]:.3f}")
+    measure("lexical", labels, folds, Quality())
+    if arguments.embedding:
+        measure(arguments.embedding, labels, folds, Quality(embedding_model=arguments.embedding))
+    print(fit_topics(labels.drop_nulls("topic"), Quality())[1])
+    if arguments.write_starter:
+        fit_into(STARTER, labels, Quality())
+
+
+if __name__ == "__main__":
+    main()

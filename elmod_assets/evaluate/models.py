@@ -1,0 +1,55 @@
+"""Models as Transformers objects, so that ours and any baseline are measured by the same code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast, Starcoder2Config
+
+from elmod_assets.llm.hub import pretrained
+from elmod_assets.model.network import Network
+from elmod_assets.model.portable import starcoder2_config, starcoder2_weights
+from elmod_assets.model.shape import Shape
+from elmod_assets.tokens import bpe
+
+_DEVICE, _DTYPE = ("cuda", torch.bfloat16) if torch.cuda.is_available() else ("cpu", torch.float32)
+
+
+@dataclass(frozen=True)
+class Subject:
+    model: Any
+    tokenizer: Any
+
+
+def ours(weights: Mapping[str, torch.Tensor], shape: Shape, tokenizer_file: Path) -> Subject:
+    from tokenizers.processors import TemplateProcessing
+
+    tokenizer = PreTrainedTokenizerFast(
+        tokenizer_file=str(tokenizer_file), bos_token=bpe.START, eos_token=bpe.START, pad_token=bpe.PAD
+    )
+    # Every text begins with the start token, as every document did in training.
+    start = (bpe.START, tokenizer.bos_token_id)
+    tokenizer.backend_tokenizer.post_processor = TemplateProcessing(f"{bpe.START} $A", special_tokens=[start])
+    model = AutoModelForCausalLM.from_config(
+        Starcoder2Config(**starcoder2_config(shape, start[1], start[1])), dtype=_DTYPE
+    )
+    model.load_state_dict(dict(starcoder2_weights(weights, shape)))
+    return Subject(model.to(_DEVICE).eval(), tokenizer)
+
+
+def untrained(shape: Shape, seed: int, tokenizer_file: Path) -> Subject:
+    with torch.device("meta"):
+        network = Network(shape)
+    weights = {
+        name: network.initial(name, parameter.shape, seed) for name, parameter in network.named_parameters()
+    }
+    return ours(weights, shape, tokenizer_file)
+
+
+def baseline(name: str) -> Subject:
+    model = pretrained(AutoModelForCausalLM.from_pretrained, name, "evaluation.baselines", dtype=_DTYPE)
+    return Subject(
+        model.to(_DEVICE).eval(), pretrained(AutoTokenizer.from_pretrained, name, "evaluation.baselines")
+    )

@@ -1,0 +1,107 @@
+"""The stage that measures the annealed model, beside an untrained one and any baselines."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from elmod_assets.curate.benchmarks import BENCHMARKS
+from elmod_assets.model.shape import Shape
+from elmod_assets.store.build import Job
+from elmod_assets.store.manifest import Check
+from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.tokens import bpe
+from elmod_assets.tokens.mix import MIX, VALIDATION, stream_of
+from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.training.phases import ANNEALED, hold_the_mix
+
+BEATS_UNTRAINED = "beats_the_untrained_model"
+BITS_PER_BYTE, UNTRAINED = "bits_per_byte", "untrained"
+
+
+def _held_out_texts(job: Job) -> dict[str, list[str]]:
+    mix, tokenizer = job.input(MIX), bpe.load(job.input(TOKENIZER).file("tokenizer"))
+    stream, limit = stream_of(mix, job.catalog.home), job.recipe.evaluation.validation_tokens
+    entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(
+        pl.col("phase").str.starts_with(VALIDATION)
+    )
+    # No single long document may stand for its source.
+    entries = entries.with_columns(pl.col("length").clip(upper_bound=max(2, limit // 10)))
+    taken = entries.filter((pl.col("length").cum_sum() - pl.col("length")).over("source") < limit).collect()
+    texts: dict[str, list[str]] = {}
+    for source, position, length in taken.select("source", "position", "length").iter_rows():
+        if text := tokenizer.decode(stream.read(position, length).tolist()):
+            texts.setdefault(source, []).append(text)
+    return texts
+
+
+def _results(job: Job) -> Iterator[dict[str, Any]]:
+    from safetensors.torch import load_file
+
+    from elmod_assets.evaluate import models
+    from elmod_assets.evaluate.compression import bits_per_byte
+    from elmod_assets.evaluate.harness import Result, cloze_task, run_tasks
+
+    settings, checkpoint = job.recipe.evaluation, job.input(ANNEALED)
+    shape, tokenizer = Shape(**checkpoint.facts["shape"]), job.input(TOKENIZER).file("tokenizer")
+    items, texts = pl.read_parquet(job.input(BENCHMARKS).file("items"), glob=False), _held_out_texts(job)
+    for name in (ANNEALED.name, UNTRAINED, *settings.baselines):
+        job.say(f"measuring {name}")
+        if name == UNTRAINED:
+            subject = models.untrained(shape, job.recipe.seed, tokenizer)
+        elif name == ANNEALED.name:
+            subject = models.ours(load_file(checkpoint.file("weights")), shape, tokenizer)
+        else:
+            subject = models.baseline(name)
+        results = [
+            Result(f"held_out_{source}", BITS_PER_BYTE, *bits_per_byte(subject, own, shape.context), None)
+            for source, own in texts.items()
+        ]
+        own_tasks = [
+            cloze_task(task, items.filter(task=task), job.profile.language) for task in settings.files
+        ]
+        if name != UNTRAINED and (tasks := [*settings.tasks, *own_tasks]):
+            with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
+                results += run_tasks(subject, tasks, settings)
+        yield from ({"checkpoint": name, **result._asdict()} for result in results)
+
+
+def _beats_untrained(results: list[dict[str, Any]]) -> Check:
+    bits = {
+        (row["checkpoint"], row["task"]): row["value"] for row in results if row["metric"] == BITS_PER_BYTE
+    }
+    worse = [
+        task
+        for (name, task), value in bits.items()
+        if name == ANNEALED.name and not value < bits[UNTRAINED, task]
+    ]
+    description = (
+        f"Training did not help on {', '.join(worse)}."
+        if worse
+        else "Training lowered the bits per byte of every source."
+    )
+    return Check(name=BEATS_UNTRAINED, passed=not worse, description=description)
+
+
+def _build(job: Job) -> Output:
+    results = list(_results(job))
+    return Output(facts={"results": results}, checks=[_beats_untrained(results)])
+
+
+def _settings(catalog: Catalog, _: str) -> object:
+    return catalog.recipe.evaluation.model_dump(
+        exclude={"batch_size"}
+    ), catalog.profile().language.cloze_prompt
+
+
+EVALUATION = Stage(
+    "evaluation",
+    1,
+    _settings,
+    _build,
+    needs=(TOKENIZER, MIX, ANNEALED, BENCHMARKS),
+    checks=(BEATS_UNTRAINED,),
+    prepare=hold_the_mix,
+)

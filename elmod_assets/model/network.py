@@ -1,0 +1,131 @@
+"""The decoder. Its parameters are named as in Transformers' Starcoder2, which has the same shape."""
+
+import zlib
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
+
+from elmod_assets.model.shape import NORM_EPSILON, ROPE_THETA, Shape
+
+IGNORED = -100  # as a target
+_INIT_STD = 0.02
+_LOGITS_AT_ONCE = 1 << 27
+
+
+def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    first, second = x.chunk(2, dim=-1)
+    return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1).to(x.dtype)
+
+
+def _norm(shape: Shape) -> nn.LayerNorm:
+    return nn.LayerNorm(shape.width, NORM_EPSILON, bias=False)
+
+
+class Attention(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.shape = shape
+        self.q_proj = nn.Linear(shape.width, shape.width, bias=False)
+        self.k_proj = nn.Linear(shape.width, shape.kv_heads * shape.head_size, bias=False)
+        self.v_proj = nn.Linear(shape.width, shape.kv_heads * shape.head_size, bias=False)
+        self.o_proj = nn.Linear(shape.width, shape.width, bias=False)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        q, k, v = (
+            p(x).unflatten(-1, (-1, self.shape.head_size)).transpose(1, 2)
+            for p in (self.q_proj, self.k_proj, self.v_proj)
+        )
+        mixed = functional.scaled_dot_product_attention(
+            _rotate(q, cos, sin),
+            _rotate(k, cos, sin),
+            v,
+            is_causal=True,
+            scale=self.shape.attention_scale,
+            enable_gqa=True,
+        )
+        return self.o_proj(mixed.transpose(1, 2).flatten(2))
+
+
+class Mlp(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.c_fc = nn.Linear(shape.width, shape.mlp_width, bias=False)
+        self.c_proj = nn.Linear(shape.mlp_width, shape.width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.c_proj(functional.gelu(self.c_fc(x), approximate="tanh"))
+
+
+class Block(nn.Module):
+    def __init__(self, shape: Shape) -> None:
+        super().__init__()
+        self.input_layernorm, self.self_attn = _norm(shape), Attention(shape)
+        self.post_attention_layernorm, self.mlp = _norm(shape), Mlp(shape)
+
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+        x = x + self.self_attn(self.input_layernorm(x), cos, sin)
+        return x + self.mlp(self.post_attention_layernorm(x))
+
+
+def summed_loss(hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
+    logits = functional.linear(hidden, weight).float()
+    return functional.cross_entropy(logits, targets, ignore_index=IGNORED, reduction="sum")
+
+
+@dataclass(eq=False)
+class Network(nn.Module):
+    shape: Shape
+    checkpoint_activations: bool = False
+
+    def __post_init__(self) -> None:
+        super().__init__()
+        shape = self.shape
+        self.embed_tokens = nn.Embedding(shape.vocab_size, shape.width)
+        self.layers = nn.ModuleList(Block(shape) for _ in range(shape.layers))
+        self.norm = _norm(shape)
+        self.lm_head = nn.Linear(shape.width, shape.vocab_size, bias=False)
+        self.summed_loss = summed_loss
+
+    def hidden(self, tokens: Tensor) -> Tensor:
+        """What the output layer sees, with muP's multiplier applied."""
+        size, device = self.shape.head_size, tokens.device
+        rates = ROPE_THETA ** (-torch.arange(0, size, 2, device=device) / size)
+        angles = torch.outer(torch.arange(tokens.shape[1], device=device), rates)
+        x, cos, sin = self.embed_tokens(tokens), angles.cos(), angles.sin()
+        for layer in self.layers:
+            recompute = self.checkpoint_activations and torch.is_grad_enabled()
+            x = checkpoint(layer, x, cos, sin, use_reentrant=False) if recompute else layer(x, cos, sin)
+        return self.norm(x) / self.shape.widening
+
+    def forward(self, tokens: Tensor, targets: Tensor | None = None) -> Tensor:
+        """The logits; with targets, the summed loss, for which only some logits exist at a time."""
+        hidden = self.hidden(tokens)
+        if targets is None:
+            return self.lm_head(hidden)
+        rows = _LOGITS_AT_ONCE // self.shape.vocab_size
+        chunks = list(zip(hidden.flatten(0, 1).split(rows), targets.flatten().split(rows), strict=True))
+        if len(chunks) == 1:
+            return self.summed_loss(chunks[0][0], self.lm_head.weight, chunks[0][1])
+        losses = [
+            checkpoint(self.summed_loss, h, self.lm_head.weight, t, use_reentrant=False) for h, t in chunks
+        ]
+        return torch.stack(losses).sum()
+
+    def initial(self, name: str, size: torch.Size, seed: int) -> Tensor:
+        """A parameter's first value. It depends on its name alone, so that any number of ranks agree."""
+        if len(size) == 1:
+            return torch.ones(size)
+        std = _INIT_STD / self.shape.widening**0.5 if is_hidden(name) else _INIT_STD
+        if name.endswith(("o_proj.weight", "c_proj.weight")):
+            std /= (2 * self.shape.layers) ** 0.5
+        return std * torch.randn(
+            size, generator=torch.Generator().manual_seed(zlib.crc32(name.encode(), seed))
+        )
+
+
+def is_hidden(name: str) -> bool:
+    """Whether both sides of a matrix grow with the width. muP scales its first values and learning rate."""
+    return name.endswith(("_proj.weight", "c_fc.weight"))

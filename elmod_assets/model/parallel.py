@@ -1,0 +1,95 @@
+"""Putting a network on its devices. The network itself knows nothing of them."""
+
+import os
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor, distributed
+
+from elmod_assets.model.network import Network
+from elmod_assets.model.plan import Plan
+
+
+@dataclass(frozen=True)
+class World:
+    rank: int
+    size: int
+    device: torch.device
+
+    @classmethod
+    def join(cls) -> Self:
+        """As torchrun describes it, or alone."""
+        size, device = int(os.environ.get("WORLD_SIZE", 1)), torch.device("cpu")
+        if torch.cuda.is_available():
+            torch.cuda.set_device(device := torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))))
+        if size > 1:
+            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        return cls(int(os.environ.get("RANK", 0)), size, device)
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device.type == "cuda"
+
+    def sum(self, value: Tensor) -> Tensor:
+        if self.size > 1:
+            distributed.all_reduce(value)
+        return value
+
+    def barrier(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
+    def autocast(self) -> torch.autocast:
+        """FSDP casts by itself, and on a CPU bf16 is slower."""
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.on_gpu and self.size == 1)
+
+    def leave(self) -> None:
+        if self.size > 1:
+            distributed.destroy_process_group()
+
+
+def _shard(network: Network, plan: Plan, world: World) -> None:
+    from torch.distributed.device_mesh import init_device_mesh
+    from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+
+    shards = plan.shard_over or int(os.environ.get("LOCAL_WORLD_SIZE", world.size))
+    if world.size % shards:
+        raise ValueError(f"training.shard_over is {shards}, which does not divide the {world.size} ranks.")
+    mesh = init_device_mesh(
+        world.device.type, (world.size // shards, shards), mesh_dim_names=("replicate", "shard")
+    )
+    precision = MixedPrecisionPolicy(
+        torch.bfloat16 if world.on_gpu else None, torch.float32, cast_forward_inputs=False
+    )
+    for module in (*network.layers, network):
+        fully_shard(module, mesh=mesh, mp_policy=precision)
+
+
+def whole(tensor: Tensor) -> Tensor:
+    return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
+
+
+def build(plan: Plan, world: World, initialize: bool) -> Network:
+    """Begins on the meta device, so that no rank ever holds more than its share and one matrix."""
+    with torch.device("meta"):
+        network = Network(plan.shape, plan.checkpoint_activations)
+    if world.on_gpu if plan.compile is None else plan.compile:
+        for layer in network.layers:
+            layer.compile()
+        network.summed_loss = torch.compile(network.summed_loss)
+    if world.size > 1:
+        _shard(network, plan, world)
+    network.to_empty(device=world.device)
+    with torch.no_grad():
+        for name, parameter in network.named_parameters() if initialize else ():
+            value = network.initial(name, parameter.shape, plan.seed).to(world.device)
+            if world.size > 1:
+                from torch.distributed.tensor import DTensor, distribute_tensor
+
+                assert isinstance(parameter, DTensor)
+                value = distribute_tensor(
+                    value, parameter.device_mesh, parameter.placements, src_data_rank=None
+                )
+            parameter.copy_(value)
+    return network

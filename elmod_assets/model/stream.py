@@ -1,0 +1,73 @@
+"""The token stream: an order over files of tokens, which can be read from any position."""
+
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+ENTRY = np.dtype([("position", "<i8"), ("file", "<i4"), ("start", "<i8"), ("length", "<i4")])
+_GOLDEN_RATIO = 0.6180339887498949
+
+
+@dataclass(frozen=True)
+class Stream:
+    order: str  # a NumPy file of entries
+    files: str  # a JSON list of paths
+    root: str  # which they are relative to
+
+    @cached_property
+    def _entries(self) -> np.ndarray:
+        return np.load(self.order, mmap_mode="r")
+
+    @cached_property
+    def _paths(self) -> list[str]:
+        return json.loads(Path(self.files).read_bytes())
+
+    def _entry_at(self, position: int) -> int:
+        # np.searchsorted would first copy the whole column out of the file.
+        low, high = 0, len(self._entries)
+        while high - low > 1:
+            middle = (low + high) // 2
+            low, high = (middle, high) if self._entries[middle]["position"] <= position else (low, middle)
+        return low
+
+    def read(self, position: int, count: int) -> np.ndarray:
+        pieces, at, end = [], self._entry_at(position), position + count
+        while position < end:
+            begins, file, start, length = self._entries[at].item()
+            size = min(end, begins + length) - position
+            offset = 2 * (start + position - begins)
+            pieces.append(
+                np.memmap(Path(self.root, self._paths[file]), "<u2", "r", offset, size).astype(np.int64)
+            )
+            position, at = position + size, at + 1
+        return np.concatenate(pieces)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """How a range of the stream is cut into optimizer steps. The number of ranks plays no part."""
+
+    start: int
+    tokens: int
+    sequences: int  # per step
+    context: int
+
+    @property
+    def count(self) -> int:
+        return max(0, self.tokens - 1) // (self.sequences * self.context)
+
+    def positions(self, step: int) -> list[int]:
+        """Where the sequences of a step begin, counting steps from 0. Each is `context` + 1 tokens long.
+
+        They are strided over the whole range, or one long document would fill a batch.
+        """
+        total = self.count * self.sequences
+        stride = next(
+            s for s in range(max(1, int(total * _GOLDEN_RATIO)), 2 * total) if math.gcd(s, total) == 1
+        )
+        numbers = range(step * self.sequences, (step + 1) * self.sequences)
+        return [self.start + number * stride % total * self.context for number in numbers]

@@ -1,0 +1,154 @@
+"""The stage that gathers labels for the scorer: from a file, from a judge, or from both."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from elmod_assets.crawl.inputs import stamp_of
+from elmod_assets.crawl.locations import Opener, required
+from elmod_assets.crawl.tables import column, read_rows
+from elmod_assets.curate.corpus import FINAL, corpus_parts
+from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.curate.masking.stage import masker_of
+from elmod_assets.curate.parts import beginning, sample
+from elmod_assets.errors import BadFile, ElmodError, NotBuilt
+from elmod_assets.llm.messages import Reply, Request
+from elmod_assets.store.build import Job
+from elmod_assets.store.funnel import documents_out
+from elmod_assets.store.manifest import Check, Manifest
+from elmod_assets.store.stage import Catalog, Output, Stage
+
+TOPICS = """business culture education entertainment environment food health history home law politics
+    religion science sport technology travel other""".split()
+SCHEMA = pl.Schema(
+    dict.fromkeys(("doc_id", "url", "text"), pl.String())
+    | {"score": pl.Float64(), "topic": pl.String(), "reason": pl.String()}  # why there is no score
+)
+READABLE = "replies_readable"
+_REPLY_TOKENS = 160
+_REPLY = {
+    "type": "object",
+    "properties": {
+        "reason": {"type": "string", "maxLength": 200},
+        "score": {"type": "integer", "enum": [0, 1, 2, 3, 4, 5]},
+        "topic": {"type": "string", "enum": TOPICS},
+    },
+    "required": ["reason", "score", "topic"],
+    "additionalProperties": False,
+}
+Label = tuple[str | None, str | None, str, float | None, str | None, str | None]
+
+
+def read_labels(location: str, opener: Opener) -> Iterator[Label]:
+    for number, row in read_rows(location, opener):
+        if not row:
+            continue
+        text, given = column(row, "text", number), column(row, "score", number)
+        if not re.fullmatch(r"[0-4]([.,]\d+)?|5([.,]0+)?", str(given).strip()):
+            raise BadFile(f"has the score {str(given)[:20]} in row {number}, which is no number from 0 to 5")
+        if not isinstance(text, str) or not text.strip():
+            raise BadFile(f"has no text in row {number}")
+        topic = str(row.get("topic") or "").strip().lower() or None
+        yield None, row.get("url") and str(row["url"]), text, float(str(given).replace(",", ".")), topic, None
+
+
+def judgement(reply: Reply) -> tuple[float | None, str | None, str | None]:
+    """The score and the topic, or the reason why there are none. Servers may ignore the schema."""
+    if reply.failure:
+        return None, None, reply.failure
+    answer = reply.answer
+    try:
+        parsed: Any = json.loads(answer[answer.index("{") : answer.rindex("}") + 1], strict=False)
+        score, topic = parsed["score"], str(parsed.get("topic")).strip().lower()
+    except (ValueError, KeyError, RecursionError):
+        return None, None, "invalid_json"
+    if type(score) not in (int, float) or score not in range(6):
+        return None, None, "invalid_score"
+    return float(score), topic if topic in TOPICS else None, None
+
+
+def _rubric(catalog: Catalog) -> str:
+    return catalog.profile().language.prompts.judge.replace("{topics}", ", ".join(TOPICS))
+
+
+def _judged(job: Job, counts: Counter[str]) -> Iterator[Label]:
+    catalog, settings = job.catalog, job.recipe.quality
+    crawls = {crawl: manifest for crawl in catalog.crawls if (manifest := catalog.find(EXCLUSIONS, crawl))}
+    if not sum(map(documents_out, crawls.values())):
+        raise NotBuilt("The judge needs documents, but no crawl is curated yet; build one first.")
+    if not _rubric(catalog):
+        raise ElmodError(
+            f"The language {job.recipe.language} has no prompts.judge; add one, or set quality.labels."
+        )
+    parts = [part for crawl in crawls for part in corpus_parts(catalog, crawl, FINAL)]
+    share = settings.judged_documents / sum(map(documents_out, crawls.values()))
+    drawn = pl.concat(sample(parts, 1.2 * share + 0.01, job.recipe.seed)).head(settings.judged_documents)
+    requests = (
+        Request(doc_id, _rubric(catalog), beginning(text, settings.judge_words), _REPLY_TOKENS, 0, 0, _REPLY)
+        for doc_id, text in drawn.select("doc_id", "text").iter_rows()
+    )
+    with job.builder.llm.open(settings.judge_llm or job.recipe.llm, catalog.home) as judge:
+        for done, (url, (request, reply)) in enumerate(
+            zip(drawn["url"], judge.replies(requests), strict=True), 1
+        ):
+            score, topic, failure = judgement(reply)
+            counts.update({"judged": 1, "tokens_in": reply.tokens_in, "tokens_out": reply.tokens_out})
+            job.progress(done, drawn.height, "documents")
+            yield request.doc_id, url, request.text, score, topic, failure
+
+
+def _build(job: Job) -> Output:
+    settings, counts = job.recipe.quality, Counter[str]()
+    rows: list[Label] = []
+    if settings.labels:
+        with required(settings.labels, "quality.labels"):
+            rows += islice(read_labels(settings.labels, Opener(job.recipe.download)), settings.max_labels)
+            if not rows:
+                raise BadFile("has no labels")
+    if settings.judged_documents:
+        rows += _judged(job, counts)
+    labels = pl.DataFrame(rows, SCHEMA, orient="row")
+    path = job.scratch() / "labels.parquet"
+    labels.with_columns(text=masker_of(job.catalog).masked(labels["text"])).write_parquet(path)
+    failures = Counter(labels["reason"].drop_nulls())
+    facts = {
+        **counts,
+        "labels": labels["score"].count(),
+        "scores": dict(sorted(Counter(str(int(score)) for score in labels["score"].drop_nulls()).items())),
+        "failures": failures,
+        "stamp": settings.labels and stamp_of(settings.labels),
+    }
+    description = f"{failures.total():,} of {counts['judged']:,} replies of the judge are unreadable"
+    mostly_read = 2 * failures.total() <= counts["judged"]
+    description += "." if mostly_read else "; name a stronger model in quality.judge_llm or llm."
+    check = Check(name=READABLE, passed=mostly_read, description=description, gate=True)
+    return Output(files={"labels": path}, facts=facts, checks=[check])
+
+
+def _settings(catalog: Catalog, _: str) -> object:
+    settings, recipe = catalog.recipe.quality, catalog.recipe
+    model = (settings.judge_llm or recipe.llm).model
+    judging = (settings.judged_documents, settings.judge_words, model, _rubric(catalog), recipe.seed)
+    return settings.labels, settings.max_labels, settings.judged_documents and judging
+
+
+def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
+    labels = catalog.recipe.quality.labels
+    return bool(labels and stamp_of(labels) not in (None, manifest.facts["stamp"]))
+
+
+LABELS = Stage(
+    "judge_labels",
+    1,
+    _settings,
+    _build,
+    after=(EXCLUSIONS,),
+    pinned=True,
+    checks=(READABLE,),
+    outdated=_outdated,
+)

@@ -1,0 +1,77 @@
+"""The stage that fits the scorer and the topic model, or takes the starter ones."""
+
+import math
+import shutil
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.quality.labels import LABELS
+from elmod_assets.recipe.learning import Quality
+from elmod_assets.store.build import Job
+from elmod_assets.store.files import read_json, write_json
+from elmod_assets.store.manifest import Check
+from elmod_assets.store.stage import Catalog, Output, Stage
+
+STARTER = Path(__file__).parent / "starter"
+STARTER_LANGUAGE = "de"
+BEATS_CHANCE = "better_than_chance"
+MIN_LABELS = 20
+
+
+def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFrame:
+    """Writes what the starter's folder holds, and returns the held-out scores."""
+    from elmod_assets.quality.fit import fit_scorer, fit_topics
+
+    scorer, held_out, figures = fit_scorer(labels, settings)
+    scorer.save(folder / "scorer.npz")
+    with_topic = labels.drop_nulls("topic")
+    if with_topic.height >= MIN_LABELS and with_topic["topic"].n_unique() > 1:
+        topics, topic_figures = fit_topics(with_topic, settings)
+        topics.save(folder / "topics.npz")
+        figures |= topic_figures
+    write_json(folder / "figures.json", figures)
+    return labels.select("url", fwe_de=held_out).drop_nulls().unique("url", keep="first", maintain_order=True)
+
+
+def _beats_chance(figures: dict[str, Any]) -> Check:
+    # What one in a thousand scorers that guess would reach.
+    by_chance = 3.09 / math.sqrt(figures["labels"] - 1)
+    passed = figures["spearman"] > max(0.1, by_chance)
+    description = (
+        f"The scorer's held-out Spearman is {figures['spearman']:.2f}, and chance can give {by_chance:.2f}"
+    )
+    description += "." if passed else "; it would filter at random, so give it more or better labels."
+    return Check(name=BEATS_CHANCE, passed=passed, description=description, gate=True)
+
+
+def _build(job: Job) -> Output:
+    settings, folder = job.recipe.quality, job.scratch()
+    has_starter = job.profile.language.code == STARTER_LANGUAGE
+    if has_starter:
+        shutil.copytree(STARTER, folder, dirs_exist_ok=True)
+    labels = pl.read_parquet(job.input(LABELS).file("labels"), glob=False).drop_nulls(["score", "text"])
+    is_starter = not (settings.labels or settings.judged_documents)
+    if is_starter and (settings.embedding_model or not has_starter):
+        raise ElmodError(
+            "The starter scorer is lexical and German; set quality.labels or quality.judged_documents."
+        )
+    if not is_starter:
+        if labels.height < MIN_LABELS:
+            raise ElmodError(
+                f"A scorer needs {MIN_LABELS} labels or more, but there are {labels.height}; add some."
+            )
+        fit_into(folder, labels, settings).write_parquet(folder / "held_out.parquet")
+    figures = read_json(folder / "figures.json")
+    files = {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in (".npz", ".parquet")}
+    return Output(files=files, facts=figures | {"starter": is_starter}, checks=[_beats_chance(figures)])
+
+
+def _settings(catalog: Catalog, _: str) -> object:
+    own = catalog.recipe.quality.model_dump(include={"embedding_model", "embedding_tokens", "ridge_alpha"})
+    return own, catalog.profile().language.code
+
+
+SCORER = Stage("fwe_de_model", 1, _settings, _build, needs=(LABELS,), pinned=True, checks=(BEATS_CHANCE,))

@@ -1,0 +1,59 @@
+"""Cleaning what a model wrote, and the reasons to throw it away."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from elmod_assets.crawl.normalize import language_of
+from elmod_assets.curate.words import Words
+from elmod_assets.recipe.language import Language, Prompts
+
+_FENCE = re.compile(r"(?s)^```\w*\n(.*)\n```$")
+_RULE = re.compile(r"^(?:[-*_]{3,}\s*)+")
+_PREAMBLE_CHARACTERS, _REFUSAL_CHARACTERS = 250, 300
+_PARAGRAPH_CHARACTERS = 200  # the language of anything shorter is a guess
+
+
+def without_preamble(text: str, prompts: Prompts) -> str:
+    """Leaves out first lines such as "Gerne! Hier ist der Text:"."""
+    for _ in range(2):
+        first, _, rest = text.partition("\n")
+        opening = first.lower().strip(" *#")
+        word = next((p for p in prompts.preambles if re.match(rf"{re.escape(p)}\b", opening)), None)
+        # "Natürlich vorkommende Gase …" begins a text, and "Natürlich!" does not.
+        chatty = word and (opening.endswith(":") or opening[len(word) : len(word) + 1] in ("!", ",", ".", ""))
+        if chatty and len(first) <= _PREAMBLE_CHARACTERS and rest.strip():
+            text = _RULE.sub("", rest.strip())
+    return _FENCE.sub(r"\1", text.strip()).strip()
+
+
+def is_refusal(text: str, prompts: Prompts) -> bool:
+    start = text[:_REFUSAL_CHARACTERS].lower().replace("’", "'")
+    return any(
+        re.search(rf"\b{re.escape(phrase)}" + r"\b" * phrase[-1].isalnum(), start)
+        for phrase in prompts.refusals
+    )
+
+
+def foreign_share(text: str, language: Language) -> float:
+    """By paragraph, since models drift into English halfway."""
+    if language_of(text) != language.code:
+        return 1.0
+    long = (line for line in text.split("\n") if len(line) >= _PARAGRAPH_CHARACTERS)
+    return sum(len(line) for line in long if language_of(line) != language.code) / len(text)
+
+
+def loop_shares(texts: pl.Series) -> np.ndarray:
+    """Of each text's word 4-grams, the share that repeats an earlier one."""
+    grams = Words.of(texts).ngrams(4)
+    pairs = pl.DataFrame({"doc": grams.owners, "gram": grams.hashes}).unique()
+    return 1 - np.maximum(1, np.bincount(pairs["doc"], minlength=len(texts))) / np.maximum(1, grams.lengths)
+
+
+def copied_shares(texts: pl.Series, sources: pl.Series, n: int) -> np.ndarray:
+    """Of each text's word n-grams, the share that stands in its source."""
+    grams, known = Words.of(texts).ngrams(n), Words.of(sources).ngrams(n)
+    own, theirs = (pl.DataFrame({"doc": g.owners, "gram": g.hashes}) for g in (grams, known))
+    shared = own.join(theirs, ["doc", "gram"], "semi")["doc"]
+    return np.bincount(shared, minlength=len(texts)) / np.maximum(1, grams.lengths)

@@ -1,0 +1,201 @@
+"""The stage that has middling documents rewritten. Only what passes the checks is stored as text."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import polars as pl
+
+from elmod_assets.crawl.normalize import normalized
+from elmod_assets.curate.corpus import corpus_parts
+from elmod_assets.curate.lines import count_words
+from elmod_assets.curate.masking.masker import Masker
+from elmod_assets.curate.masking.stage import masker_of
+from elmod_assets.curate.parts import Part, beginning, draws
+from elmod_assets.errors import ElmodError
+from elmod_assets.llm.client import Budget, LanguageModel
+from elmod_assets.llm.messages import Reply, Request
+from elmod_assets.quality.linear import load
+from elmod_assets.quality.scorer import SCORER
+from elmod_assets.quality.scores import SCORED
+from elmod_assets.recipe.language import Language
+from elmod_assets.recipe.learning import Rephrase
+from elmod_assets.recipe.settings import Recipe
+from elmod_assets.store.build import Job
+from elmod_assets.store.funnel import VERDICT, decision, steps_of, tally, with_verdict
+from elmod_assets.store.manifest import Check, total_counts
+from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.synthetic import checks
+
+STAGES = ("rephrase",)
+SCHEMA = pl.Schema(
+    VERDICT
+    | dict.fromkeys(("parent_id", "url", "style", "text"), pl.String())
+    | dict.fromkeys(("parent_score", "fwe_de"), pl.Float64())
+)
+USABLE, OVER_BUDGET = "output_usable", "over_budget"
+CHILD_SUFFIX = "-r"
+_MAX_FOREIGN_SHARE = 0.1
+
+
+def in_band(settings: Rephrase) -> pl.Expr:
+    return pl.col("fwe_de").is_between(settings.min_score, settings.below_score, closed="left")
+
+
+@dataclass(frozen=True)
+class _Work:
+    recipe: Recipe
+    language: Language
+    masker: Masker
+    scorer: Path
+    model: LanguageModel
+    budget: Budget
+
+    def __call__(self, part: Part, out: ShardWriter) -> None:
+        settings = self.recipe.rephrase
+        for batch in part.batches("url", where=in_band(settings)):
+            chosen = (draws(batch["doc_id"], self.recipe.seed + 1) * len(settings.styles)).cast(pl.UInt32)
+            batch = batch.with_columns(
+                style=pl.Series(settings.styles)[chosen],
+                source=pl.Series([beginning(text, settings.max_input_words) for text in batch["text"]]),
+            )
+            replies = [reply for _, reply in self.model.replies(self._requests(batch), self.budget)]
+            if len(replies) < batch.height:
+                self.budget.left = 0
+                out.counts["budget_ran_out"] = 1
+                replies += [Reply(failure=OVER_BUDGET)] * (batch.height - len(replies))
+            verdicts = self._checked(batch, replies)
+            tally(out.counts, verdicts, STAGES)
+            kept = verdicts.drop_nulls("text")
+            out.counts.update({f"sum:{name}": kept[name].sum() for name in ("parent_score", "fwe_de")})
+            out.counts.update(f"style:{style}" for style in kept["style"])
+            out.counts.update(
+                tokens_in=sum(r.tokens_in for r in replies), tokens_out=sum(r.tokens_out for r in replies)
+            )
+            out.write(verdicts)
+
+    def _requests(self, batch: pl.DataFrame) -> Iterator[Request]:
+        prompts, recipe = self.language.prompts, self.recipe
+        for doc_id, style, source in batch.select("doc_id", "style", "source").iter_rows():
+            instruction = f"{prompts.styles[style]} {prompts.rules}"
+            yield Request(
+                doc_id,
+                instruction,
+                source,
+                recipe.rephrase.max_output_tokens,
+                recipe.llm.temperature,
+                recipe.seed,
+            )
+
+    def _checked(self, batch: pl.DataFrame, replies: list[Reply]) -> pl.DataFrame:
+        settings, prompts = self.recipe.rephrase, self.language.prompts
+        written = pl.DataFrame(
+            {"text": [checks.without_preamble(reply.answer, prompts) for reply in replies]}
+        )
+        texts = self.masker.masked(written.select(normalized(pl.col("text")))["text"])
+        frame = batch.with_columns(
+            doc_id=pl.col("doc_id") + CHILD_SUFFIX,
+            parent_id="doc_id",
+            parent_score="fwe_de",
+            text=texts,
+            fwe_de=load(self.scorer).predict(texts),
+            failure=pl.Series([reply.failure for reply in replies], dtype=pl.String),
+            refusal=pl.Series([checks.is_refusal(text, prompts) for text in texts]),
+            foreign=pl.Series([checks.foreign_share(text, self.language) if text else 0.0 for text in texts]),
+            words=count_words(texts),
+            ratio=count_words(texts) / count_words(batch["source"]),
+            loops=checks.loop_shares(texts),
+            copied=checks.copied_shares(texts, batch["source"], 8),
+        )
+        stage, c = STAGES[0], pl.col
+        found = [
+            (c("refusal"), decision(stage, "refusal")),
+            (
+                c("foreign") > _MAX_FOREIGN_SHARE,
+                decision(stage, "other_language", c("foreign"), _MAX_FOREIGN_SHARE),
+            ),
+            (
+                c("loops") > settings.max_loop_share,
+                decision(stage, "loop", c("loops"), settings.max_loop_share),
+            ),
+            (c("words") < settings.min_words, decision(stage, "too_short", c("words"), settings.min_words)),
+            (
+                c("ratio") < settings.min_length_ratio,
+                decision(stage, "much_shorter", c("ratio"), settings.min_length_ratio),
+            ),
+            (
+                c("copied") > settings.max_copied_share,
+                decision(stage, "mere_copy", c("copied"), settings.max_copied_share),
+            ),
+        ]
+        failed = c("failure").is_not_null()
+        rules = [
+            (failed, decision(stage, c("failure"))),
+            *((fires & ~failed, outcome) for fires, outcome in found),
+        ]
+        return with_verdict(frame, rules).with_columns(
+            pl.when(c("reason").is_null()).then(c("text", "fwe_de"))
+        )
+
+
+def _usable(job: Job, counts: dict[str, float]) -> Check:
+    (step,) = steps_of(counts, STAGES)
+    reasons = Counter({reason: n for reason, n in step.dropped.items() if reason != OVER_BUDGET})
+    asked = step.documents_out + reasons.total()
+    description = f"The checks passed {step.documents_out:,} of {asked:,} rewrites by {job.recipe.llm.model}"
+    description += f" ({', '.join(f'{n:,} {reason}' for reason, n in islice(reasons.items(), 4))})" * bool(
+        reasons
+    )
+    passed = 2 * step.documents_out >= asked
+    description += (
+        "." if passed else "; set llm.model to a stronger model, and llm.base_url if a server runs it."
+    )
+    return Check(name=USABLE, passed=passed, description=description)
+
+
+def _settings(catalog: Catalog, source: str) -> object:
+    recipe, language = catalog.recipe, catalog.profile().language
+    prompts = language.prompts.model_dump(exclude={"judge"})
+    return (
+        recipe.rephrase,
+        recipe.llm.model,
+        recipe.llm.temperature,
+        recipe.seed,
+        prompts,
+        masker_of(catalog).settings,
+    )
+
+
+def _build(job: Job) -> Output:
+    recipe, scorer = job.recipe, job.input(SCORER)
+    budget = Budget() if recipe.rephrase.token_budget is None else Budget(recipe.rephrase.token_budget)
+    if budget.left and not job.profile.language.prompts.styles:
+        raise ElmodError(
+            f"The language {recipe.language} has no prompts.styles; add some, or set rephrase.token_budget=0."
+        )
+    parts, shards = corpus_parts(job.catalog, job.source, SCORED), list[Shard]()
+    with job.builder.llm.open(recipe.llm, job.catalog.home) as model:
+        work = _Work(
+            recipe, job.profile.language, masker_of(job.catalog), scorer.file("scorer"), model, budget
+        )
+        # One by one, since each shard gets what those before it left of the budget.
+        for part in parts:
+            left = budget.left
+            task = Task(part.name, (part.digests, str(left)), partial(work, part))
+            shards += job.map(
+                [task], SCHEMA, (_settings(job.catalog, job.source), scorer.files["scorer"]), quiet=True
+            ).shards
+            counts = Counter(shards[-1].counts)
+            budget.left = 0 if counts["budget_ran_out"] else left - counts["tokens_in"] - counts["tokens_out"]
+            job.progress(len(shards), len(parts))
+    facts = {"stages": STAGES, "model": recipe.llm.model}
+    return Output(shards, facts=facts, checks=[_usable(job, total_counts(shards))])
+
+
+REPHRASED_CORPUS = Stage(
+    "rephrased_corpus", 1, _settings, _build, per_source=True, needs=(*SCORED, SCORER), checks=(USABLE,)
+)

@@ -1,0 +1,179 @@
+"""The stage that puts tokenized documents in the order in which they are trained on. It copies no token."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.curate.parts import draws
+from elmod_assets.errors import NotBuilt
+from elmod_assets.model.stream import ENTRY, Stream
+from elmod_assets.quality.scores import BUCKET, TOPIC_LABELS
+from elmod_assets.recipe.learning import Mix
+from elmod_assets.recipe.settings import GERMAN, REPHRASED
+from elmod_assets.store.build import Job
+from elmod_assets.store.files import write_json
+from elmod_assets.store.funnel import PASSED
+from elmod_assets.store.home import Home
+from elmod_assets.store.manifest import Check, Manifest
+from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.tokens.allot import PHASES, Allotment, asked_shares
+from elmod_assets.tokens.sources import CRAWLED, Kind, feeds, mix_weights, ready_crawls
+from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
+from elmod_assets.tokens.tokenizer import TOKENIZER
+
+MEETS_WEIGHTS = "meets_its_weights"
+VALIDATION = "validation"
+_TOLERANCE = 0.005
+# Which documents are held out must not depend on the seed, or experiments could not be compared.
+_VALIDATION_SEED = 0x56414C
+
+
+def _feeds(catalog: Catalog) -> list[tuple[str, Kind, str]]:
+    """A crawl that is not tokenized yet is left out. A corpus is waited for."""
+    every = feeds(catalog, mix_weights(catalog.recipe))
+    if not ready_crawls(catalog):
+        raise NotBuilt("The mix needs a crawl that is curated and scored; build one first.")
+    return [
+        (n, kind, source)
+        for n, kind, source in every
+        if not kind.name or catalog.find(TOKENIZED[kind], source)
+    ]
+
+
+def _settings(catalog: Catalog, _: str) -> object:
+    stages = [
+        (name, source, stage)
+        for name, kind, source in _feeds(catalog)
+        for stage in (TOKENIZED[kind], EXCLUSIONS, *[TOPIC_LABELS] * (kind is CRAWLED))
+    ]
+    inputs = [(name, source, catalog.need(stage, source).digest) for name, source, stage in stages]
+    return catalog.recipe.mix, catalog.recipe.seed, inputs
+
+
+def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
+    """A row for each document that may be used, and the files of tokens that the rows point into."""
+    frames, files = [], list[str]()
+    for name, kind, source in _feeds(catalog):
+        beside = [catalog.need(stage, source).shards() for stage in (TOKENIZED[kind], EXCLUSIONS)]
+        topics = catalog.need(TOPIC_LABELS, source).shards() if kind is CRAWLED else None
+        for number, (tokenized, verdicts) in enumerate(zip(*beside, strict=True)):
+            allowed = verdicts.read("doc_id", "reason").filter(PASSED)["doc_id"]
+            frame = tokenized.read().filter(pl.col("root_id").is_in(allowed.implode()))
+            frame = frame.with_columns(source=pl.lit(name), file=len(files), topic=pl.lit(None, pl.String))
+            frames.append(frame.update(topics[number].read(), on="doc_id") if topics else frame)
+            files.append(tokenized.side(TOKENS).relative_to(catalog.home.path).as_posix())
+    if not frames:
+        raise NotBuilt(
+            "tokenized_shards is missing or out of date; materialize it first, or use `elmod run`."
+        )
+    return pl.concat(frames), files
+
+
+def _weighted(documents: pl.DataFrame, mix: Mix) -> pl.DataFrame:
+    factors = [
+        names.replace_strict(weights, default=1.0, return_dtype=pl.Float64)
+        for names, weights in ((BUCKET, dict(mix.bucket_weights)), (pl.col("topic"), mix.topic_weights))
+    ]
+    return documents.with_columns(
+        weight=pl.when(pl.col("source") == GERMAN).then(factors[0] * factors[1]).otherwise(1.0)
+    )
+
+
+def held_out(documents: pl.DataFrame, share: float) -> pl.Series:
+    """By the id that a document descends from, so that its rewrites are held out with it."""
+    frame = documents.select(
+        "source", "root_id", "doc_id", draw=draws(documents["root_id"], _VALIDATION_SEED)
+    )
+    # A small source gives one document too, unless that is all it has.
+    first = (pl.col("draw") == pl.col("draw").min().over("source")) & (pl.len().over("source") > 1)
+    roots = frame.filter((pl.col("draw") < share) | (first & (pl.col("root_id") == pl.col("doc_id"))))[
+        "root_id"
+    ]
+    return documents["root_id"].is_in(roots.implode())
+
+
+def _table(documents: pl.DataFrame, entries: pl.DataFrame, mix: Mix) -> list[dict[str, Any]]:
+    available = dict(documents.group_by("source").agg(pl.col("tokens").sum()).rows())
+    rows = []
+    for phase, asked in asked_shares(mix).items():
+        got = dict(entries.filter(phase=phase).group_by("source").agg(pl.col("length").sum()).rows())
+        for source in sorted(asked | got):
+            tokens = got.get(source, 0)
+            shares = {"asked": asked.get(source, 0.0), "got": tokens / max(1, sum(got.values()))}
+            rows.append(
+                {
+                    "phase": phase,
+                    "source": source,
+                    **shares,
+                    "tokens": tokens,
+                    "epochs": tokens / available.get(source, 1),
+                }
+            )
+    return rows
+
+
+def _meets_weights(table: list[dict[str, Any]], optional: set[str]) -> Check:
+    off = [row for row in table if abs(row["got"] - row["asked"]) > _TOLERANCE]
+    gaps = sorted({row["source"] for row in off} & optional)
+    missed = sorted({row["source"] for row in off} - optional - ({GERMAN} if gaps else set()))
+    description = (
+        f"{', '.join(missed)} miss their shares." if missed else "Every required source has its share."
+    )
+    description += f" There is too little of {', '.join(gaps)}, and {GERMAN} makes up for it." * bool(gaps)
+    return Check(name=MEETS_WEIGHTS, passed=not missed, description=description)
+
+
+def _build(job: Job) -> Output:
+    catalog, mix, folder = job.catalog, job.recipe.mix, job.scratch()
+    documents, files = _documents(catalog)
+    is_validation = held_out(documents, mix.validation_share)
+    training = _weighted(documents.filter(~is_validation), mix)
+    crawls, rephrased = (
+        [source for name, _, source in _feeds(catalog) if name == n] for n in (GERMAN, REPHRASED)
+    )
+    optional = {*mix.optional, *[REPHRASED] * (len(rephrased) < len(crawls))}
+    allotment = Allotment(training, mix, optional)
+    entries = allotment.entries(job.recipe.seed)
+    validation = documents.filter(is_validation).sort(
+        "source", draws(documents.filter(is_validation)["doc_id"], 0)
+    )
+    validation = validation.with_columns(phase=f"{VALIDATION}:" + pl.col("source"), length="tokens")
+    columns = ("phase", "source", "doc_id", "root_id", "file", "start", "length")
+    order = pl.concat([entries.select(columns), validation.select(columns)])
+    order = order.with_columns(position=pl.col("length").cum_sum() - pl.col("length"))
+    outputs = {"order": folder / "order.npy", "uses": folder / "uses.parquet", "files": folder / "files.json"}
+    np.save(outputs["order"], order.select(ENTRY.names).to_numpy(structured=True).astype(ENTRY))
+    order.drop("file", "start").write_parquet(outputs["uses"])
+    write_json(outputs["files"], files)
+    ranges = order.group_by("phase", maintain_order=True).agg(
+        pl.col("position").first(), pl.col("length").sum()
+    )
+    table = _table(training, entries, mix)
+    facts = {
+        "tokens": entries["length"].sum(),
+        "ranges": {phase: (0, 0) for phase in PHASES}
+        | {name: (start, size) for name, start, size in ranges.rows()},
+        "table": table,
+        "most_uses": entries["doc_id"].unique_counts().max(),
+        "documents": entries["doc_id"].n_unique(),
+        "crawls": crawls,
+        "not_rephrased": [crawl for crawl in crawls if crawl not in rephrased],
+    }
+    return Output(files=outputs, facts=facts, checks=[_meets_weights(table, optional)])
+
+
+def stream_of(mix: Manifest, home: Home) -> Stream:
+    return Stream(str(mix.file("order")), str(mix.file("files")), str(home.path))
+
+
+MIX = Stage(
+    "mixed_token_stream",
+    1,
+    _settings,
+    _build,
+    needs=(TOKENIZER,),
+    after=tuple(TOKENIZED.values()),
+    checks=(MEETS_WEIGHTS,),
+)

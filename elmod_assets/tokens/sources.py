@@ -1,0 +1,58 @@
+"""Where the text behind each name in `mix.weights` comes from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from elmod_assets.curate.corpus import MASKED
+from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.quality.scores import SCORED, TOPIC_LABELS
+from elmod_assets.recipe.settings import GERMAN, REPHRASED, Recipe
+from elmod_assets.store.stage import Catalog, Stage
+from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str | None  # in the mix; None: the source's own
+    stages: tuple[Stage, ...]  # its text, and what lies beside that
+    taken: Callable[[Recipe], pl.Expr] = lambda recipe: pl.lit(True)
+
+
+def _scored_well(recipe: Recipe) -> pl.Expr:
+    return pl.col("fwe_de").is_between(
+        recipe.mix.min_score, recipe.mix.max_score or float("inf"), closed="left"
+    )
+
+
+CRAWLED = Kind(GERMAN, SCORED, _scored_well)
+REWRITTEN = Kind(REPHRASED, (REPHRASED_CORPUS,))
+CORPUS = Kind(None, MASKED)
+
+
+def ready_crawls(catalog: Catalog) -> list[str]:
+    """Those whose every stage is committed, and so has passed its gates."""
+    needed = (SCORED[-1], TOPIC_LABELS, EXCLUSIONS)
+    return [crawl for crawl in catalog.crawls if all(catalog.find(stage, crawl) for stage in needed)]
+
+
+def feeds(catalog: Catalog, weights: dict[str, float]) -> list[tuple[str, Kind, str]]:
+    """The name in the mix, the kind and the source of all text that has a weight."""
+    crawls = ready_crawls(catalog)
+    found = [
+        *((CRAWLED, crawl) for crawl in crawls),
+        *((REWRITTEN, crawl) for crawl in crawls if catalog.find(REPHRASED_CORPUS, crawl)),
+        *((CORPUS, corpus) for corpus in catalog.corpora),
+    ]
+    return [(kind.name or source, kind, source) for kind, source in found if weights.get(kind.name or source)]
+
+
+def mix_weights(recipe: Recipe) -> dict[str, float]:
+    """Over both phases."""
+    mix = recipe.mix
+    weights = {
+        name: mix.weights.get(name, 0) + mix.anneal_weights.get(name, 0)
+        for name in mix.weights | mix.anneal_weights
+    }
+    return weights | {GERMAN: 1} if any(weights.get(name) for name in mix.optional) else weights

@@ -1,0 +1,71 @@
+"""The stages that turn each shard of text into a file of token ids, with an index beside it."""
+
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from elmod_assets.curate.corpus import corpus_parts
+from elmod_assets.curate.parts import Part
+from elmod_assets.recipe import learning
+from elmod_assets.store.build import Job
+from elmod_assets.store.shards import ShardWriter, Task
+from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.tokens import bpe
+from elmod_assets.tokens.sources import CORPUS, CRAWLED, REWRITTEN, Kind
+from elmod_assets.tokens.tokenizer import TOKENIZER
+
+SCHEMA = pl.Schema(
+    {
+        "doc_id": pl.String,
+        "root_id": pl.String,  # the document that it was derived from, or itself
+        "start": pl.Int64,
+        "tokens": pl.Int64,  # with the start token
+        "fwe_de": pl.Float64,
+    }
+)
+TOKENS = ".bin"  # little-endian, two bytes each
+
+
+def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Part, out: ShardWriter) -> None:
+    tokenizer = bpe.load(path)
+    start = [tokenizer.token_to_id(bpe.START)]
+    with out.side(TOKENS).open("wb") as file:
+        for batch in part.batches(where=taken):
+            encoded = bpe.encode(tokenizer, bpe.normalized(batch["text"], settings))
+            sizes = np.array([len(ids) + 1 for ids in encoded])
+            file.write(
+                np.fromiter(chain.from_iterable(start + ids for ids in encoded), "<u2", sizes.sum()).data
+            )
+            index = batch.with_columns(
+                root_id=pl.coalesce("^parent_id$", "doc_id"),
+                fwe_de=pl.coalesce("^fwe_de$", pl.lit(None, pl.Float64)),
+                start=out.counts["tokens"] + sizes.cumsum() - sizes,
+                tokens=sizes,
+            )
+            out.counts.update(tokens=int(sizes.sum()), documents=batch.height)
+            out.write(index)
+
+
+def _stage(name: str, kind: Kind) -> Stage:
+    def settings(catalog: Catalog, source: str) -> object:
+        recipe = catalog.recipe
+        return recipe.tokenizer.normalize, kind is CRAWLED and (recipe.mix.min_score, recipe.mix.max_score)
+
+    def build(job: Job) -> Output:
+        tokenizer = job.input(TOKENIZER)
+        work = partial(_tokenize, tokenizer.file("tokenizer"), job.recipe.tokenizer, kind.taken(job.recipe))
+        parts = corpus_parts(job.catalog, job.source, kind.stages)
+        tasks = [Task(part.name, part.digests, partial(work, part)) for part in parts]
+        return Output(job.map(tasks, SCHEMA, (tokenizer.digest, settings(job.catalog, job.source))).shards)
+
+    return Stage(name, 1, settings, build, per_source=True, needs=(*kind.stages, TOKENIZER))
+
+
+TOKENIZED = {
+    CRAWLED: _stage("tokenized_shards", CRAWLED),
+    REWRITTEN: _stage("tokenized_rewrites", REWRITTEN),
+    CORPUS: _stage("tokenized_corpora", CORPUS),
+}
