@@ -1,1 +1,7 @@
 """ELMOD: from Common Crawl to a German-first language model, as one Dagster asset graph."""
+
+import os
+
+# Hugging Face's libraries would otherwise report on their use, and count the data sets that are loaded.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_UPDATE_DOWNLOAD_COUNTS", "0")

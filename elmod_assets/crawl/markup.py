@@ -24,7 +24,7 @@ _NEVER_NESTED = (
 _IGNORED = pack(_NEVER_NESTED.split())
 _SCRIPT, _STYLE, _DIV, _A, _H1, _H6, _CLASS, _ID, _HREF = (
     np.uint64(int.from_bytes(name.encode(), "big"))
-    for name in "script style div a h1 h6 class id href".split()
+    for name in ["script", "style", "div", "a", "h1", "h6", "class", "id", "href"]
 )
 _LESS, _GREATER, _SLASH, _EQUALS, _DASH, _BANG, _QUOTE, _APOSTROPHE = b"<>/=-!\"'"
 

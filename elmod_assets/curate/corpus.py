@@ -2,6 +2,7 @@
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.snapshot import RAW
+from elmod_assets.crawl.url_index import URL_INDEX
 from elmod_assets.curate.decontaminate import DECONTAMINATED
 from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
@@ -12,7 +13,17 @@ from elmod_assets.curate.parts import Part, parts_of
 from elmod_assets.store.funnel import Step, steps
 from elmod_assets.store.stage import Catalog, Stage
 
-CURATION = (RAW, EXTRACTED, FILTERED, SIGNATURES, DEDUPLICATED, ANONYMIZED, DECONTAMINATED, EXCLUSIONS)
+CURATION = (
+    RAW,
+    EXTRACTED,
+    URL_INDEX,
+    FILTERED,
+    SIGNATURES,
+    DEDUPLICATED,
+    ANONYMIZED,
+    DECONTAMINATED,
+    EXCLUSIONS,
+)
 DROPPING = (EXTRACTED, FILTERED, DEDUPLICATED, DECONTAMINATED, EXCLUSIONS)
 MASKED = (EXTRACTED, FILTERED, DEDUPLICATED, ANONYMIZED, DECONTAMINATED)
 FINAL = (*MASKED, EXCLUSIONS)

@@ -30,6 +30,21 @@ def apply(text: str, spans: Iterable[Span]) -> str:
     return result.strip() if cut else result
 
 
+def pieces(text: str, spans: Iterable[Span]) -> list[tuple[str, str | None]]:
+    """For showing a document: its stretches with the rule of each, if any. What is cut is masked too."""
+    spans = sorted(spans, key=lambda span: (span[0], -span[1], span[2] in PLACEHOLDERS))
+    masks = [span for span in spans if span[2] in PLACEHOLDERS]
+    found: list[tuple[str, str | None]] = []
+    done = 0
+    for start, end, rule in spans:
+        if end > done:
+            start = max(start, done)
+            inside = [(max(0, a - start), b - start, r) for a, b, r in masks if a < end and b > start]
+            found += (text[done:start], None), (apply(text[start:end], inside), rule)
+            done = end
+    return [piece for piece in (*found, (text[done:], None)) if piece[0]]
+
+
 def blank(text: str, spans: Iterable[Span]) -> str:
     """Overwrites spans that do not overlap with line breaks, so that the rest keeps its positions."""
     pieces: list[str] = []

@@ -46,4 +46,6 @@ class Metrics(ExitStack):
             self._board.add_scalar(name, row[name], row["step"])
         if time.monotonic() - self._reported > _REPORT_SECONDS or row["step"] == row["last_step"]:
             self._reported = time.monotonic()
-            (self._pipes.log.info if self._pipes else print)(describe(row))
+            print(describe(row), flush=True)  # this also ends a trainer whose launcher has died
+            if self._pipes:
+                self._pipes.log.info(describe(row))

@@ -18,6 +18,7 @@ from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.parts import beginning, sample
 from elmod_assets.errors import BadFile, ElmodError, NotBuilt
 from elmod_assets.llm.messages import Reply, Request
+from elmod_assets.recipe.fields import BUNDLED
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import documents_out
 from elmod_assets.store.manifest import Check, Manifest
@@ -45,8 +46,9 @@ Label = tuple[str | None, str | None, str, float | None, str | None, str | None]
 
 
 def read_labels(location: str, opener: Opener) -> Iterator[Label]:
+    is_sample = location.startswith(BUNDLED)  # whose planted faults have no score
     for number, row in read_rows(location, opener):
-        if not row:
+        if not row or (is_sample and "score" not in row):
             continue
         text, given = column(row, "text", number), column(row, "score", number)
         if not re.fullmatch(r"[0-4]([.,]\d+)?|5([.,]0+)?", str(given).strip()):

@@ -1,1 +1,1 @@
-"""The bundled sample. Every text and label in it was written for this project by a model."""
+"""The demo's data, all model-written for this project: a crawl, English text, lists and a smoke test."""

@@ -1,6 +1,7 @@
 """The home: one folder with the store, the Dagster instance and a recipe."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -21,6 +22,11 @@ _RECIPE_HEADING = (
 _INSTANCE = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
+    # Progress goes to the event log. Capturing the terminal as well would start two processes a run.
+    "compute_logs": {
+        "module": "dagster._core.storage.noop_compute_log_manager",
+        "class": "NoOpComputeLogManager",
+    },
     # Each run uses every core, so a third would only wait for them. The second keeps crawls
     # coming while a model trains.
     "concurrency": {"runs": {"max_concurrent_runs": 2}},
@@ -68,6 +74,10 @@ class Home:
 
     def draft(self, default: str = "demo") -> Draft:
         return Draft.read(str(self.recipe_file) if self.recipe_file.exists() else default)
+
+    def recipe(self, name: str | None = None, settings: Iterable[str] = ()) -> Recipe:
+        """Its own, or a variant."""
+        return (Draft.read(name) if name else self.draft()).with_settings(settings).resolve()
 
     def use(self, draft: Draft) -> None:
         write_text(self.recipe_file, _RECIPE_HEADING + draft.to_yaml())

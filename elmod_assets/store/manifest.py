@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,6 +10,9 @@ from pydantic import BaseModel, PrivateAttr
 
 from elmod_assets.store.files import read_json, write_json, write_text
 from elmod_assets.store.shards import Shard
+
+# A listing is named by its content, so it never changes.
+_listing = lru_cache(16)(read_json)
 
 
 class Check(BaseModel):
@@ -59,8 +63,12 @@ class Manifest(BaseModel):
             )
         write_text(folder / "manifests" / f"{self.fingerprint}.json", self.model_dump_json(indent=1))
 
-    def shards(self) -> list[Shard]:
-        rows = read_json(self._folder / "manifests" / self.shard_list)
+    def names(self) -> list[str]:
+        return [row[0] for row in _listing(self._folder / "manifests" / self.shard_list)]
+
+    def shards(self, places: Iterable[int] | None = None) -> list[Shard]:
+        rows = _listing(self._folder / "manifests" / self.shard_list)
+        rows = rows if places is None else [rows[place] for place in places]
         return [Shard(name, self._folder / stem, digest, counts) for name, stem, digest, counts in rows]
 
     def file(self, name: str) -> Path:

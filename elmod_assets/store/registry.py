@@ -13,6 +13,7 @@ class CrawlEntry(BaseModel):
     inputs: list[str] = []  # empty for a crawl of Common Crawl's
     max_files: int | None = None  # null: the recipe's
     by_sensor: bool = False
+    state: str | None = None  # of an inbox entry's files, when the sensor took them
 
 
 class Registry(BaseModel):

@@ -153,7 +153,7 @@ def _build(job: Job) -> Output:
     table = _table(training, entries, mix)
     facts = {
         "tokens": entries["length"].sum(),
-        "ranges": {phase: (0, 0) for phase in PHASES}
+        "ranges": dict.fromkeys(PHASES, (0, 0))
         | {name: (start, size) for name, start, size in ranges.rows()},
         "table": table,
         "most_uses": entries["doc_id"].unique_counts().max(),

@@ -23,26 +23,30 @@ def run(
     command: list[str],
     log: Path,
     environment: Mapping[str, str] | None = None,
-    tick: Callable[[], None] = lambda: None,
+    echo: Callable[[str], None] | None = None,
 ) -> int:
-    with log.open("ab") as output:
+    """`echo` gets the lines that tell of progress."""
+    try:
+        process = subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **(environment or {})},
+            errors="replace",
+        )
+    except OSError as error:
+        raise ElmodError(
+            f"{command[0]} cannot be started ({error.strerror}); check training.launch_prefix."
+        ) from None
+    with process, log.open("a", encoding="utf-8", buffering=1) as output:
         try:
-            process = subprocess.Popen(
-                command, stdout=output, stderr=output, env={**os.environ, **(environment or {})}
-            )
-        except OSError as error:
-            raise ElmodError(
-                f"{command[0]} cannot be started ({error.strerror}); check training.launch_prefix."
-            ) from None
-        try:
-            while True:
-                try:
-                    return process.wait(1)
-                except subprocess.TimeoutExpired:
-                    tick()
+            for line in process.stdout or ():
+                output.write(line)
+                if echo and line.startswith("step "):
+                    echo(line.rstrip())
+            return process.wait()
         finally:
             process.terminate()
-            process.wait()
 
 
 def _gpus() -> int:

@@ -1,0 +1,42 @@
+from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.metadata import funnel, table, verdicts
+
+asset = asset_in("ingest")
+
+
+@asset
+def raw_snapshot(built: Built) -> Metadata:
+    """The list of a crawl's files. None of them is copied."""
+    facts = built.manifest.facts
+    ignored = table({"file": name} for name in facts["ignored"])
+    return {
+        "files": facts["files"],
+        "files_available": facts["available"],
+        "bytes": facts["bytes"],
+        "ignored": ignored,
+    }
+
+
+@asset
+def extracted_shards(built: Built) -> Metadata:
+    """The main text of each page in the target language. Text is stored here and nowhere else."""
+    bad_files = table(
+        {"file": name, "cause": cause} for name, cause in built.manifest.facts["bad_files"].items()
+    )
+    return {**funnel(built), **verdicts(built), "bad_files": bad_files}
+
+
+@asset
+def url_blocklist(built: Built) -> Metadata:
+    """The UT1 categories and your own lists. Pinned; what a refresh adds goes to `exclusions`."""
+    entries = built.manifest.facts["entries"]
+    return {
+        "entries": sum(entries.values()),
+        "categories": table({"category": c, "entries": n} for c, n in entries.items()),
+    }
+
+
+@asset
+def profanity_list(built: Built) -> Metadata:
+    """The words and phrases that the profanity filter counts. Pinned."""
+    return {"words": built.manifest.facts["words"]}

@@ -1,0 +1,59 @@
+import dagster as dg
+
+from elmod_assets import plots
+from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.metadata import image, table
+from elmod_assets.evaluate.stage import BITS_PER_BYTE
+from elmod_assets.lineage.address import explorer_url
+from elmod_assets.model.plan import STATE
+from elmod_assets.training.phases import ANNEALED, read_metrics
+
+asset = asset_in("model")
+
+
+def _checkpoint(built: Built) -> Metadata:
+    manifest = built.manifest
+    rows = read_metrics(manifest.file("metrics"))
+    return {
+        "loss_plot": image(
+            plots.curve("Loss", [row["step"] for row in rows], [row["loss"] for row in rows], "step")
+        ),
+        **{name: manifest.facts[name] for name in ("parameters", "last_step", "tokens")},
+        **{name: round(manifest.facts[name], 3) for name in ("loss", "tokens_per_second", "utilization")},
+        "state": dg.MetadataValue.path(manifest.file(STATE)),
+        "tensorboard": dg.MetadataValue.path(manifest.facts["tensorboard"]),
+        "explorer": dg.MetadataValue.url(f"{explorer_url(built.catalog.home)}/training"),
+    }
+
+
+@asset
+def base_checkpoint(built: Built) -> Metadata:
+    """The model at the end of the stable phase."""
+    return _checkpoint(built)
+
+
+@asset
+def annealed_checkpoint(built: Built) -> Metadata:
+    """The base checkpoint, trained on through the annealing mix while the learning rate falls to zero."""
+    return _checkpoint(built)
+
+
+@asset
+def evaluation(built: Built) -> Metadata:
+    """lm-eval's cloze tasks, and bits per byte on held-out text beside an untrained model's."""
+    results = built.manifest.facts["results"]
+    bits = {
+        f"{row['task']}, {row['checkpoint']}": row["value"]
+        for row in results
+        if row["metric"] == BITS_PER_BYTE
+    }
+    ours = {
+        f"{row['task']}/{row['metric']}": round(row["value"], 4)
+        for row in results
+        if row["checkpoint"] == ANNEALED.name
+    }
+    return {
+        "results": table(results),
+        "bits_plot": image(plots.bars("Bits per byte", dict(sorted(bits.items())))),
+        **ours,
+    }

@@ -1,0 +1,52 @@
+from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.metadata import funnel_rows, table
+from elmod_assets.curate.corpus import funnel_of
+
+asset = asset_in("sources")
+
+
+def _corpora(built: Built) -> Metadata:
+    funnels = {m.source: funnel_of(built.catalog, m.source) for m in built.manifests if m.source}
+    reasons = [
+        {"corpus": corpus, "stage": step.stage, "reason": reason, "documents": n}
+        for corpus, funnel in funnels.items()
+        for step in funnel
+        for reason, n in step.dropped.items()
+    ]
+    return {
+        "documents_in": sum(funnel[0].documents_in for funnel in funnels.values()),
+        "documents_out": sum(funnel[-1].documents_out for funnel in funnels.values()),
+        "words_out": sum(funnel[-1].words_out for funnel in funnels.values()),
+        "funnel": table(
+            row for corpus, funnel in funnels.items() for row in funnel_rows(funnel, corpus=corpus)
+        ),
+        "drop_reasons": table(reasons),
+    }
+
+
+@asset
+def english_corpus(built: Built) -> Metadata:
+    """English text, through the same stages as a crawl."""
+    return _corpora(built)
+
+
+@asset
+def code_corpus(built: Built) -> Metadata:
+    """Source code: deduplicated, masked and decontaminated, but spared the rules for prose."""
+    return _corpora(built)
+
+
+@asset
+def extra_corpora(built: Built) -> Metadata:
+    """The recipe's further corpora. One in the target language is deduplicated with the crawls."""
+    return _corpora(built)
+
+
+@asset
+def benchmarks(built: Built) -> Metadata:
+    """The items of every benchmark that the model is evaluated on. Pinned."""
+    items = built.manifest.facts["items"]
+    return {
+        "items": sum(items.values()),
+        "tasks": table({"task": task, "items": n} for task, n in items.items()),
+    }

@@ -1,0 +1,122 @@
+"""The commands that only read."""
+
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from elmod_assets.cli import options as o
+from elmod_assets.cli.terminal import cell, say, show_json, show_table
+from elmod_assets.errors import ElmodError
+
+_ROWS_SHOWN = 1000
+
+
+def sql(
+    query: Annotated[
+        str, Argument(help="Over documents, decisions, extracted, corpus, funnel and the other views.")
+    ],
+    json: o.JsonOption = False,
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Runs a DuckDB query over the home's views."""
+    import duckdb
+
+    from elmod_assets.lineage.views import connect
+
+    database = connect(o.open_catalog(home, recipe, settings))
+    try:
+        rows = database.rows(query, limit=None if json else _ROWS_SHOWN + 1)
+    except duckdb.Error as error:
+        raise ElmodError(" ".join(str(error).partition("\n\nLINE")[0].split())) from None
+    if json:
+        show_json(rows)
+        return
+    show_table(rows[:_ROWS_SHOWN])
+    if len(rows) > _ROWS_SHOWN:
+        say(f"These are the first {_ROWS_SHOWN:,} rows; --json gives all.")
+
+
+def _only(rows: list[dict[str, Any]], *columns: str) -> list[dict[str, Any]]:
+    return [{column: row[column] for column in columns} for row in rows]
+
+
+def _show_history(row: dict[str, Any]) -> None:
+    verdict = "kept" if row["kept"] else f"dropped at {row['stage']}: {row['reason']}"
+    say(f"{row['url'] or row['doc_id']}\n  {verdict}")
+    facts = {
+        name: row[name]
+        for name in (
+            "doc_id",
+            "crawl",
+            "date",
+            "location",
+            "offset",
+            "words",
+            "fwe_de",
+            "topic",
+            "duplicate_of",
+        )
+    }
+    facts |= {"cluster": ", ".join(row["cluster"]) or None, "run": list(row["runs"].values())[-1]}
+    for name, value in facts.items():
+        if value is not None:
+            say(f"  {name:<13}{value if name == 'offset' else cell(value)}")
+    sections = {
+        "Decisions": _only(
+            row["decisions"], "stage", "action", "rule", "value", "threshold", "detail", "start", "end"
+        ),
+        "Signals": _only(row["signals"], "rule", "value", "threshold", "setting"),
+        "Cut": row["cuts"],
+        "Derived from it": _only(row["children"], "doc_id", "style", "kept", "reason", "fwe_de"),
+        "Used in": [
+            use | {"checkpoints": ", ".join(use["checkpoints"])}
+            for use in _only(row["uses"], "doc_id", "mix", "current", "phase", "times", "checkpoints")
+        ],
+    }
+    for title, rows in sections.items():
+        if rows:
+            show_table(rows, title)
+    say()
+
+
+def explain(
+    document: Annotated[str, Argument(metavar="URL|DOC_ID")],
+    json: o.JsonOption = False,
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Tells a document's whole history, for each time that it came in."""
+    from elmod_assets.lineage import history
+
+    rows = history.explain(o.open_catalog(home, recipe, settings), document)
+    if json:
+        show_json([{name: value for name, value in row.items() if name != "pieces"} for row in rows])
+    if not rows:
+        raise ElmodError(
+            f"No built crawl has {document}; look for it with `elmod sql` in the view documents."
+        )
+    for row in () if json else rows:
+        _show_history(row)
+
+
+def anonymize(
+    language: Annotated[str, Option(help="de, en, code, or a language file.")] = "de",
+    home: o.HomeOption = None,
+) -> None:
+    """Masks standard input to standard output. It needs no home."""
+    from elmod_assets.curate.masking.masker import Masker
+    from elmod_assets.recipe.curation import Masking
+    from elmod_assets.recipe.language import load_language
+
+    masker = Masker.of(load_language(language), Masking().entities)
+    while lines := sys.stdin.buffer.readlines(1 << 22):
+        try:
+            sys.stdout.buffer.write(masker.mask(b"".join(lines).decode()).encode())
+        except UnicodeDecodeError:
+            raise ElmodError(
+                "The input is not UTF-8 text; convert it first, for example with iconv."
+            ) from None

@@ -1,0 +1,195 @@
+"""The commands that build, or change what is built."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit
+
+from elmod_assets.cli import options as o
+from elmod_assets.cli.terminal import say, show_json, show_table, warn
+from elmod_assets.errors import ElmodError
+
+if TYPE_CHECKING:
+    from elmod_assets.recipe.load import Draft
+    from elmod_assets.store.registry import CrawlEntry
+    from elmod_assets.store.stage import Catalog
+
+FILES_LEFT_OUT = (
+    3  # the exit status of a run that is complete but for unreadable files that the recipe allows
+)
+
+
+@dataclass
+class _Request:
+    catalog: "Catalog"  # as if the crawls were registered
+    draft: "Draft"
+    crawls: dict[str, "CrawlEntry"]
+    assets: set[str]
+
+
+def _request(
+    home: str | None,
+    inputs: list[str],
+    crawls: list[str],
+    max_files: int | None,
+    recipe: str | None,
+    settings: list[str],
+    until: str | None,
+) -> _Request:
+    """Checks everything that can be checked before the home is touched."""
+    from elmod_assets.crawl.naming import requested
+    from elmod_assets.graph import NODES, node_named, upstream
+    from elmod_assets.recipe.load import Draft
+    from elmod_assets.store.home import Home
+    from elmod_assets.store.stage import Catalog
+
+    found = Home.at(home)
+    draft = Draft.read(recipe) if recipe else found.draft("laptop" if inputs or crawls else "demo")
+    draft = draft.with_settings(settings)
+    assets = upstream(node_named(until).name) if until else set(NODES)
+    catalog = Catalog(found, draft.resolve())
+    added = requested(inputs, crawls, max_files, catalog.registry, catalog.recipe)
+    catalog.registry.crawls.update(added)
+    if not catalog.crawls and any(NODES[name].per_crawl for name in assets):
+        raise ElmodError("There is no crawl to build; name input files, or a crawl with --crawl.")
+    return _Request(catalog, draft, added, assets)
+
+
+def run(
+    inputs: o.Inputs = None,
+    crawl: o.CrawlOption = None,
+    max_files: o.MaxFiles = None,
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    until: o.Until = None,
+    workers: o.Workers = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Builds what is missing or out of date, and prints the funnel."""
+    from elmod_assets.cli.runner import Runner
+    from elmod_assets.cli.summary import failed_checks, show_results
+    from elmod_assets.crawl.extract import ALL_READ, EXTRACTED
+    from elmod_assets.store.registry import changing_registry
+
+    request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
+    catalog, is_first = request.catalog, not request.catalog.home.recipe_file.exists()
+    catalog.home.create(request.draft)
+    with changing_registry(catalog.home) as registry:
+        new = [name for name in request.crawls if name not in registry.crawls]
+        registry.crawls.update(request.crawls)
+    catalog.reload()
+    is_variant = catalog.home.recipe() != catalog.recipe if recipe or settings else False
+    runner = (
+        Runner(catalog, recipe, settings or [], workers) if is_variant else Runner(catalog, workers=workers)
+    )
+    try:
+        runner.build(request.assets, required=request.crawls)
+    except ElmodError:
+        # What never got started must not stand in the way of the next try.
+        started = {
+            name for name in catalog.crawls if any(catalog.home.folder(EXTRACTED.name, name).glob("*.json"))
+        }
+        with changing_registry(catalog.home) as registry:
+            registry.crawls = {
+                name: e for name, e in registry.crawls.items() if name in started or name not in new
+            }
+        if is_first and not started:
+            catalog.home.recipe_file.unlink()
+        raise
+    show_results(catalog, request.assets)
+    say(
+        f"Built {len(runner.built)} assets in {catalog.home.path}."
+        if runner.built
+        else "Everything is up to date."
+    )
+    if is_variant:
+        say(
+            "This is a variant. The views show it with the same --recipe and --set; `elmod use` makes it the home's."
+        )
+    for name, why in runner.failed.items():
+        warn(f"{name} is left out, until it builds or you `elmod remove` it: {why}")
+    if runner.failed or any(check.name == ALL_READ for _, check in failed_checks(catalog, request.assets)):
+        raise Exit(1 if runner.failed else FILES_LEFT_OUT)
+
+
+def plan(
+    inputs: o.Inputs = None,
+    crawl: o.CrawlOption = None,
+    max_files: o.MaxFiles = None,
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    until: o.Until = None,
+    workers: o.Workers = None,
+    home: o.HomeOption = None,
+    json: o.JsonOption = False,
+) -> None:
+    """Says what `run` would build, reuse and download. It changes nothing."""
+    from elmod_assets.cli.summary import plan_rows
+    from elmod_assets.graph import pending
+
+    request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
+    catalog = request.catalog
+    rows = plan_rows(catalog, request.assets, pending(catalog, request.assets, catalog.crawls))
+    (show_json if json else show_table)(rows)
+
+
+def use(
+    recipe: Annotated[
+        str | None, Argument(metavar="[NAME|FILE]", help="Default: the home's present recipe.")
+    ] = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Changes the home's recipe, and says what that puts out of date."""
+    from elmod_assets.graph import NODES, pending
+    from elmod_assets.recipe.load import Draft
+    from elmod_assets.store.home import Home
+    from elmod_assets.store.stage import Catalog
+
+    found = Home.at(home)
+    draft = (Draft.read(recipe) if recipe else found.draft()).with_settings(settings or ())
+    catalog = Catalog(found, draft.resolve())
+    found.create(draft)
+    found.use(draft)
+    stale = dict.fromkeys(work.node.name for work in pending(catalog, NODES, catalog.crawls))
+    say(f"The recipe is in {found.recipe_file}.")
+    say(f"`elmod run` will build: {', '.join(stale)}." if stale else "Everything is up to date.")
+
+
+def refresh(
+    asset: Annotated[str, Argument(help="A pinned asset.")],
+    workers: o.Workers = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Fits or downloads a pinned asset again."""
+    from elmod_assets.cli.runner import Runner
+    from elmod_assets.graph import NODES, node_named, pending
+
+    node, catalog = node_named(asset), o.open_catalog(home)
+    if not node.pinned:
+        pinned = ", ".join(name for name, other in NODES.items() if other.pinned)
+        raise ElmodError(
+            f"{asset} is not pinned, so `elmod run` keeps it up to date; the pinned assets are {pinned}."
+        )
+    for crawl in catalog.crawls if node.per_crawl else [""]:
+        Runner(catalog, workers=workers).materialize([node.name], crawl, refresh=True)
+    stale = dict.fromkeys(work.node.name for work in pending(catalog, NODES, catalog.crawls))
+    say(
+        f"Refreshed {asset}. "
+        + (f"`elmod run` will build: {', '.join(stale)}." if stale else "Nothing changes.")
+    )
+
+
+def remove(
+    crawl: Annotated[str, Argument(help="One of the home's crawls.")], home: o.HomeOption = None
+) -> None:
+    """Takes a crawl out of the home. Its files stay until `elmod gc`."""
+    from elmod_assets.store.registry import changing_registry
+
+    with changing_registry(o.open_catalog(home).home) as registry:
+        if not registry.crawls.pop(crawl, None):
+            raise ElmodError(
+                f"The home has no crawl {crawl}; it has {', '.join(registry.crawls) or 'none of its own'}."
+            )
+        registry.ingested = [name for name in registry.ingested if name != crawl]
+    say(f"Removed {crawl}. `elmod run` brings back the documents that were dropped as copies of its own.")

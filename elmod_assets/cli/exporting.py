@@ -1,0 +1,44 @@
+"""`elmod export`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from elmod_assets.cli import options as o
+from elmod_assets.cli.terminal import say, warn
+from elmod_assets.errors import ElmodError
+
+
+def corpus(
+    to: Annotated[
+        Path, Option(metavar="PATH", help="A new folder, or one file ending in .parquet or .jsonl.")
+    ],
+    kind: Annotated[Literal["parquet", "jsonl"], Option("--format", case_sensitive=False)] = "parquet",
+    source: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A crawl or corpus. Default: all in the target language."),
+    ] = None,
+    min_score: Annotated[float | None, Option(help="Only documents with at least this fwe_de.")] = None,
+    workers: o.Workers = None,
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Writes the final corpus: masked, without what was cut, dropped or excluded."""
+    from elmod_assets.curate.exclusions import EXCLUSIONS
+    from elmod_assets.export.corpus import export_corpus
+    from elmod_assets.lineage.views import target_sources
+    from elmod_assets.store.pool import Pool
+
+    catalog = o.open_catalog(home, recipe, settings)
+    known = [*catalog.crawls, *catalog.corpora]
+    if unknown := next((name for name in source or () if name not in known), None):
+        raise ElmodError(f"The home has no source {unknown}; it has {', '.join(known)}.")
+    built = source or [name for name in target_sources(catalog) if catalog.find(EXCLUSIONS, name)]
+    if not built:
+        raise ElmodError("No crawl is curated to its end yet; run `elmod run --until exclusions` first.")
+    if not source and (left_out := [name for name in target_sources(catalog) if name not in built]):
+        warn(f"Left out, since they are not built: {', '.join(left_out)}.")
+    documents = export_corpus(catalog, built, kind, to.expanduser().resolve(), min_score, Pool(workers))
+    say(f"Wrote {documents:,} documents to {to}.")

@@ -1,0 +1,37 @@
+"""The `elmod` command. Each command imports what it needs when it runs, so that --help is quick."""
+
+import sys
+
+import typer
+
+from elmod_assets.cli import asking, building, exporting, serving
+from elmod_assets.cli.terminal import warn
+from elmod_assets.errors import ElmodError
+
+app = typer.Typer(
+    help="From Common Crawl to a German-first language model.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+export = typer.Typer(help="Writes the corpus out of the store.", no_args_is_help=True, rich_markup_mode=None)
+export.command()(exporting.corpus)
+for command in (building.run, building.plan, building.use, building.refresh, building.remove, serving.ui):
+    app.command()(command)
+for question in (asking.sql, asking.explain, asking.anonymize):
+    app.command()(question)
+app.add_typer(export, name="export")
+
+
+def main() -> None:
+    try:
+        app()
+    except ElmodError as error:
+        warn(str(error))
+        sys.exit(1)
+    except OSError as error:
+        warn(
+            f"{error.filename or 'A file'} cannot be used ({error.strerror or error}); fix that and run again."
+        )
+        sys.exit(1)

@@ -1,0 +1,44 @@
+"""Options that several commands share."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from elmod_assets.store.stage import Catalog
+
+HomeOption = Annotated[
+    str | None, Option("--home", metavar="DIR", help="The home. Default: $ELMOD_HOME, or ./elmod-home.")
+]
+RecipeOption = Annotated[
+    str | None, Option("--recipe", metavar="NAME|FILE", help="demo, laptop, paper or a YAML file.")
+]
+SetOption = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Changes one setting. Repeatable.")
+]
+JsonOption = Annotated[bool, Option("--json", help="Writes JSON, and nothing else, to standard output.")]
+Inputs = Annotated[
+    list[str] | None, Argument(metavar="[INPUT]...", help="Files, folders or globs that become a crawl.")
+]
+CrawlOption = Annotated[
+    list[str] | None, Option("--crawl", metavar="ID|latest", help="A crawl to add, or the inputs' name.")
+]
+MaxFiles = Annotated[
+    int | None,
+    Option("--max-files", min=1, metavar="N", help="Takes this many files, spread over the crawl."),
+]
+Until = Annotated[str | None, Option("--until", metavar="ASSET", help="Stops at this asset.")]
+Workers = Annotated[int | None, Option("--workers", min=1, metavar="N", help="Default: one for each core.")]
+
+
+def open_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> "Catalog":
+    from elmod_assets.errors import ElmodError
+    from elmod_assets.store.home import Home
+    from elmod_assets.store.stage import Catalog
+
+    found = Home.at(home)
+    if not found.exists:
+        raise ElmodError(
+            f"There is no home at {found.path}; start one with `elmod run`, or name it with --home."
+        )
+    return Catalog(found, found.recipe(recipe, settings or ()))

@@ -1,0 +1,118 @@
+"""Running the assets from the command line. The runs go into the home's Dagster instance, and show in its UI."""
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from elmod_assets.errors import ElmodError, NotBuilt
+from elmod_assets.graph import PHASES, Work, pending
+from elmod_assets.store.stage import NO_SOURCE, Catalog
+
+
+@dataclass
+class Runner:
+    catalog: Catalog
+    recipe: str | None = None  # with `settings`, a variant
+    settings: list[str] = field(default_factory=list)
+    workers: int | None = None
+    echo: bool = True
+    built: list[Work] = field(default_factory=list)
+    failed: dict[str, str] = field(default_factory=dict)  # crawl -> why
+
+    @cached_property
+    def _instance(self) -> Any:
+        import dagster as dg
+
+        from elmod_assets.resources.store import close_dead_runs
+
+        warnings.filterwarnings("ignore", category=dg.PreviewWarning)
+        instance = dg.DagsterInstance.from_config(str(self.catalog.home.dagster))
+        close_dead_runs(self.catalog.home, instance)
+        return instance
+
+    def add_partitions(self) -> None:
+        from elmod_assets.assets.factory import CRAWLS
+
+        self._instance.add_dynamic_partitions(CRAWLS.name, self.catalog.crawls)
+
+    def materialize(self, names: Iterable[str], crawl: str = NO_SOURCE, refresh: bool = False) -> None:
+        self.add_partitions()
+        import dagster as dg
+
+        from elmod_assets.assets.factory import KEEP_PINNED
+        from elmod_assets.definitions import ASSETS, resources
+
+        store = {
+            "home": str(self.catalog.home.path),
+            "recipe": self.recipe,
+            "settings": self.settings,
+            "echo": self.echo,
+        }
+        config = {"store": {"config": store}, "compute": {"config": {"workers": self.workers}}}
+        result = dg.materialize(
+            ASSETS,
+            selection=list(names),
+            partition_key=crawl or None,
+            instance=self._instance,
+            resources=resources(),
+            run_config={"resources": config, "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
+            tags={} if refresh else KEEP_PINNED,
+            raise_on_error=False,
+        )
+        self.catalog.reload()
+        if not result.success:
+            raise _failure(result)
+
+    def _state(self, work: Work) -> object:
+        try:
+            return (
+                work.node.name,
+                work.crawl,
+                tuple(self.catalog.fingerprint(*u) for u in work.node.units(self.catalog, work.crawl)),
+            )
+        except NotBuilt:
+            return None
+
+    def build(self, names: set[str], required: Iterable[str] = ()) -> None:
+        """Until nothing is left to do. A crawl that fails is left out, unless it is required or the last one."""
+        tried: set[object] = set()
+        while True:
+            crawls = [crawl for crawl in self.catalog.crawls if crawl not in self.failed]
+            todo = pending(
+                self.catalog, names, crawls, lambda work: bool(tried) and self._state(work) in tried
+            )
+            if not todo:
+                return
+            crawl, phase = todo[0].crawl, next(phase for phase in PHASES if todo[0].node in phase)
+            # An asset for which the recipe has nothing goes along, so that the UI says so.
+            empty = [Work(n) for n in phase if n.name in names and n.choose and not n.units(self.catalog)]
+            batch = list(dict.fromkeys([*(w for w in todo if w.crawl == crawl and w.node in phase), *empty]))
+            try:
+                self.materialize([work.node.name for work in batch], crawl)
+            except ElmodError as error:
+                if not crawl or crawl in required or crawls == [crawl]:
+                    raise
+                self.failed[crawl] = str(error)
+            else:
+                tried.update(filter(None, map(self._state, batch)))
+                self.built += batch
+
+
+def _failure(result: Any) -> BaseException:
+    errors = [
+        e.event_specific_data.error for e in result.all_events if e.is_failure and e.event_specific_data.error
+    ]
+    error = errors[0] if errors else None
+    while error and error.cause and error.cls_name != "Failure":
+        error = error.cause
+    if not error or error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):
+        return KeyboardInterrupt()
+    if error.cls_name == "Failure":
+        return ElmodError(error.message.partition(": ")[2].strip())
+    if error.cls_name in ("OSError", "PermissionError"):
+        return ElmodError(
+            f"{error.message.strip()}; fix that and run again, which keeps the finished shards."
+        )
+    return RuntimeError(f"Run {result.run_id} failed by a fault in ELMOD:\n{error.to_string()}")

@@ -1,0 +1,64 @@
+"""The stage that makes a URL quick to find: sorted hashes, each with its file and row."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import polars as pl
+import xxhash
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.urls import canonical
+from elmod_assets.store.build import Job
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.stage import Output, Stage
+
+_FILES_PER_INDEX = 512  # about 15 million pages of Common Crawl, which a worker can sort in memory
+_SCHEMA = pl.Schema({"doc_id": pl.String})  # only each file's first id; the side files hold the rest
+_HASHES, _PLACES = ".hashes", ".places"
+_PLACE = np.dtype([("file", "<u2"), ("row", "<u4")])
+
+
+def _hash(url: str) -> int:
+    return xxhash.xxh32_intdigest(canonical(url).encode())
+
+
+def _index(shards: list[Shard], out: ShardWriter) -> None:
+    hashes, places = [np.empty(0, "<u4")], [np.empty(0, _PLACE)]
+    for shard in shards:
+        if (frame := shard.read("doc_id", "url")).height:
+            out.write(frame.head(1))
+            frame = frame.with_row_index("row").drop_nulls("url")
+            hashes.append(np.fromiter(map(_hash, frame["url"].to_list()), "<u4"))
+            places.append(
+                frame.select(pl.lit(len(places) - 1), "row").to_numpy(structured=True).astype(_PLACE)
+            )
+    order = np.argsort(joined := np.concatenate(hashes), kind="stable")
+    joined[order].tofile(out.side(_HASHES))
+    np.concatenate(places)[order].tofile(out.side(_PLACES))
+    out.counts["urls"] = len(order)
+
+
+def candidates(index: Manifest, url: str) -> Iterator[str]:
+    """Ids of the documents with this URL, and now and then of one with the same short hash."""
+    wanted = np.uint32(_hash(url))
+    for shard in index.shards():
+        if shard.counts["urls"]:
+            hashes = np.memmap(shard.side(_HASHES), "<u4", "r")
+            first, end = (np.searchsorted(hashes, wanted, side) for side in ("left", "right"))
+            first_ids = shard.read()["doc_id"] if end > first else []
+            for file, row in np.memmap(shard.side(_PLACES), _PLACE, "r")[first:end].tolist():
+                yield f"{first_ids[file].partition('-')[0]}-{row}"
+
+
+def _build(job: Job) -> Output:
+    shards = job.input(EXTRACTED).shards()
+    groups = [shards[at : at + _FILES_PER_INDEX] for at in range(0, len(shards), _FILES_PER_INDEX)]
+    tasks = [
+        Task(group[0].name, [shard.digest for shard in group], partial(_index, group)) for group in groups
+    ]
+    return Output(job.map(tasks, _SCHEMA).shards)
+
+
+URL_INDEX = Stage("url_index", 1, lambda *_: None, _build, per_source=True, needs=(EXTRACTED,))

@@ -1,0 +1,70 @@
+"""Writing the final corpus out of the store."""
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import polars as pl
+import pyarrow.parquet as pq
+
+from elmod_assets.curate.corpus import FINAL, corpus_parts
+from elmod_assets.curate.parts import Part
+from elmod_assets.errors import ElmodError
+from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
+from elmod_assets.store.files import publishing
+from elmod_assets.store.pool import Pool
+from elmod_assets.store.stage import Catalog
+
+SCHEMA = pl.Schema(
+    dict.fromkeys(("doc_id", "crawl", "url", "date", "text"), pl.String)
+    | {"fwe_de": pl.Float64, "topic": pl.String}
+)
+
+
+def _batches(source: str, part: Part, min_score: float | None) -> Iterator[pl.DataFrame]:
+    for batch in part.batches(
+        "url", "date", where=None if min_score is None else pl.col("fwe_de") >= min_score
+    ):
+        yield batch.with_columns(crawl=pl.lit(source)).match_to_schema(SCHEMA, missing_columns="insert")
+
+
+def _write(path: Path, kind: str, parts: list[tuple[str, Part]], min_score: float | None) -> int:
+    batches, documents = (batch for source, part in parts for batch in _batches(source, part, min_score)), 0
+    with publishing(path) as temporary, temporary.open("wb") as file:
+        writer = (
+            pq.ParquetWriter(file, SCHEMA.to_arrow(compat_level=pl.CompatLevel.oldest()), compression="zstd")
+            if kind == "parquet"
+            else None
+        )
+        for batch in batches:
+            writer.write_table(batch.to_arrow()) if writer else file.write(batch.write_ndjson().encode())
+            documents += batch.height
+        if writer:
+            writer.close()
+    return documents
+
+
+def export_corpus(
+    catalog: Catalog, sources: list[str], kind: str, to: Path, min_score: float | None, pool: Pool
+) -> int:
+    """To one file if `to` ends as the format does, and otherwise to a folder with a file for each shard."""
+    parts: list[tuple[str, Part]] = []
+    for source in sources:
+        if min_score is not None:
+            catalog.need(SCORES, source)
+        extra = tuple(stage for stage in (SCORES, TOPIC_LABELS) if catalog.find(stage, source))
+        parts += [(source, part) for part in corpus_parts(catalog, source, (*FINAL, *extra))]
+    if to.is_file() or any(to.glob("*")):
+        raise ElmodError(f"{to} exists already; remove it, or choose another path with --to.")
+    if to.suffix.lower() == f".{kind}" and not to.is_dir():
+        return _write(to, kind, parts, min_score)
+    unfinished = to.with_name(f".{to.name}.unfinished")
+    shutil.rmtree(unfinished, ignore_errors=True)
+    calls = [
+        partial(_write, unfinished / f"{n:06}-{part[0]}.{kind}", kind, [part], min_score)
+        for n, part in enumerate(parts)
+    ]
+    documents = sum(count for _, count in pool.run(calls))
+    unfinished.replace(to)
+    return documents

@@ -1,0 +1,154 @@
+"""The asset graph without Dagster: which stages each asset builds, and what is out of date."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.lists import PROFANITY_LIST, URL_BLOCKLIST
+from elmod_assets.crawl.snapshot import RAW
+from elmod_assets.crawl.url_index import URL_INDEX
+from elmod_assets.curate.benchmarks import BENCHMARKS
+from elmod_assets.curate.corpus import CURATION
+from elmod_assets.curate.decontaminate import DECONTAMINATED
+from elmod_assets.curate.dedup.signatures import SIGNATURES
+from elmod_assets.curate.dedup.stage import DEDUPLICATED
+from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.curate.filters import FILTERED
+from elmod_assets.curate.masking.stage import ANONYMIZED
+from elmod_assets.errors import ElmodError
+from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.quality.labels import LABELS
+from elmod_assets.quality.scorer import SCORER
+from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
+from elmod_assets.recipe.settings import CODE, ENGLISH
+from elmod_assets.recipe.yaml_file import nearest
+from elmod_assets.store.stage import NO_SOURCE, Catalog, Stage
+from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.sources import feeds, mix_weights
+from elmod_assets.tokens.tokenize import TOKENIZED
+from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.training.phases import ANNEALED, BASE
+
+Unit = tuple[Stage, str]  # a stage and its source
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    stages: tuple[Stage, ...]
+    deps: tuple[str, ...] = ()
+    per_crawl: bool = False
+    choose: Callable[[Catalog], Iterable[Unit]] | None = None  # for an asset that covers several sources
+
+    def units(self, catalog: Catalog, crawl: str = NO_SOURCE) -> list[Unit]:
+        return list(self.choose(catalog)) if self.choose else [(stage, crawl) for stage in self.stages]
+
+    @property
+    def pinned(self) -> bool:
+        return self.stages[-1].pinned
+
+
+def _node(
+    stage: Stage, *deps: Stage | str, first: tuple[Stage, ...] = (), then: tuple[Stage, ...] = ()
+) -> Node:
+    names = tuple(dep if isinstance(dep, str) else dep.name for dep in deps)
+    return Node(stage.name, (*first, stage, *then), names, stage.per_source)
+
+
+def _corpora(name: str, wanted: Callable[[str], bool]) -> Node:
+    def choose(catalog: Catalog) -> Iterator[Unit]:
+        return ((stage, corpus) for corpus in catalog.corpora if wanted(corpus) for stage in CURATION)
+
+    return Node(name, CURATION, (URL_BLOCKLIST.name, PROFANITY_LIST.name, BENCHMARKS.name), choose=choose)
+
+
+def _to_tokenize(catalog: Catalog) -> Iterator[Unit]:
+    return ((TOKENIZED[kind], source) for _, kind, source in feeds(catalog, mix_weights(catalog.recipe)))
+
+
+_CORPORA = (
+    _corpora("english_corpus", lambda name: name == ENGLISH),
+    _corpora("code_corpus", lambda name: name == CODE),
+    _corpora("extra_corpora", lambda name: name not in (ENGLISH, CODE)),
+)
+_TEXT = (SCORES.name, TOPIC_LABELS.name, *(node.name for node in _CORPORA))
+# In order. One Dagster run builds part of one phase, for one crawl.
+PHASES: tuple[tuple[Node, ...], ...] = (
+    (_node(URL_BLOCKLIST), _node(PROFANITY_LIST), _node(BENCHMARKS)),
+    (
+        _node(RAW),
+        _node(EXTRACTED, RAW, then=(URL_INDEX,)),
+        _node(FILTERED, EXTRACTED, URL_BLOCKLIST, PROFANITY_LIST),
+        _node(DEDUPLICATED, FILTERED, first=(SIGNATURES,)),
+        _node(ANONYMIZED, DEDUPLICATED),
+        _node(DECONTAMINATED, ANONYMIZED, BENCHMARKS),
+        _node(EXCLUSIONS, DECONTAMINATED, URL_BLOCKLIST),
+    ),
+    _CORPORA,
+    (_node(LABELS, EXCLUSIONS), _node(SCORER, LABELS)),
+    (
+        _node(SCORES, EXCLUSIONS, SCORER),
+        _node(TOPIC_LABELS, EXCLUSIONS, SCORER),
+        _node(REPHRASED_CORPUS, SCORES),
+    ),
+    (
+        _node(TOKENIZER, *_TEXT),
+        Node(
+            "tokenized_shards",
+            tuple(TOKENIZED.values()),
+            (TOKENIZER.name, REPHRASED_CORPUS.name, *_TEXT),
+            choose=_to_tokenize,
+        ),
+        _node(MIX, "tokenized_shards"),
+    ),
+    (_node(BASE, MIX), _node(ANNEALED, BASE), _node(EVALUATION, ANNEALED, BENCHMARKS)),
+)
+NODES = {node.name: node for phase in PHASES for node in phase}
+
+
+def node_named(name: str) -> Node:
+    if name not in NODES:
+        raise ElmodError(f"There is no asset {name}; did you mean {nearest(name, NODES)}?")
+    return NODES[name]
+
+
+def upstream(*names: str) -> set[str]:
+    """The assets, and all that they are made from."""
+    found = set(names)
+    for node in reversed(NODES.values()):
+        if node.name in found:
+            found.update(node.deps)
+    return found
+
+
+@dataclass(frozen=True)
+class Work:
+    node: Node
+    crawl: str = NO_SOURCE
+
+    def is_current(self, catalog: Catalog) -> bool:
+        return all(catalog.current(*unit) for unit in self.node.units(catalog, self.crawl))
+
+
+def pending(
+    catalog: Catalog, names: Iterable[str], crawls: list[str], settled: Callable[[Work], bool] | None = None
+) -> list[Work]:
+    """What is missing or out of date, and what may be once that is built, in the order to build it.
+
+    `settled` picks out work that has been tried already.
+    """
+    found: list[Work] = []
+    wanted = set(names)
+    for phase in PHASES:
+        for crawl in crawls if phase[0].per_crawl else [NO_SOURCE]:
+            for node in (node for node in phase if node.name in wanted):
+                # New data does not reach a pinned asset, but a change in what it is fitted from does.
+                reaching = {need.name for need in node.stages[-1].needs} if node.pinned else set(node.deps)
+                reached = any(
+                    w.node.name in reaching and (not crawl or w.crawl in (crawl, NO_SOURCE)) for w in found
+                )
+                work = Work(node, crawl)
+                if not (settled and settled(work)) and (reached or not work.is_current(catalog)):
+                    found.append(work)
+    return found

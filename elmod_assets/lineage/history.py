@@ -1,0 +1,177 @@
+"""All that is known about one document."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.snapshot import RAW, files_of
+from elmod_assets.crawl.url_index import URL_INDEX, candidates
+from elmod_assets.crawl.urls import canonical
+from elmod_assets.curate.corpus import DROPPING
+from elmod_assets.curate.dedup.stage import DEDUPLICATED
+from elmod_assets.curate.masking.stage import masker_of
+from elmod_assets.curate.rules import RULES
+from elmod_assets.curate.spans import PLACEHOLDERS, Span, pieces
+from elmod_assets.lineage.views import Database
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.stage import Catalog
+from elmod_assets.tokens.mix import MIX
+from elmod_assets.training.phases import ANNEALED, BASE, PHASE_OF
+
+DOC_ID = re.compile(r"([0-9a-f]{16}-\d+)(-[a-z])?")  # a derived document has a letter after its parent's id
+Row = dict[str, Any]
+_CLUSTER_SHOWN = 100
+
+
+def sources_of(catalog: Catalog) -> list[str]:
+    return [*catalog.crawls, *catalog.corpora]
+
+
+def candidate_ids(catalog: Catalog, wanted: str) -> list[str]:
+    if is_id := DOC_ID.fullmatch(wanted.strip().lower()):
+        return [is_id[1]]
+    indexes = (catalog.find(URL_INDEX, source) for source in sources_of(catalog))
+    return [doc_id for index in indexes if index for doc_id in candidates(index, wanted)]
+
+
+@dataclass
+class Lookup:
+    """The views, narrowed to a few documents and so to the files that they are in."""
+
+    catalog: Catalog
+    ids: list[str]
+    database: Database = field(default_factory=Database)
+
+    def __post_init__(self) -> None:
+        self._queries = self.database.queries(self.catalog, sources_of(self.catalog), self.ids)
+
+    def rows(self, view: str) -> list[Row]:
+        return self.database.rows(self._queries[view]) if self.ids else []
+
+    def documents(self) -> list[Row]:
+        order = {doc_id: place for place, doc_id in enumerate(self.ids)}
+        return sorted(self.rows("documents"), key=lambda row: order[row["doc_id"]])
+
+    def texts(self) -> dict[str, list[tuple[str, str | None]]]:
+        """Each document's text in pieces, with the rule that cuts or masks each. No piece is unmasked."""
+        spans: dict[str, list[Span]] = {doc_id: [] for doc_id in self.ids}
+        for row in self.rows("decisions"):
+            if row["start"] is not None:
+                spans[row["doc_id"]].append((row["start"], row["end"], row["rule"]))
+        masked, texts = {row["doc_id"] for row in self.rows("masks")}, {}
+        for row in self.rows("texts"):
+            own = spans[row["doc_id"]]
+            if row["doc_id"] not in masked:  # the stage has not run yet
+                found = masker_of(self.catalog, row["crawl"]).spans(pl.Series([row["text"]]))[0]
+                own += [(span["start"], span["end"], span["rule"]) for span in found]
+            texts[row["doc_id"]] = pieces(row["text"], own)
+        return texts
+
+
+def find(catalog: Catalog, wanted: str) -> list[Row]:
+    """The rows of `documents` for an id, or for a URL however it is spelt."""
+    found = Lookup(catalog, candidate_ids(catalog, wanted)).documents()
+    return [
+        row
+        for row in found
+        if DOC_ID.fullmatch(wanted.strip().lower()) or canonical(row["url"]) == canonical(wanted)
+    ]
+
+
+def _cluster(catalog: Catalog, survivor: str) -> list[str]:
+    manifests = (catalog.find(DEDUPLICATED, source) for source in sources_of(catalog))
+    paths = [shard.path for manifest in manifests if manifest for shard in manifest.shards()]
+    copies = (
+        pl.scan_parquet(paths, glob=False).filter(duplicate_of=survivor).select("doc_id").collect()
+        if paths
+        else None
+    )
+    return [survivor, *(copies["doc_id"] if copies is not None else ())]
+
+
+def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
+    """In every mix of the home, whatever its recipe: how often each document or a child of it is read."""
+    home, current = catalog.home, catalog.find(MIX)
+    checkpoints = [m for stage in (BASE, ANNEALED) for m in Manifest.all_in(home.folder(stage.name))]
+    rows = []
+    for mix in Manifest.all_in(home.folder(MIX.name)):
+        entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))
+        grouped = entries.group_by("root_id", "doc_id", "phase", maintain_order=True)
+        for row in grouped.agg(times=pl.len(), tokens=pl.col("length").sum()).collect().iter_rows(named=True):
+            # Annealing goes on from the stable phase, and so has seen what that saw.
+            saw = {PHASE_OF[BASE.name]: (BASE.name, ANNEALED.name), PHASE_OF[ANNEALED.name]: (ANNEALED.name,)}
+            trained = [
+                m
+                for m in checkpoints
+                if m.inputs[MIX.name] == mix.fingerprint and m.stage in saw.get(row["phase"], ())
+            ]
+            is_current = bool(current and current.fingerprint == mix.fingerprint)
+            rows.append(
+                row
+                | {
+                    "mix": mix.fingerprint,
+                    "current": is_current,
+                    "checkpoints": [f"{m.stage} {m.fingerprint}" for m in trained],
+                }
+            )
+    return rows
+
+
+def _signals(catalog: Catalog, row: Row) -> list[Row]:
+    filters = catalog.profile(row["crawl"]).filters
+    return [
+        {
+            "stage": r.stage,
+            "rule": r.name,
+            "value": row[r.signal],
+            "threshold": r.threshold(filters),
+            "setting": f"filters.{r.stage}.{r.setting}",
+        }
+        for r in RULES
+    ]
+
+
+def explain(catalog: Catalog, wanted: str) -> list[Row]:
+    """One history for each time that the document came in."""
+    documents = find(catalog, wanted)
+    lookup = Lookup(catalog, [row["doc_id"] for row in documents])
+    decisions, signals, children, texts = (
+        lookup.rows("decisions"),
+        lookup.rows("signals"),
+        lookup.rows("rephrased"),
+        lookup.texts(),
+    )
+    uses = uses_of(catalog, lookup.ids) if documents else []
+    for row in documents:
+        doc_id, crawl = row["doc_id"], row["crawl"]
+        manifests = [manifest for stage in DROPPING if (manifest := catalog.find(stage, crawl))]
+        reached_dedup = row["kept"] or row["stage"] not in (
+            *catalog.need(EXTRACTED, crawl).facts["stages"],
+            *(r.stage for r in RULES),
+            "url",
+        )
+        cluster = _cluster(catalog, row["duplicate_of"] or doc_id) if reached_dedup else []
+        row |= {
+            "location": next(
+                file.location for file in files_of(catalog.need(RAW, crawl)) if file.name == row["file"]
+            ),
+            "decisions": [
+                {k: v for k, v in d.items() if k != "doc_id"} for d in decisions if d["doc_id"] == doc_id
+            ],
+            "signals": next((_signals(catalog, own) for own in signals if own["doc_id"] == doc_id), []),
+            "cuts": [
+                {"rule": rule, "text": text.strip()}
+                for text, rule in texts.get(doc_id, ())
+                if rule and rule not in PLACEHOLDERS
+            ],
+            "pieces": texts.get(doc_id, []),
+            "cluster_size": len(cluster) or None,
+            "cluster": cluster[:_CLUSTER_SHOWN] if len(cluster) > 1 else [],
+            "children": [child for child in children if child["parent_id"] == doc_id],
+            "uses": [use for use in uses if use["root_id"] == doc_id],
+            "runs": {manifest.stage: manifest.run_id for manifest in manifests},
+        }
+    return documents

@@ -1,0 +1,200 @@
+"""The SQL views: DuckDB, in memory, over a recipe's Parquet files."""
+
+import glob
+from collections.abc import Collection
+from typing import Any
+
+import duckdb
+import polars as pl
+import pyarrow as pa
+
+from elmod_assets.crawl import extract
+from elmod_assets.crawl.extract import EXTRACTED, file_key
+from elmod_assets.curate import filters
+from elmod_assets.curate.corpus import funnel_of
+from elmod_assets.curate.decontaminate import DECONTAMINATED
+from elmod_assets.curate.dedup import stage as dedup
+from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.curate.masking import stage as masking
+from elmod_assets.curate.spans import applied
+from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
+from elmod_assets.store.funnel import VERDICT
+from elmod_assets.store.stage import Catalog
+from elmod_assets.synthetic import rephrase
+
+# Each stage's files, under the name by which the views know them.
+_STORED = {
+    "e": (EXTRACTED, extract.SCHEMA),
+    "f": (filters.FILTERED, filters.SCHEMA),
+    "d": (dedup.DEDUPLICATED, dedup.SCHEMA),
+    "m": (masking.ANONYMIZED, masking.SCHEMA),
+    "c": (DECONTAMINATED, VERDICT),
+    "x": (EXCLUSIONS, VERDICT),
+    "s": (SCORES, {"doc_id": pl.String, "fwe_de": pl.Float64}),
+    "t": (TOPIC_LABELS, {"doc_id": pl.String, "topic": pl.String}),
+    "r": (rephrase.REPHRASED_CORPUS, rephrase.SCHEMA),
+}
+_SPANS = 'STRUCT("start" UINTEGER, "end" UINTEGER, "rule" VARCHAR)[]'
+
+
+def _with_crawl(table: str) -> str:
+    return f"{{{table}}} JOIN {{files}} ON left({table}.doc_id, 16) = files.key"
+
+
+def _joins(tables: str) -> str:
+    return " ".join(f"LEFT JOIN {{{table}}} ON {table}.doc_id = e.doc_id" for table in tables)
+
+
+def _fired(table: str, doc_id: str = "doc_id") -> str:
+    return f"SELECT {doc_id} AS doc_id, unnest(decisions, recursive := true), 'drop', NULL, NULL FROM {{{table}}}"
+
+
+def _spans(table: str, column: str, stage: str, action: str) -> str:
+    return f"""SELECT doc_id, '{stage}', span.rule, NULL, NULL, NULL, '{action}', span.start, span."end"
+        FROM (SELECT doc_id, unnest({column}) AS span FROM {{{table}}})"""
+
+
+_REASON = "coalesce(e.reason, f.reason, d.reason, c.reason, x.reason)"
+_DECISIONS = [
+    *map(_fired, "efdcx"),
+    _fired("r", "parent_id"),
+    _spans("f", "cuts", "line", "cut"),
+    _spans("d", "cuts", "deduplicate", "cut"),
+    _spans("m", "masks", "anonymize", "mask"),
+]
+_VIEWS = {
+    "documents": f"""
+        SELECT e.doc_id, crawl, e.url, {_REASON} IS NULL AS kept,
+            coalesce(e.stage, f.stage, d.stage, c.stage, x.stage) AS stage, {_REASON} AS reason,
+            duplicate_of, fwe_de, topic, {[*BUCKETS, BUCKETS[-1]]}[floor(fwe_de)::INT + 1] AS bucket,
+            coalesce(d.words, f.words, e.words) AS words, e.date, file, e."offset", truncated, source_id
+        FROM {_with_crawl("e")} {_joins("fdcxst")}""",
+    "decisions": f"""
+        SELECT doc_id, stage, rule, value, threshold, detail, action, "start"::BIGINT AS "start", "end"::BIGINT AS "end"
+        FROM ({" UNION ALL ".join(_DECISIONS)}) AS fired(doc_id, stage, rule, value, threshold, detail, action, "start", "end")""",
+    "signals": f"""
+        SELECT f.doc_id, crawl, f.* EXCLUDE (doc_id, stage, reason, decisions, cuts) FROM {_with_crawl("f")}""",
+    "extracted": f"""
+        SELECT e.doc_id, crawl, url, text, with_spans(text, f.cuts) AS cleaned
+        FROM {_with_crawl("e")} {_joins("f")} WHERE e.reason IS NULL""",
+    "corpus": f"""
+        SELECT e.doc_id, crawl, url,
+            with_spans(text, CASE WHEN masks IS NOT NULL THEN f.cuts || d.cuts || masks END) AS text, fwe_de, topic
+        FROM {_with_crawl("e")} {_joins("fdmcxst")} WHERE {_REASON} IS NULL""",
+    "clusters": """
+        SELECT duplicate_of AS doc_id, count(*) + 1 AS size FROM {d} WHERE duplicate_of IS NOT NULL GROUP BY 1""",
+    "rephrased": f"""
+        SELECT r.doc_id, parent_id, crawl, url, style, coalesce(r.reason, x.reason) IS NULL AS kept,
+            coalesce(r.reason, x.reason) AS reason, parent_score, fwe_de, text
+        FROM {_with_crawl("r")} LEFT JOIN {{x}} ON x.doc_id = parent_id""",
+}
+_INTERNAL = {
+    "texts": f"SELECT doc_id, crawl, text FROM {_with_crawl('e')} WHERE text IS NOT NULL",
+    "masks": "SELECT doc_id FROM {m}",
+}
+_FUNNEL = {"crawl": pl.String, "stage": pl.String} | dict.fromkeys(
+    ("documents_in", "documents_out", "words_out"), pl.Int64
+)
+_RESULTS = dict.fromkeys(("checkpoint", "task", "metric"), pl.String) | dict.fromkeys(
+    ("value", "stderr", "chance"), pl.Float64
+)
+
+
+def _with_spans(texts: pa.ChunkedArray, spans: pa.ChunkedArray) -> pa.Array:
+    return applied(pl.Series(texts), pl.Series(spans)).to_arrow()
+
+
+def _quoted(text: str, mark: str = "'") -> str:
+    return mark + text.replace(mark, 2 * mark) + mark
+
+
+def target_sources(catalog: Catalog) -> list[str]:
+    """The crawls, and the corpora in their language."""
+    language = catalog.profile().language.code
+    return [
+        *catalog.crawls,
+        *(name for name in catalog.corpora if catalog.profile(name).language.code == language),
+    ]
+
+
+class Database:
+    def __init__(self) -> None:
+        settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        self.connection = duckdb.connect(config=dict(settings))
+        self.connection.execute("SET enable_progress_bar = false")
+        self.connection.create_function(
+            "with_spans", _with_spans, ["VARCHAR", _SPANS], "VARCHAR", type="arrow"
+        )  # type: ignore[call-overload]
+        self._tables = 0
+
+    def table(self, frame: pl.DataFrame) -> str:
+        self._tables += 1
+        self.connection.register(name := f"_table_{self._tables}", frame.to_arrow())
+        return name
+
+    def queries(
+        self, catalog: Catalog, sources: list[str], ids: Collection[str] | None = None
+    ) -> dict[str, str]:
+        """Each view's SQL. With `ids` they hold only those documents, and read only their files."""
+        keys = None if ids is None else {doc_id[:16] for doc_id in ids}
+        files: list[tuple[str, str, str]] = []
+        paths: dict[str, list[str]] = {table: [] for table in _STORED}
+        for source in sources:
+            extracted = catalog.find(EXTRACTED, source)
+            own = [
+                (file_key(source, name), source, name) for name in (extracted.names() if extracted else ())
+            ]
+            places = [at for at, file in enumerate(own) if keys is None or file[0] in keys]
+            files += [own[at] for at in places]
+            for table, (stage, _) in _STORED.items():
+                if places and (manifest := catalog.find(stage, source)):
+                    paths[table] += [
+                        _quoted(glob.escape(str(shard.path))) for shard in manifest.shards(places)
+                    ]
+        tables = {
+            table: f"read_parquet([{', '.join(own)}], hive_partitioning = false)"
+            if own
+            else self.table(pl.DataFrame(schema=_STORED[table][1]))  # type: ignore[arg-type]
+            for table, own in paths.items()
+        }
+        tables["files"] = self.table(
+            pl.DataFrame(files, dict.fromkeys(("key", "crawl", "file"), pl.String), orient="row")
+        )
+        for table in _STORED if ids else ():
+            wanted = f"{'parent_id' if table == 'r' else 'doc_id'} IN ({', '.join(map(_quoted, ids or ()))})"
+            tables[table] = f"(FROM {tables[table]} WHERE {wanted})"
+        named = {table: f"{source} AS {table}" for table, source in tables.items()}
+        return {view: sql.format(**named) for view, sql in (_VIEWS | _INTERNAL).items()}
+
+    def add_views(self, schema: str, catalog: Catalog, sources: list[str]) -> None:
+        steps = [
+            (source, *list(vars(step).values())[:4])
+            for source in sources
+            for step in funnel_of(catalog, source)
+        ]
+        views = {name: sql for name, sql in self.queries(catalog, sources).items() if name in _VIEWS}
+        views["funnel"] = f"FROM {self.table(pl.DataFrame(steps, _FUNNEL, orient='row'))}"
+        self.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {_quoted(schema, chr(34))}")
+        for name, sql in views.items():
+            self.connection.execute(f"CREATE VIEW {_quoted(schema, chr(34))}.{name} AS {sql}")
+
+    def rows(self, sql: str, *parameters: object, limit: int | None = None) -> list[dict[str, Any]]:
+        cursor = self.connection.execute(sql, parameters)
+        names = [column[0] for column in cursor.description]
+        return [
+            dict(zip(names, row, strict=True))
+            for row in (cursor.fetchmany(limit) if limit else cursor.fetchall())
+        ]
+
+
+def connect(catalog: Catalog) -> Database:
+    """The views of the target language, and a schema of the same views for each other corpus."""
+    database, main = Database(), target_sources(catalog)
+    database.add_views("main", catalog, main)
+    for corpus in (name for name in catalog.corpora if name not in main):
+        database.add_views(corpus, catalog, [corpus])
+    evaluation = catalog.newest(EVALUATION)
+    results = pl.DataFrame(evaluation.facts["results"] if evaluation else [], _RESULTS)
+    database.connection.execute(f"CREATE VIEW evaluations AS FROM {database.table(results)}")
+    return database

@@ -1,0 +1,73 @@
+"""The store, as the assets of one run see it."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+import dagster as dg
+from filelock import Timeout
+from pydantic import Field, PrivateAttr
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.store.home import Home
+from elmod_assets.store.stage import Catalog
+
+
+class StoreResource(dg.ConfigurableResource):
+    """A home, and the recipe that a run builds in it."""
+
+    home: str | None = Field(None, description="The home's folder. By default $ELMOD_HOME, or ./elmod-home.")
+    recipe: str | None = Field(
+        None, description="A recipe's name or file, to build a variant of the home's own."
+    )
+    settings: list[str] = Field([], description="Changes for a variant, each as KEY=VALUE.")
+    echo: bool = Field(False, description="Whether progress is written to the terminal too.")
+    _catalog: Catalog | None = PrivateAttr(None)
+
+    @contextmanager
+    def yield_for_execution(self, context: dg.InitResourceContext) -> Iterator[Self]:
+        if not context.run:  # a sensor's tick
+            yield self
+            return
+        try:
+            home = self.catalog.home
+        except ElmodError as error:
+            raise dg.Failure(str(error)) from None
+        home.create(home.draft())
+        home.record_recipe(context.run.run_id, self.catalog.recipe)
+        with home.lock(f"run-{context.run.run_id}") as lock:
+            try:
+                yield self
+            finally:
+                Path(lock.lock_file).unlink(missing_ok=True)
+
+    @property
+    def catalog(self) -> Catalog:
+        """One for a whole run, so that editing the recipe does not change a run midway."""
+        if not self._catalog:
+            home = Home.at(self.home)
+            self._catalog = Catalog(home, home.recipe(self.recipe, self.settings))
+        return self._catalog
+
+    def report(self, context: dg.AssetExecutionContext, message: str) -> None:
+        context.log.info(message)
+        self.show(message)
+
+    def show(self, message: str) -> None:
+        if self.echo:
+            print(message, file=sys.stderr, flush=True)
+
+
+def close_dead_runs(home: Home, instance: dg.DagsterInstance) -> None:
+    """A killed run would count as running for ever, and keep queued runs waiting."""
+    for path in home.path.glob("locks/run-*.lock"):
+        try:
+            with home.lock(path.stem).acquire(timeout=0):
+                run = instance.get_run_by_id(path.stem.removeprefix("run-"))
+                if run and not run.is_finished and path.exists():
+                    instance.report_run_failed(run, "Its process was killed. Finished shards are kept.")
+                path.unlink(missing_ok=True)
+        except Timeout:
+            continue

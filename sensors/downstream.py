@@ -1,0 +1,64 @@
+"""The sensors that let the mix follow the crawls, and the model follow the mix.
+
+They go by fingerprints, since Dagster's own staleness stops working at 100 partitions.
+"""
+
+import dagster as dg
+
+from elmod_assets.assets.jobs import MIX_ASSETS, MODEL_ASSETS, crawl_job, mix_job, model_job
+from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.graph import pending
+from elmod_assets.quality.scores import SCORES
+from elmod_assets.sensors.launching import attempt, sensor_for
+from elmod_assets.store.files import fingerprint
+from elmod_assets.store.stage import Catalog
+from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.sources import ready_crawls
+from elmod_assets.tokens.tokenizer import TOKENIZER
+
+_UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
+
+
+def _is_busy(context: dg.SensorEvaluationContext, *jobs: str) -> bool:
+    return any(
+        context.instance.get_runs_count(dg.RunsFilter(job_name=job, statuses=_UNDER_WAY)) for job in jobs
+    )
+
+
+def _result(requests: list[dg.RunRequest], note: str) -> dg.SensorResult:
+    return dg.SensorResult(requests, None if requests else note)
+
+
+@sensor_for(mix_job)
+def mix_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.SensorResult:
+    """Brings the mix up to date with the crawls that are built."""
+    crawls = ready_crawls(catalog)
+    by_sensor = any(entry.by_sensor for entry in catalog.registry.crawls.values())
+    if not crawls or not (by_sensor or catalog.home.folder(MIX.name).exists()):
+        return _result([], "There is no mix yet, and no sensor has built a crawl.")
+    if _is_busy(context, crawl_job.name, mix_job.name):
+        return _result([], "A crawl or the mix is being built.")
+    inputs = [
+        catalog.find(stage, c) for c in crawls for stage in (SCORES, EXCLUSIONS, REPHRASED_CORPUS, TOKENIZER)
+    ]
+    work = pending(catalog, MIX_ASSETS, [])
+    state = fingerprint(
+        catalog.recipe_key, [m and m.digest for m in inputs], [item.node.name for item in work]
+    )
+    return _result(
+        attempt(context, catalog, f"mix:{state}", work), "The mix is up to date, or its runs have failed."
+    )
+
+
+@sensor_for(model_job, running=False)
+def training_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.SensorResult:
+    """Trains and evaluates a model on each new mix. Stopped until you turn it on."""
+    mix = catalog.find(MIX)
+    if not mix or _is_busy(context, crawl_job.name, mix_job.name, model_job.name):
+        return _result([], "The mix is not ready, or a model is being trained.")
+    goal = f"model:{fingerprint(catalog.recipe_key, mix.digest)}"
+    return _result(
+        attempt(context, catalog, goal, pending(catalog, MODEL_ASSETS, [])),
+        "The model is up to date, or its runs have failed.",
+    )
