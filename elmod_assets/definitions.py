@@ -2,7 +2,7 @@
 
 import dagster as dg
 
-from elmod_assets.assets import curate, ingest, jobs, model, quality, sources, synthetic, tokens
+from elmod_assets.assets import curate, ingest, jobs, model, quality, release, sources, synthetic, tokens
 from elmod_assets.resources.compute import ComputeResource
 from elmod_assets.resources.llm import LlmResource
 from elmod_assets.resources.store import StoreResource
@@ -13,7 +13,7 @@ from elmod_assets.sensors.inbox import inbox_sensor
 
 ASSETS = [
     asset
-    for module in (ingest, curate, quality, sources, synthetic, tokens, model)
+    for module in (ingest, curate, quality, sources, synthetic, tokens, model, release)
     for asset in vars(module).values()
     if isinstance(asset, dg.AssetsDefinition)
 ]

@@ -17,6 +17,7 @@ from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.errors import ElmodError
 from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.export.data_card import DATA_CARD
 from elmod_assets.quality.labels import LABELS
 from elmod_assets.quality.scorer import SCORER
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
@@ -101,6 +102,7 @@ PHASES: tuple[tuple[Node, ...], ...] = (
             choose=_to_tokenize,
         ),
         _node(MIX, "tokenized_shards"),
+        _node(DATA_CARD, MIX),
     ),
     (_node(BASE, MIX), _node(ANNEALED, BASE), _node(EVALUATION, ANNEALED, BENCHMARKS)),
 )

@@ -3,15 +3,15 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Self
 
 import dagster as dg
-from filelock import Timeout
 from pydantic import Field, PrivateAttr
 
 from elmod_assets.errors import ElmodError
+from elmod_assets.lineage.scrub import finish_takedowns
 from elmod_assets.store.home import Home
+from elmod_assets.store.runs import dead_runs, running
 from elmod_assets.store.stage import Catalog
 
 
@@ -37,11 +37,10 @@ class StoreResource(dg.ConfigurableResource):
             raise dg.Failure(str(error)) from None
         home.create(home.draft())
         home.record_recipe(context.run.run_id, self.catalog.recipe)
-        with home.lock(f"run-{context.run.run_id}") as lock:
-            try:
-                yield self
-            finally:
-                Path(lock.lock_file).unlink(missing_ok=True)
+        with running(home, context.run.run_id):
+            finish_takedowns(home, context.run.run_id)
+            yield self
+            finish_takedowns(home, context.run.run_id)
 
     @property
     def catalog(self) -> Catalog:
@@ -62,12 +61,6 @@ class StoreResource(dg.ConfigurableResource):
 
 def close_dead_runs(home: Home, instance: dg.DagsterInstance) -> None:
     """A killed run would count as running for ever, and keep queued runs waiting."""
-    for path in home.path.glob("locks/run-*.lock"):
-        try:
-            with home.lock(path.stem).acquire(timeout=0):
-                run = instance.get_run_by_id(path.stem.removeprefix("run-"))
-                if run and not run.is_finished and path.exists():
-                    instance.report_run_failed(run, "Its process was killed. Finished shards are kept.")
-                path.unlink(missing_ok=True)
-        except Timeout:
-            continue
+    for run_id in dead_runs(home):
+        if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
+            instance.report_run_failed(run, "Its process was killed. Finished shards are kept.")

@@ -6,7 +6,7 @@ from elmod_assets.assets.factory import KEEP_PINNED
 from elmod_assets.graph import upstream
 
 CRAWL_ASSETS = upstream("rephrased_corpus", "topic_labels")
-MIX_ASSETS = upstream("mixed_token_stream") - CRAWL_ASSETS
+MIX_ASSETS = upstream("data_card") - CRAWL_ASSETS
 MODEL_ASSETS = upstream("evaluation") - CRAWL_ASSETS - MIX_ASSETS
 
 crawl_job = dg.define_asset_job(

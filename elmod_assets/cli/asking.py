@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from elmod_assets.cli import options as o
-from elmod_assets.cli.terminal import cell, say, show_json, show_table
+from elmod_assets.cli.terminal import cell, say, show_json, show_table, warn
 from elmod_assets.errors import ElmodError
 
 _ROWS_SHOWN = 1000
@@ -45,7 +45,7 @@ def _only(rows: list[dict[str, Any]], *columns: str) -> list[dict[str, Any]]:
 
 def _show_history(row: dict[str, Any]) -> None:
     verdict = "kept" if row["kept"] else f"dropped at {row['stage']}: {row['reason']}"
-    say(f"{row['url'] or row['doc_id']}\n  {verdict}")
+    say(f"{cell(row['url'] or row['doc_id'])}\n  {verdict}" + "; its text was taken down" * row["taken_down"])
     facts = {
         name: row[name]
         for name in (
@@ -71,10 +71,7 @@ def _show_history(row: dict[str, Any]) -> None:
         "Signals": _only(row["signals"], "rule", "value", "threshold", "setting"),
         "Cut": row["cuts"],
         "Derived from it": _only(row["children"], "doc_id", "style", "kept", "reason", "fwe_de"),
-        "Used in": [
-            use | {"checkpoints": ", ".join(use["checkpoints"])}
-            for use in _only(row["uses"], "doc_id", "mix", "current", "phase", "times", "checkpoints")
-        ],
+        "Used in": _only(row["uses"], "doc_id", "mix", "current", "phase", "times", "checkpoints"),
     }
     for title, rows in sections.items():
         if rows:
@@ -120,3 +117,64 @@ def anonymize(
             raise ElmodError(
                 "The input is not UTF-8 text; convert it first, for example with iconv."
             ) from None
+
+
+def trace(
+    step: Annotated[int | None, Option(metavar="N", help="A training step, counted from 1.")] = None,
+    text: Annotated[str | None, Option(metavar="PHRASE", help="A phrase, in any case and wrapping.")] = None,
+    limit: Annotated[int, Option(min=1, help="The most documents to find for a phrase.")] = 100,
+    json: o.JsonOption = False,
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Finds the documents behind a training step or a phrase."""
+    from elmod_assets.lineage.trace import trace_step, trace_text
+
+    if (step is None) == (text is None):
+        raise ElmodError("Give either --step or --text.")
+    catalog = o.open_catalog(home, recipe, settings)
+    rows, more = (
+        (trace_step(catalog, step), False) if step is not None else trace_text(catalog, text or "", limit)
+    )
+    if json:
+        show_json(rows)
+    else:
+        show_table(
+            _only(
+                rows,
+                "doc_id",
+                "url",
+                *(("reason", "times_in_mix") if text else ("source", "tokens")),
+                "excerpt",
+            )
+        )
+    if more:
+        warn(f"These are the first {limit:,} documents; raise --limit for more.")
+
+
+def whatif(
+    changes: Annotated[
+        list[str], Argument(metavar="KEY=VALUE...", help="Settings under filters, or mix.min_score.")
+    ],
+    json: o.JsonOption = False,
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Says what other thresholds would gain and lose, without a rebuild."""
+    from elmod_assets.lineage import whatif
+
+    catalog = o.open_catalog(home, recipe, settings)
+    outcome = whatif.whatif(catalog, catalog.home.recipe(recipe, [*(settings or ()), *changes]))
+    if json:
+        show_json(outcome)
+        return
+    say(f"Documents kept: {outcome.kept_before:,} -> {outcome.kept_after:,} of {outcome.documents:,}")
+    say(f"Words kept:     {outcome.words_before:,} -> {outcome.words_after:,}")
+    rows = [
+        row | {"examples": " ".join(e["url"] or e["doc_id"] for e in row["examples"])}
+        for row in outcome.rules
+    ]
+    show_table(rows, "By rule")
+    say(f"\n{outcome.note}")

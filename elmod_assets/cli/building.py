@@ -69,6 +69,7 @@ def run(
     from elmod_assets.cli.runner import Runner
     from elmod_assets.cli.summary import failed_checks, show_results
     from elmod_assets.crawl.extract import ALL_READ, EXTRACTED
+    from elmod_assets.lineage.scrub import finish_takedowns
     from elmod_assets.store.registry import changing_registry
 
     request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
@@ -77,6 +78,7 @@ def run(
     with changing_registry(catalog.home) as registry:
         new = [name for name in request.crawls if name not in registry.crawls]
         registry.crawls.update(request.crawls)
+    finish_takedowns(catalog.home)
     catalog.reload()
     is_variant = catalog.home.recipe() != catalog.recipe if recipe or settings else False
     runner = (

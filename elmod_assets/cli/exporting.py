@@ -42,3 +42,10 @@ def corpus(
         warn(f"Left out, since they are not built: {', '.join(left_out)}.")
     documents = export_corpus(catalog, built, kind, to.expanduser().resolve(), min_score, Pool(workers))
     say(f"Wrote {documents:,} documents to {to}.")
+
+
+def card(recipe: o.RecipeOption = None, settings: o.SetOption = None, home: o.HomeOption = None) -> None:
+    """Writes the data card to standard output."""
+    from elmod_assets.export.data_card import DATA_CARD
+
+    say(o.open_catalog(home, recipe, settings).need(DATA_CARD).file("card").read_text("utf-8"))

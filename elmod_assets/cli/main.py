@@ -1,10 +1,11 @@
 """The `elmod` command. Each command imports what it needs when it runs, so that --help is quick."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
-from elmod_assets.cli import asking, building, exporting, serving
+from elmod_assets.cli import asking, building, erasing, exporting, serving
 from elmod_assets.cli.terminal import warn
 from elmod_assets.errors import ElmodError
 
@@ -15,12 +16,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-export = typer.Typer(help="Writes the corpus out of the store.", no_args_is_help=True, rich_markup_mode=None)
+export = typer.Typer(
+    help="Writes the corpus or its data card out of the store.", no_args_is_help=True, rich_markup_mode=None
+)
 export.command()(exporting.corpus)
-for command in (building.run, building.plan, building.use, building.refresh, building.remove, serving.ui):
+export.command()(exporting.card)
+_COMMANDS: list[Callable[..., None]] = [
+    *(building.run, building.plan, building.use, building.refresh, building.remove, serving.ui),
+    *(asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize, erasing.forget, erasing.gc),
+]
+for command in _COMMANDS:
     app.command()(command)
-for question in (asking.sql, asking.explain, asking.anonymize):
-    app.command()(question)
 app.add_typer(export, name="export")
 
 

@@ -48,7 +48,7 @@ def ui(
     from filelock import Timeout
 
     from elmod_assets.cli.runner import Runner
-    from elmod_assets.lineage.address import remember_explorer
+    from elmod_assets.lineage.address import remember_port
     from elmod_assets.store.home import Home
     from elmod_assets.store.stage import Catalog
 
@@ -64,7 +64,7 @@ def ui(
             f"`elmod ui` is running on {found.path} already; use that one, or stop it first."
         ) from None
     Runner(catalog).add_partitions()
-    remember_explorer(found, port + 1)
+    remember_port(found, port)
     location = ["-m", "elmod_assets.definitions", "-d", str(found.dagster)]
     commands = {
         "web server": ["dagster_webserver", "-h", _HOST, "-p", str(port), *location],

@@ -35,7 +35,8 @@ def cell(value: Any) -> str:
         return {None: "", True: "yes", False: "no"}[value]
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) or abs(value) >= 1e4 else f"{value:.4g}"
-    text = " ".join(str(value).split())
+    listed = isinstance(value, list) and all(isinstance(item, str) for item in value)
+    text = " ".join((", ".join(value) if listed else str(value)).split())
     return inert(text if len(text) <= _CELL_CHARACTERS else text[:_CELL_CHARACTERS] + " …")
 
 

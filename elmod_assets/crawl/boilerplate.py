@@ -23,6 +23,7 @@ _COMMENTS = '[class*="comment" i]:not(body, article), [id*="comment" i]'
 _LINK = re.compile(f"{LINK_START}[^{LINK_START}{LINK_END}]*{LINK_END}")
 _MARKS = re.compile(f"[{LINK_START}-{TITLE}]")
 _SENTENCE_END = re.compile(r"[.!?…][\"'“”»«’)\]]*$")
+_EDGE_LINES = 12
 # All in characters.
 _SENTENCE, _PARAGRAPH, _ARTICLE = 30, 100, 400
 
@@ -92,10 +93,22 @@ def _prose(lines: list[_Line]) -> int:
     return sum(line.size for line in lines if line.prose)
 
 
+def _dangles(last: _Line, before: _Line) -> bool:
+    """A heading with nothing under it, or a few words by themselves, such as a button's."""
+    text = last.text.strip()
+    label = (
+        last.size < _SENTENCE and not before.size and text[:1].isalpha() and not _SENTENCE_END.search(text)
+    )
+    return last.heading or not last.size or text.endswith(":") or label
+
+
 class Trimmer:
     def __init__(self, language: Language) -> None:
         self.furniture = furniture_table([*_FURNITURE_WORDS.split(), *language.furniture])
         self._boilerplate, self._end = _starts(language.boilerplate), _starts(language.end_of_article)
+        self._notice = re.compile(
+            "|".join(notice.pattern for notice in language.notices) or "(?!)", re.IGNORECASE
+        )
 
     def main_text(self, tree: HTMLTree) -> str:
         """`tree` is a parse of tidied markup."""
@@ -124,6 +137,13 @@ class Trimmer:
             if not is_link and not (line.size < 2 * _PARAGRAPH and self._boilerplate.match(line.text)):
                 kept.append(line)
             seen += line.size * line.prose
-        while kept and (kept[-1].heading or not kept[-1].size or kept[-1].text.rstrip().endswith(":")):
+        # Notices stand before or after the text. In its middle, such words are what it is about.
+        edges = {*range(_EDGE_LINES), *range(len(kept) - _EDGE_LINES, len(kept))}
+        kept = [
+            line
+            for at, line in enumerate(kept)
+            if not (at in edges and line.size < 6 * _PARAGRAPH and self._notice.search(line.text))
+        ]
+        while len(kept) > 1 and _dangles(kept[-1], kept[-2]):
             kept.pop()
         return kept

@@ -12,6 +12,7 @@ from elmod_assets.crawl.inputs import InputFile, format_of
 from elmod_assets.crawl.locations import Opener, local_path
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.snapshot import RAW, files_of
+from elmod_assets.crawl.takedowns import Takedowns
 from elmod_assets.errors import BadFile
 from elmod_assets.recipe.curation import Extract
 from elmod_assets.recipe.language import Language
@@ -70,6 +71,7 @@ class _Work:
     settings: Extract
     language: Language
     opener: Opener
+    takedowns: Takedowns  # no part of the fingerprint: what is stored already is blanked where it lies
 
     def __call__(self, file: InputFile, out: ShardWriter) -> None:
         from elmod_assets.crawl.html import Extractor
@@ -78,7 +80,9 @@ class _Work:
         key = file_key(self.source, file.name)
         for records in self._batches(file, Extractor(self.settings, self.language)):
             place = pl.int_range(pl.len()) + int(out.counts["records"])
-            batch = to_documents(records, self.language).with_columns(doc_id=pl.format(f"{key}-{{}}", place))
+            batch = to_documents(records, self.language, self.takedowns).with_columns(
+                doc_id=pl.format(f"{key}-{{}}", place)
+            )
             out.counts["records"] += len(records)
             tally(out.counts, batch, STAGES)
             out.write(batch)
@@ -102,7 +106,7 @@ class _Work:
 def _settings(catalog: Catalog, source: str) -> object:
     profile = catalog.profile(source)
     return profile.extract, profile.language.model_dump(
-        include={"code", "markers", "furniture", "boilerplate", "end_of_article"}
+        include={"code", "markers", "furniture", "boilerplate", "notices", "end_of_article"}
     )
 
 
@@ -114,7 +118,7 @@ def _build(job: Job) -> Output:
         if is_common_crawl
         else Opener(job.recipe.download)
     )
-    work = _Work(job.source, profile.extract, profile.language, opener)
+    work = _Work(job.source, profile.extract, profile.language, opener, job.catalog.takedowns)
     files = {file.name: file for file in files_of(job.input(RAW))}
     tasks = [Task(name, (job.source, name, file.stamp), partial(work, file)) for name, file in files.items()]
     mapped = job.map(tasks, SCHEMA, settings)

@@ -4,7 +4,10 @@ import polars as pl
 from resiliparse.parse.lang import detect_fast
 
 from elmod_assets.crawl.record import Record
+from elmod_assets.crawl.takedowns import TAKEDOWN, Takedowns
+from elmod_assets.crawl.urls import EMAIL_IN_URL, LOGIN_IN_URL
 from elmod_assets.curate.lines import count_words
+from elmod_assets.curate.spans import PLACEHOLDERS
 from elmod_assets.recipe.language import Language
 from elmod_assets.store.funnel import decision, with_verdict
 
@@ -37,15 +40,22 @@ def language_of(text: str) -> str:
     return detect_fast(text[:_LANGUAGE_SAMPLE])[0]
 
 
-def to_documents(records: list[Record], language: Language) -> pl.DataFrame:
+def to_documents(
+    records: list[Record], language: Language, takedowns: Takedowns | None = None
+) -> pl.DataFrame:
     frame = pl.DataFrame({name: [getattr(record, name) for record in records] for name in _COLUMNS}, _COLUMNS)
-    text = pl.col("text")
+    text, url = pl.col("text"), pl.col("url").str.replace(LOGIN_IN_URL, "://")
+    frame = frame.with_columns(url.str.replace_all(EMAIL_IN_URL, PLACEHOLDERS["email"]))
     frame = frame.with_columns(normalized(text) if language.code else text.str.replace_all("\r\n", "\n"))
     detected = [language_of(page) if page and language.code else None for page in frame["text"]]
     frame = frame.with_columns(detected=pl.Series(detected, dtype=pl.String))
     earlier = decision(*map(pl.col, ("stage", "reason", "value", "threshold", "detail")))
     rules = [
         (pl.col("reason").is_not_null(), earlier),
+        (
+            pl.lit((takedowns or Takedowns()).cover(frame["url"], frame["text"])),
+            decision("extract", TAKEDOWN),
+        ),
         (~text.str.contains(r"\S"), decision("extract", "no_text")),
         (
             pl.col("detected") != pl.lit(language.code, pl.String),

@@ -4,12 +4,17 @@ import re
 from contextlib import suppress
 from urllib.parse import unquote
 
+import polars as pl
+
 _PARTS = re.compile(
     r"(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\d?\.|\*?\.)?([^/?#]*?)\.?(?::\d*)?([/?][^#]*)?(?:#.*)?",
     re.DOTALL,
 )
 _BOUNDARY = re.compile(r"[/?&.]")
 _MAX_PARTS = 32
+# An address in a URL, as in an unsubscribe link. It is masked before the URL is stored.
+EMAIL_IN_URL = r"[\w.+-]{1,64}(?:@|%40)[A-Za-z][\w-]*(?:\.[\w-]+)*\.[A-Za-z]{2,}"
+LOGIN_IN_URL = r"://[^/?#@]*@"
 
 
 def host_and_path(url: str) -> tuple[str, str]:
@@ -20,6 +25,8 @@ def host_and_path(url: str) -> tuple[str, str]:
     if not host.isascii():
         with suppress(UnicodeError):
             host = host.encode("idna").decode()
+    if "@" in path or "%40" in path:
+        path = re.sub(EMAIL_IN_URL, "<E-MAIL>", path)
     return host, unquote(path).lower().rstrip("/")
 
 
@@ -34,3 +41,7 @@ def covering(url: str) -> list[str]:
     domains = [".".join(labels[first:]) for first in range(len(labels))]
     ends = [found.start() for found in _BOUNDARY.finditer(path, 1)][:_MAX_PARTS]
     return domains + [domain + path[:end] for domain in domains[:-1] for end in (*ends, len(path)) if end]
+
+
+def host_of(urls: pl.Expr) -> pl.Expr:
+    return urls.str.extract(r"(?i)^\w+://(?:www\d?\.)?([^/?#:]+)").str.to_lowercase()

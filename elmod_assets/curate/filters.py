@@ -18,7 +18,9 @@ from elmod_assets.store.shards import Shard, ShardWriter, Task
 from elmod_assets.store.stage import Output, Stage
 
 SCHEMA = pl.Schema(
-    {rule.signal: pl.Float64() for rule in RULES} | {"blocked": pl.String(), "cuts": SPANS} | VERDICT
+    {rule.signal: pl.Float64() for rule in RULES}
+    | {"blocked": pl.String(), "opt_out": pl.String(), "cuts": SPANS}
+    | VERDICT
 )
 USUAL_YIELD = "usual_yield"
 _ENOUGH_TO_COMPARE = 200  # documents

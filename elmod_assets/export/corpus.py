@@ -1,9 +1,11 @@
 """Writing the final corpus out of the store."""
 
 import shutil
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -12,7 +14,8 @@ from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.parts import Part
 from elmod_assets.errors import ElmodError
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
-from elmod_assets.store.files import publishing
+from elmod_assets.store.files import publishing, read_json, write_json
+from elmod_assets.store.home import Home
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog
 
@@ -45,6 +48,15 @@ def _write(path: Path, kind: str, parts: list[tuple[str, Part]], min_score: floa
     return documents
 
 
+def exports_of(home: Home) -> list[dict[str, Any]]:
+    """Where text has gone, which a takedown cannot reach."""
+    return [read_json(path) for path in sorted(home.path.glob("exports/*.json"))]
+
+
+def _record(home: Home, to: Path, sources: list[str]) -> None:
+    write_json(home.path / "exports" / f"{time.time_ns()}.json", {"path": to, "sources": sources})
+
+
 def export_corpus(
     catalog: Catalog, sources: list[str], kind: str, to: Path, min_score: float | None, pool: Pool
 ) -> int:
@@ -57,6 +69,7 @@ def export_corpus(
         parts += [(source, part) for part in corpus_parts(catalog, source, (*FINAL, *extra))]
     if to.is_file() or any(to.glob("*")):
         raise ElmodError(f"{to} exists already; remove it, or choose another path with --to.")
+    _record(catalog.home, to, sources)
     if to.suffix.lower() == f".{kind}" and not to.is_dir():
         return _write(to, kind, parts, min_score)
     unfinished = to.with_name(f".{to.name}.unfinished")

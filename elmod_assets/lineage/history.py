@@ -167,6 +167,8 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
                 for text, rule in texts.get(doc_id, ())
                 if rule and rule not in PLACEHOLDERS
             ],
+            "taken_down": catalog.takedowns.covers_url(row["url"])
+            or any(doc_id in ids for ids in catalog.takedowns.blanked.get(crawl, {}).values()),
             "pieces": texts.get(doc_id, []),
             "cluster_size": len(cluster) or None,
             "cluster": cluster[:_CLUSTER_SHOWN] if len(cluster) > 1 else [],

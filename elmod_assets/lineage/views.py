@@ -134,10 +134,14 @@ class Database:
         return name
 
     def queries(
-        self, catalog: Catalog, sources: list[str], ids: Collection[str] | None = None
+        self,
+        catalog: Catalog,
+        sources: list[str],
+        ids: Collection[str] | None = None,
+        keys: Collection[str] | None = None,
     ) -> dict[str, str]:
-        """Each view's SQL. With `ids` they hold only those documents, and read only their files."""
-        keys = None if ids is None else {doc_id[:16] for doc_id in ids}
+        """Each view's SQL. It can be narrowed to some documents, or to the input files with some keys."""
+        keys = keys if ids is None else {doc_id[:16] for doc_id in ids}
         files: list[tuple[str, str, str]] = []
         paths: dict[str, list[str]] = {table: [] for table in _STORED}
         for source in sources:

@@ -26,7 +26,7 @@ class Stream:
     def _paths(self) -> list[str]:
         return json.loads(Path(self.files).read_bytes())
 
-    def _entry_at(self, position: int) -> int:
+    def entry_at(self, position: int) -> int:
         # np.searchsorted would first copy the whole column out of the file.
         low, high = 0, len(self._entries)
         while high - low > 1:
@@ -35,7 +35,7 @@ class Stream:
         return low
 
     def read(self, position: int, count: int) -> np.ndarray:
-        pieces, at, end = [], self._entry_at(position), position + count
+        pieces, at, end = [], self.entry_at(position), position + count
         while position < end:
             begins, file, start, length = self._entries[at].item()
             size = min(end, begins + length) - position

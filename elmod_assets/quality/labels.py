@@ -115,6 +115,7 @@ def _build(job: Job) -> Output:
     if settings.judged_documents:
         rows += _judged(job, counts)
     labels = pl.DataFrame(rows, SCHEMA, orient="row")
+    labels = labels.filter(~job.catalog.takedowns.cover(labels["url"], labels["text"]))
     path = job.scratch() / "labels.parquet"
     labels.with_columns(text=masker_of(job.catalog).masked(labels["text"])).write_parquet(path)
     failures = Counter(labels["reason"].drop_nulls())

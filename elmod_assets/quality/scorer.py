@@ -52,7 +52,11 @@ def _build(job: Job) -> Output:
     has_starter = job.profile.language.code == STARTER_LANGUAGE
     if has_starter:
         shutil.copytree(STARTER, folder, dirs_exist_ok=True)
-    labels = pl.read_parquet(job.input(LABELS).file("labels"), glob=False).drop_nulls(["score", "text"])
+    labels = (
+        pl.read_parquet(job.input(LABELS).file("labels"), glob=False)
+        .drop_nulls("score")
+        .filter(pl.col("text") != "")
+    )
     is_starter = not (settings.labels or settings.judged_documents)
     if is_starter and (settings.embedding_model or not has_starter):
         raise ElmodError(

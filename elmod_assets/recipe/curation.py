@@ -25,6 +25,7 @@ class Crawl(Settings):
     max_bad_files: NonNegativeInt = 0  # unreadable files that a crawl may have and still be used
     poll_seconds: PositiveInt = 3600  # between two looks at index_url
     run_attempts: PositiveInt = 3  # runs that a sensor launches for one crawl
+    licence: str | None = None  # of crawls made from your own files, for the data card
     inbox: Location | None = None  # each file or folder that appears here becomes a crawl
     inbox_settle_seconds: PositiveInt = 60  # how long its files must stay unchanged first
 

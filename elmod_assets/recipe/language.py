@@ -1,5 +1,7 @@
 """Everything that depends on a language, read from one YAML file."""
 
+import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -34,6 +36,7 @@ class Language(Settings):
     markers: Names = []  # frequent words of up to 8 bytes that are rare in other languages and in markup
     furniture: Names = []  # words in class names and ids, beside the English ones, that mark page furniture
     boilerplate: Names = []  # how lines begin that are page furniture
+    notices: list[re.Pattern[str]] = []  # found in paragraphs that a site shows on every page; any case
     end_of_article: Names = []  # how headings begin after which no main text follows
     cloze_prompt: str = "Question: {question}\nAnswer:"
     filters: Filters = Filters()
@@ -53,4 +56,9 @@ def load_language(name: str) -> Language:
     if not path.is_file():
         shipped = ", ".join(sorted(file.stem for file in FOLDER.iterdir()))
         raise ElmodError(f"There is no language {name}; use one of {shipped}, or the path of a .yaml file.")
+    return _read(path, path.stat().st_mtime_ns)
+
+
+@cache
+def _read(path: Path, changed: int) -> Language:
     return validate(Language, read_mapping(path), str(path))

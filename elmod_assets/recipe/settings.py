@@ -34,6 +34,7 @@ class Corpus(Reading):
     language: LanguageName | None = None  # null: the recipe's
     filters: Filters = Filters()  # on top of its language's
     deduplicate_passages: bool = True
+    licence: str | None = None  # for the data card
 
 
 class Recipe(Settings):

@@ -137,7 +137,7 @@
   title: Anmeldung zum neuen Schuljahr
   masks: [email, phone, iban, credit_card, ip]
   text: |
-    Ab sofort nehmen wir wieder Anmeldungen für Klavier, Geige und Blockflöte an. Schreiben Sie uns an buero@musikschule.example oder rufen Sie unter 030 23125 400 an. Das Büro ist von 09.00 - 12.30 Uhr besetzt.
+    Ab sofort nehmen wir wieder Anmeldungen für Klavier, Geige und Blockflöte an. Schreiben Sie uns an buero@musikschule.example oder rufen Sie unter 030 23125 400 an. Das Büro ist von 09.00 - 12.30 Uhr besetzt. Der Unterricht findet einmal in der Woche statt, allein oder in einer kleinen Gruppe, und für das erste halbe Jahr können Sie bei uns ein Instrument ausleihen. Wer noch unsicher ist, darf vorher gern zu einer Probestunde kommen.
     Die Gebühr von 64,50 Euro überweisen Sie bitte bis zum 01.09.2090 auf das Konto DE89 3704 0044 0532 0130 00. Im Formular steht als Beispiel die Karte 4111 1111 1111 1111, die Sie durch Ihre eigene ersetzen. Wenn die Seite nicht lädt, erreichen Sie unseren Server auch unter 203.0.113.57 im Netz.
 - url: https://geldtipps.example/sparplan
   score: 1
@@ -232,6 +232,7 @@
   title: Packliste
   expect: bullet_lines
   list: true
+  nest: 3
   text: |
     ein Zelt mit allen Stangen und Heringen
     einen Schlafsack für die kalten Nächte

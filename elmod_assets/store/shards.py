@@ -142,3 +142,18 @@ def map_shards(
         else:
             mapped.shards.append(replace(outcome, name=task.name))
     return mapped
+
+
+def stored_shards(folder: Path) -> Iterator[Shard]:
+    """Every shard in a stage's folder, whatever recipe it was made for. Their names are not known."""
+    for path in sorted(folder.glob("[!.]*.parquet")):
+        receipt = path.with_suffix(".json")
+        yield Shard("", path.with_suffix(""), read_json(receipt)["digest"] if receipt.exists() else "", {})
+
+
+def entomb(shard: Shard) -> None:
+    """Says that a takedown has changed the files. The digest stays, so nothing downstream is rebuilt."""
+    if (path := shard.side(".json")).exists():
+        receipt = read_json(path)
+        sizes = {suffix: shard.side(suffix).stat().st_size for suffix in receipt["sizes"]}
+        write_json(path, receipt | {"sizes": sizes, "tombstone": True})

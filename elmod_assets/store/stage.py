@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from elmod_assets.crawl.takedowns import Takedowns
 from elmod_assets.errors import NotBuilt
 from elmod_assets.recipe.profile import Profile, profile_of
 from elmod_assets.recipe.settings import Recipe
@@ -58,12 +59,13 @@ class Catalog:
     def __init__(self, home: Home, recipe: Recipe, registry: Registry | None = None) -> None:
         self.home, self.recipe = home, recipe
         self.registry = registry or read_registry(home)
+        self.takedowns = Takedowns.read(home)
         self._found: dict[tuple[str, str], Manifest | None] = {}
         self._held: dict[tuple[str, str], Manifest | None] = {}
         self._profiles: dict[str | None, Profile] = {}
 
     def reload(self) -> None:
-        self.registry = read_registry(self.home)
+        self.registry, self.takedowns = read_registry(self.home), Takedowns.read(self.home)
         self._found = dict(self._held)
 
     def hold(self, manifest: Manifest) -> None:

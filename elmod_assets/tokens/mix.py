@@ -42,14 +42,16 @@ def _feeds(catalog: Catalog) -> list[tuple[str, Kind, str]]:
     ]
 
 
-def _settings(catalog: Catalog, _: str) -> object:
-    stages = [
-        (name, source, stage)
-        for name, kind, source in _feeds(catalog)
+def _inputs(catalog: Catalog) -> list[Manifest]:
+    return [
+        catalog.need(stage, source)
+        for _, kind, source in _feeds(catalog)
         for stage in (TOKENIZED[kind], EXCLUSIONS, *[TOPIC_LABELS] * (kind is CRAWLED))
     ]
-    inputs = [(name, source, catalog.need(stage, source).digest) for name, source, stage in stages]
-    return catalog.recipe.mix, catalog.recipe.seed, inputs
+
+
+def _settings(catalog: Catalog, _: str) -> object:
+    return catalog.recipe.mix, catalog.recipe.seed, [(m.stage, m.source, m.digest) for m in _inputs(catalog)]
 
 
 def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
@@ -159,6 +161,7 @@ def _build(job: Job) -> Output:
         "most_uses": entries["doc_id"].unique_counts().max(),
         "documents": entries["doc_id"].n_unique(),
         "crawls": crawls,
+        "made_from": [(m.stage, m.source, m.fingerprint) for m in _inputs(catalog)],
         "not_rephrased": [crawl for crawl in crawls if crawl not in rephrased],
     }
     return Output(files=outputs, facts=facts, checks=[_meets_weights(table, optional)])

@@ -29,6 +29,7 @@ def _scored_well(recipe: Recipe) -> pl.Expr:
 CRAWLED = Kind(GERMAN, SCORED, _scored_well)
 REWRITTEN = Kind(REPHRASED, (REPHRASED_CORPUS,))
 CORPUS = Kind(None, MASKED)
+DERIVED = (REPHRASED_CORPUS,)  # the stages that store text which a model made from a document
 
 
 def ready_crawls(catalog: Catalog) -> list[str]:

@@ -24,6 +24,7 @@ SCHEMA = pl.Schema(
         "start": pl.Int64,
         "tokens": pl.Int64,  # with the start token
         "fwe_de": pl.Float64,
+        "pad_id": pl.UInt16,  # what a takedown overwrites its tokens with
     }
 )
 TOKENS = ".bin"  # little-endian, two bytes each
@@ -44,6 +45,7 @@ def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Pa
                 fwe_de=pl.coalesce("^fwe_de$", pl.lit(None, pl.Float64)),
                 start=out.counts["tokens"] + sizes.cumsum() - sizes,
                 tokens=sizes,
+                pad_id=tokenizer.token_to_id(bpe.PAD),
             )
             out.counts.update(tokens=int(sizes.sum()), documents=batch.height)
             out.write(index)

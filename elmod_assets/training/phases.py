@@ -10,6 +10,7 @@ from elmod_assets.model.plan import METRICS, PROGRESS, STATE, WEIGHTS, Plan
 from elmod_assets.model.schedule import Schedule
 from elmod_assets.model.shape import Shape
 from elmod_assets.model.stream import Steps
+from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.build import Job
 from elmod_assets.store.files import read_json
 from elmod_assets.store.manifest import Check, Manifest
@@ -39,12 +40,17 @@ def shape_of(catalog: Catalog) -> Shape:
     )
 
 
+def steps_of(mix: Manifest, recipe: Recipe) -> dict[str, Steps]:
+    sizes = recipe.training.batch_sequences, recipe.model.context
+    return {
+        phase: Steps(start, tokens, *sizes)
+        for phase, (start, tokens) in mix.facts["ranges"].items()
+        if phase in PHASES
+    }
+
+
 def _steps(catalog: Catalog) -> dict[str, Steps]:
-    recipe, ranges = catalog.recipe, catalog.need(MIX).facts["ranges"]
-    steps = {
-        phase: Steps(*ranges[phase], recipe.training.batch_sequences, recipe.model.context)
-        for phase in PHASES
-    }  # type: ignore[call-arg]
+    steps = steps_of(catalog.need(MIX), catalog.recipe)
     for phase, own in steps.items():
         if not own.count:
             raise ElmodError(
@@ -54,7 +60,7 @@ def _steps(catalog: Catalog) -> dict[str, Steps]:
     return steps
 
 
-def _progress(checkpoint: str | None) -> dict[str, int]:
+def progress_of(checkpoint: str | None) -> dict[str, int]:
     if checkpoint and not Path(checkpoint, PROGRESS).is_file():
         raise ElmodError(
             f"{checkpoint} is no checkpoint; set training.continue_from to a base checkpoint's `state` folder."
@@ -65,7 +71,7 @@ def _progress(checkpoint: str | None) -> dict[str, int]:
 def plan_of(job: Job, phase: str) -> Plan:
     catalog, settings, steps = job.catalog, job.recipe.training, _steps(job.catalog)
     stable, anneal = (steps[p].count * steps[p].sequences * steps[p].context for p in PHASES)
-    stable += _progress(settings.continue_from)["tokens"]
+    stable += progress_of(settings.continue_from)["tokens"]
     schedule = Schedule(
         settings.schedule,
         settings.max_lr,
@@ -88,8 +94,8 @@ def plan_of(job: Job, phase: str) -> Plan:
         settings.weight_decay,
         settings.clip_norm,
         start,
-        _progress(start)["steps"],
-        _progress(start)["tokens"],
+        progress_of(start)["steps"],
+        progress_of(start)["tokens"],
         tensorboard=str(catalog.home.path / "tensorboard" / f"{phase}-{job.fingerprint[:8]}"),
         **settings.model_dump(include=_HOW),
     )

@@ -13,6 +13,7 @@ _V4 = re.compile(
 _V6 = re.compile(
     r"(?<![\w:.])[23][\da-f]{3}(?::{1,2}[\da-f]{1,4}){2,7}(?!\w|:[\da-f:])", re.IGNORECASE | re.ASCII
 )
+_PREFIX = re.compile(r"/(?:[12]?\d|3[01])\b")
 _NETWORK_WORD = re.compile(r"(?i)\b(?:ip|ipv4|ping|host)\b|dns|server|\bip-|gateway|proxy|://")
 # Reserved for examples. Masked all the same, so that a model does not learn to write them as someone's.
 _EXAMPLES = [
@@ -34,11 +35,13 @@ def find(line: str, context: Context) -> Iterator[tuple[int, int]]:
         start, end = found.span()
         numbers = [int(number) for number in found[0].split(".")]
         # A whole network, or what could as well be a version or a section's number.
-        if numbers[3] == 0 or not _is_public(found[0]) or context.is_other_number(line, start, end):
+        is_network = numbers[3] == 0 or _PREFIX.match(line, end)
+        if is_network or not _is_public(found[0]) or context.is_other_number(line, start, end):
             continue
         doubtful = max(numbers[:2]) <= _LARGEST_SECTION_NUMBER
         if not doubtful or _NETWORK_WORD.search(line[max(0, start - REACH) : start]):
             yield start, end
     for found in _V6.finditer(line):
-        if _is_public(found[0]) and not context.in_expression(line, found.start()):
+        is_host = _is_public(found[0]) and not re.match(r"/(?!128)\d", line[found.end() :][:4])
+        if is_host and not context.in_expression(line, found.start()):
             yield found.span()

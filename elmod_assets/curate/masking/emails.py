@@ -66,7 +66,7 @@ def find(line: str, context: Context) -> Iterator[tuple[int, int]]:
             and not re.search(r"(?i)mail\W{0,4}$", line[:start][-12:])
         ):
             continue
-        if found["loose"] and ending not in _COMMON_ENDINGS:
+        if found["loose"] and (ending not in _COMMON_ENDINGS or found["name"].isdigit()):
             continue
         if ending in _FILE_ENDINGS and domain[0].isdigit():
             continue

@@ -9,6 +9,12 @@ boilerplate: [©, copyright, "foto:", "fotos:", "bild:", "bilder:", "bildquelle"
   "auch interessant:", "lesetipp:", artikel teilen, beitrag teilen, seite teilen, diesen artikel teilen,
   "teilen mit:", "gefällt mir:", folgen sie uns, folge uns, abonnieren sie, alle rechte vorbehalten,
   zum inhalt springen, nach oben, zurück zur übersicht, sie sind hier, weiterlesen, wird geladen]
+notices:
+  - (wir|diese (web)?s(ei|i)te|unsere (web)?s(ei|i)te) (verwende|nutz|benutz|setz)\w* [^.]{0,40}cookies
+  - dass wir cookies|(verwenden|nutzen|setzen) wir [^.]{0,20}cookies|cookies (zulassen|akzeptieren) möchten
+  - (ihr|dein) browser (ist (leider )?veraltet|unterstützt (leider )?kein)
+  - erh(ält|alten) [^:]{0,40}provision vom|enthält affiliate-links
+  - e-mail-adresse ist (vor|gegen) spam
 end_of_article: [das könnte sie auch, das könnte dich auch, das könnte sie interessieren, das könnte dich interessieren,
   das könnte dir auch, das könnte ihnen auch, auch interessant, mehr zum thema, mehr zu diesem thema, mehr aus,
   ähnliche artikel, ähnliche beiträge, verwandte artikel, verwandte beiträge, verwandte themen, weitere artikel,

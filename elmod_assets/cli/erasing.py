@@ -1,0 +1,66 @@
+"""The commands that delete."""
+
+from typing import Annotated
+
+from typer import Argument, Option, confirm
+
+from elmod_assets.cli import options as o
+from elmod_assets.cli.terminal import say, show_table
+
+_SHOWN = 20
+
+
+def forget(
+    targets: Annotated[list[str], Argument(metavar="URL|DOMAIN|DOC_ID...")],
+    yes: Annotated[bool, Option("--yes", help="Does not ask.")] = False,
+    duplicates: Annotated[
+        bool | None, Option(help="Whether their copies elsewhere go too. Default: ask.")
+    ] = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Removes documents from every stored file, and keeps them out of future crawls."""
+    from elmod_assets.lineage.forget import carry_out, consequences, scope_of, with_duplicates
+
+    catalog = o.open_catalog(home)
+    scope = scope_of(catalog, targets)
+    show_table(scope.documents.head(_SHOWN).to_dicts(), f"{scope.documents.height:,} stored documents match")
+    wider = with_duplicates(catalog, scope)
+    if (copies := wider.documents.join(scope.documents, "doc_id", "anti")).height:
+        show_table(copies.head(_SHOWN).to_dicts(), f"{copies.height:,} more are copies of them")
+        if duplicates is None:
+            duplicates = not yes and confirm("Take the copies down too?")
+        say(
+            "The copies go too."
+            if duplicates
+            else "The copies stay, with their text; --duplicates takes them too."
+        )
+    scope = wider if duplicates else scope
+    effects = consequences(catalog, scope)
+    say(
+        f"\nWith them go {effects['derived']:,} derived documents, stored LLM replies, and tokens in {len(effects['mixes'])} mixes."
+    )
+    if not yes:
+        confirm("Remove their text for good?", abort=True)
+    finished = carry_out(catalog, scope.wanted)
+    say("Removed, and kept out of future crawls." + " The mix is out of date." * bool(effects["mixes"]))
+    if not finished:
+        say("A run is at work. What it writes meanwhile is removed when it ends.")
+    for kind, what in (("checkpoints", "were trained on them"), ("exports", "may hold them")):
+        if effects[kind]:
+            say(f"These {kind} {what}, and are not changed:\n  " + "\n  ".join(effects[kind]))
+
+
+def gc(
+    dry_run: Annotated[bool, Option("--dry-run", help="Only says what it would free.")] = False,
+    old_models: Annotated[
+        bool, Option("--old-models", help="Frees all checkpoints but the recipe's newest too.")
+    ] = False,
+    home: o.HomeOption = None,
+) -> None:
+    """Frees outputs that neither the home's recipe nor a checkpoint's lineage uses."""
+    from elmod_assets.lineage.collect import collect
+
+    freed = collect(o.open_catalog(home), old_models, dry_run)
+    if freed:
+        show_table([{"stage": stage, "bytes": size} for stage, size in freed.items()])
+    say(f"{'Would free' if dry_run else 'Freed'} {sum(freed.values()) / 1e6:,.1f} MB.")

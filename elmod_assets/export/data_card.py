@@ -1,0 +1,120 @@
+"""The stage that describes the training data as a Hugging Face card, from the store alone."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.lists import URL_BLOCKLIST
+from elmod_assets.crawl.snapshot import RAW
+from elmod_assets.crawl.urls import host_of
+from elmod_assets.curate.benchmarks import BENCHMARKS
+from elmod_assets.curate.corpus import funnel_of
+from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.curate.masking.stage import ANONYMIZED
+from elmod_assets.curate.rules import RULES
+from elmod_assets.quality.scorer import SCORER
+from elmod_assets.recipe.fields import BUNDLED, is_url
+from elmod_assets.store.build import Job
+from elmod_assets.store.funnel import PASSED, with_prefix
+from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.sources import DERIVED
+
+_TOP_DOMAINS = 30
+_COMMON_CRAWL = "Common Crawl's terms of use; each page keeps its author's rights"
+_BUNDLED = {"stdlib": ("Python's standard library", "PSF-2.0")}
+_SAMPLE = ("ELMOD's sample, model-written", "as ELMOD's")
+
+
+def _plain(value: object) -> str:
+    """Names from a crawl or a recipe stay text in Markdown."""
+    text = f"{value:,}" if type(value) is int else " ".join(str(value).split())
+    return re.sub(r"([\\`*\[\]<>|!&])", r"\\\1", text)
+
+
+def _origin(catalog: Catalog, source: str) -> tuple[str, str]:
+    inputs, corpus = catalog.origin(source).inputs, catalog.recipe.corpora.get(source)
+    if not inputs:
+        return "Common Crawl", _COMMON_CRAWL
+    if inputs[0].startswith(BUNDLED):
+        return _BUNDLED.get(inputs[0].removeprefix(BUNDLED), _SAMPLE)
+    # A card is published, so it names no local path, and no key in a URL.
+    names = [
+        re.sub(r"\?.*|(?<=://)[^/]*@", "", given) if is_url(given) else f"local: {Path(given).name}"
+        for given in inputs
+    ]
+    return ", ".join(names[:3]), (corpus or catalog.recipe.crawl).licence or "not stated in the recipe"
+
+
+def _source(catalog: Catalog, source: str, domains: Counter[str]) -> dict[str, Any]:
+    dates, funnel = list[str](), funnel_of(catalog, source)
+    for text, verdicts in zip(
+        *(catalog.need(stage, source).shards() for stage in (EXTRACTED, EXCLUSIONS)), strict=True
+    ):
+        kept = (
+            verdicts.read("doc_id", "reason", "words")
+            .filter(PASSED)
+            .join(text.read("doc_id", "url", "date"), "doc_id")
+        )
+        domains.update(
+            dict(kept.group_by(host_of(pl.col("url"))).agg(pl.col("words").sum()).drop_nulls().rows())
+        )
+        days = kept["date"].str.extract(r"^(\d{4}-\d\d-\d\d)").drop_nulls().sort()
+        dates += [*days.head(1), *days.tail(1)]
+    origin, licence = _origin(catalog, source)
+    return {
+        "name": source,
+        "origin": origin,
+        "licence": licence,
+        "language": catalog.profile(source).language.code or "code",
+        "files": catalog.need(RAW, source).facts["files"],
+        "dates": f"{min(dates)} to {max(dates)}" if dates else "unknown",
+        "funnel": funnel,
+        "masked": with_prefix(catalog.need(ANONYMIZED, source).counts, "masked"),
+    }
+
+
+def _facts(job: Job) -> dict[str, Any]:
+    catalog, mix, domains = job.catalog, job.input(MIX), Counter[str]()
+    names = list(dict.fromkeys(source for _, source, _ in mix.facts["made_from"]))
+    sources = [_source(catalog, name, domains) for name in names]
+    derived = [manifest for stage in DERIVED for name in names if (manifest := catalog.find(stage, name))]
+    return {
+        "recipe": job.recipe,
+        "sources": sources,
+        "dropped": sum((Counter(step.dropped) for source in sources for step in source["funnel"]), Counter()),
+        "masked": sum((Counter(source["masked"]) for source in sources), Counter()),
+        "domains": sorted(domains.items(), key=lambda item: (-item[1], item[0]))[:_TOP_DOMAINS],
+        "all_domains": len(domains),
+        "thresholds": [(rule.name, rule.setting, rule.threshold(job.recipe.filters)) for rule in RULES],
+        "blocklist": catalog.need(URL_BLOCKLIST).facts["entries"],
+        "benchmarks": [task for task in catalog.need(BENCHMARKS).facts["items"]],
+        "scorer": catalog.need(SCORER).facts,
+        "derived": [
+            (m.stage, m.source, m.facts["model"], m.count(f"out:{m.facts['stages'][-1]}")) for m in derived
+        ],
+        "mix": mix.facts,
+    }
+
+
+def _build(job: Job) -> Output:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        finalize=_plain, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    template = environment.from_string(Path(__file__).with_suffix(".jinja").read_text("utf-8"))
+    path = job.scratch() / "README.md"
+    path.write_text(template.render(_facts(job)), encoding="utf-8")
+    return Output(files={"card": path})
+
+
+def _settings(catalog: Catalog, _: str) -> object:
+    return catalog.recipe.crawl.licence, [corpus.licence for corpus in catalog.recipe.corpora.values()]
+
+
+DATA_CARD = Stage("data_card", 1, _settings, _build, needs=(MIX,))

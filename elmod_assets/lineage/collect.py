@@ -1,0 +1,83 @@
+"""Finding the stored files that nothing needs any more."""
+
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.graph import NODES
+from elmod_assets.store.home import Home
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.runs import ADMISSION, live_runs
+from elmod_assets.store.stage import NO_SOURCE, Catalog
+from elmod_assets.training.phases import ANNEALED, BASE
+
+_STAGES = {stage.name: stage for node in NODES.values() for stage in node.stages}
+
+
+def _inputs(home: Home, manifest: Manifest) -> Iterator[Manifest | None]:
+    for stage, address in manifest.inputs.items():
+        yield Manifest.read(
+            home.folder(stage, manifest.source if _STAGES[stage].per_source else None), address
+        )
+    for stage, source, address in manifest.facts.get("made_from", ()):
+        yield Manifest.read(home.folder(stage, source), address)
+
+
+def _needed(catalog: Catalog, old_models: bool) -> tuple[set[Path], set[Path]]:
+    """The stems of files to keep, and the folders of stages that the recipe has yet to finish."""
+    home, unfinished = catalog.home, set()
+    waiting: list[Manifest | None] = []
+    for node in NODES.values():
+        sources = [*catalog.crawls, *catalog.corpora]
+        for stage, source in (
+            (s, source) for s in node.stages for source in (sources if s.per_source else [NO_SOURCE])
+        ):
+            waiting.append(found := catalog.find(stage, source))
+            unfinished.update([] if found else [home.folder(stage.name, source)])
+    for stage in (BASE, ANNEALED, EVALUATION):
+        waiting += [catalog.newest(stage), *([] if old_models else Manifest.all_in(home.folder(stage.name)))]
+    kept: set[Path] = set()
+    while waiting:
+        if manifest := waiting.pop():
+            folder = home.folder(manifest.stage, manifest.source)
+            if (own := folder / "manifests" / manifest.fingerprint) not in kept:
+                kept |= {own, _stem(folder / "manifests" / manifest.shard_list)}
+                kept |= {_stem(manifest.file(name)) for name in manifest.files} | {
+                    s.stem for s in manifest.shards()
+                }
+                waiting += _inputs(home, manifest)
+    return kept, unfinished
+
+
+def _stem(path: Path) -> Path:
+    return path.with_name(path.name.partition(".")[0] or path.name)
+
+
+def _size(path: Path) -> int:
+    return sum(
+        file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()
+    )
+
+
+def collect(catalog: Catalog, old_models: bool, dry_run: bool) -> dict[str, int]:
+    """The bytes freed, by stage. Stored LLM replies always stay, since they were paid for."""
+    home, freed = catalog.home, dict[str, int]()
+    with home.lock(ADMISSION):
+        if live := live_runs(home):
+            raise ElmodError(f"Run {live[0]} is at work in this home; collect once it has ended.")
+        kept, unfinished = _needed(catalog, old_models)
+        continued = catalog.recipe.training.continue_from
+        for stage in _STAGES.values():
+            root = home.folder(stage.name)
+            # A stage that was interrupted has shards without a manifest, and resumes from them.
+            for folder in set(root.glob("*/") if stage.per_source else [root]) - unfinished:
+                # Manifests go first, so that an interruption leaves none that names a missing file.
+                manifests = sorted(folder.glob("manifests/*"), key=lambda path: len(path.name))
+                for path in [*manifests, *(path for path in folder.glob("*") if path.name != "manifests")]:
+                    if _stem(path) not in kept and str(path) != continued:
+                        freed[stage.name] = freed.get(stage.name, 0) + _size(path)
+                        if not dry_run:
+                            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return {stage: size for stage, size in freed.items() if size}

@@ -1,0 +1,1 @@
+"""The explorer: a read-only web page over a home."""
