@@ -18,12 +18,14 @@ from elmod_assets.store.stage import Catalog
 class StoreResource(dg.ConfigurableResource):
     """A home, and the recipe that a run builds in it."""
 
-    home: str | None = Field(None, description="The home's folder. By default $ELMOD_HOME, or ./elmod-home.")
-    recipe: str | None = Field(
-        None, description="A recipe's name or file, to build a variant of the home's own."
+    home: str | None = Field(
+        default=None, description="The home's folder. By default $ELMOD_HOME, or ./elmod-home."
     )
-    settings: list[str] = Field([], description="Changes for a variant, each as KEY=VALUE.")
-    echo: bool = Field(False, description="Whether progress is written to the terminal too.")
+    recipe: str | None = Field(
+        default=None, description="A recipe's name or file, to build a variant of the home's own."
+    )
+    settings: list[str] = Field(default=[], description="Changes for a variant, each as KEY=VALUE.")
+    echo: bool = Field(default=False, description="Whether progress is written to the terminal too.")
     _catalog: Catalog | None = PrivateAttr(None)
 
     @contextmanager

@@ -8,7 +8,10 @@ asset = asset_in("curate")
 
 @asset
 def filtered_shards(built: Built) -> Metadata:
-    """Line, document, URL and profanity rules. Every signal is stored, so a new threshold reads no WARC file."""
+    """Line, document, URL and profanity rules.
+
+    Every signal is stored, so a new threshold reads no WARC file.
+    """
     reasons = {reason: n for step in steps([built.manifest]) for reason, n in step.dropped.items()}
     return {
         **funnel(built),

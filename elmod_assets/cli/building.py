@@ -106,7 +106,8 @@ def run(
     )
     if is_variant:
         say(
-            "This is a variant. The views show it with the same --recipe and --set; `elmod use` makes it the home's."
+            "This is a variant. The views show it with the same --recipe and --set; `elmod use` "
+            "makes it the home's."
         )
     for name, why in runner.failed.items():
         warn(f"{name} is left out, until it builds or you `elmod remove` it: {why}")

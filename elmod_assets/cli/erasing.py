@@ -37,7 +37,8 @@ def forget(
     scope = wider if duplicates else scope
     effects = consequences(catalog, scope)
     say(
-        f"\nWith them go {effects['derived']:,} derived documents, stored LLM replies, and tokens in {len(effects['mixes'])} mixes."
+        f"\nWith them go {effects['derived']:,} derived documents, stored LLM replies, and tokens in "
+        f"{len(effects['mixes'])} mixes."
     )
     if not yes:
         confirm("Remove their text for good?", abort=True)

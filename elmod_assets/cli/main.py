@@ -38,6 +38,7 @@ def main() -> None:
         sys.exit(1)
     except OSError as error:
         warn(
-            f"{error.filename or 'A file'} cannot be used ({error.strerror or error}); fix that and run again."
+            f"{error.filename or 'A file'} cannot be used ({error.strerror or error}); fix that and "
+            "run again."
         )
         sys.exit(1)

@@ -1,4 +1,7 @@
-"""Running the assets from the command line. The runs go into the home's Dagster instance, and show in its UI."""
+"""Running the assets from the command line.
+
+The runs go into the home's Dagster instance, and show in its UI.
+"""
 
 import warnings
 from collections.abc import Iterable
@@ -76,7 +79,10 @@ class Runner:
             return None
 
     def build(self, names: set[str], required: Iterable[str] = ()) -> None:
-        """Until nothing is left to do. A crawl that fails is left out, unless it is required or the last one."""
+        """Until nothing is left to do.
+
+        A crawl that fails is left out, unless it is required or the last one.
+        """
         tried: set[object] = set()
         while True:
             crawls = [crawl for crawl in self.catalog.crawls if crawl not in self.failed]

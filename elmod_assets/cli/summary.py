@@ -1,6 +1,5 @@
 """What `elmod run` and `elmod plan` print."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from elmod_assets.cli.terminal import say, show_table, warn
@@ -71,10 +70,11 @@ def _files(catalog: Catalog, source: str) -> str:
 
 def _cost(catalog: Catalog, work: Work) -> str:
     recipe, name = catalog.recipe, work.node.name
-    downloads: Iterable[str | None] = {
+    lists: dict[str, list[str | None]] = {
         "url_blocklist": [recipe.lists.blocklist.source, *recipe.lists.blocklist.own_lists],
-        "profanity_list": recipe.lists.profanity,
-    }.get(name, [])
+        "profanity_list": [*recipe.lists.profanity],
+    }
+    downloads = lists.get(name, [])
     notes = [f"downloads {location}" for location in downloads if location and is_url(location)]
     if name == "benchmarks" and recipe.evaluation.tasks:
         notes.append(f"downloads the items of {', '.join(recipe.evaluation.tasks)}")

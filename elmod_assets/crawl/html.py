@@ -26,8 +26,10 @@ class Extractor:
         if markers < self._min_markers:
             record.stage = "language"
             return record.drop("few_marker_words", markers, self._min_markers)
-        # Pages declare a wrong encoding more often than the detector guesses one.
-        html = page.decode(detect_encoding(page, max_len=0), "replace")
+        # Servers declare a wrong encoding more often than the detector guesses one, but it can tell
+        # UTF-16 only by a byte-order mark.
+        is_wide = (record.charset or "").startswith("utf-16") and b"\0" in page[:16]
+        html = page.decode((is_wide and record.charset) or detect_encoding(page, max_len=0), "replace")
         tidied = tidy(html.replace("\0", "").encode(), self._trimmer.furniture)
         if tidied.nesting > settings.max_nesting:
             return record.drop("too_deep", tidied.nesting, settings.max_nesting)

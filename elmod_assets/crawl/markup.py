@@ -1,7 +1,7 @@
 """One pass over a page's markup before it is parsed.
 
-It measures what makes parsing slow, leaves out scripts, styles and comments, flags the elements whose
-name, class or id names page furniture, and marks links and headings so that they can be told in the plain text.
+It measures what makes parsing slow, leaves out scripts, styles and comments, flags the elements whose name,
+class or id names page furniture, and marks links and headings so that they can be told in the plain text.
 A CSS selector for each furniture word would cost as much as the parsing itself.
 """
 

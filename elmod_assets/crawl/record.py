@@ -11,6 +11,7 @@ class Record:
     source_id: str | None = None  # the id that a row has in its data set
     truncated: bool = False
     html: bytes | None = None
+    charset: str | None = None  # as the server declared it
     text: str | None = None
     opt_out: str | None = None
     # Why it is dropped:

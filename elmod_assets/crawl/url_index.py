@@ -47,7 +47,7 @@ def candidates(index: Manifest, url: str) -> Iterator[str]:
         if shard.counts["urls"]:
             hashes = np.memmap(shard.side(_HASHES), "<u4", "r")
             first, end = (np.searchsorted(hashes, wanted, side) for side in ("left", "right"))
-            first_ids = shard.read()["doc_id"] if end > first else []
+            first_ids = shard.read()["doc_id"].to_list() if end > first else []
             for file, row in np.memmap(shard.side(_PLACES), _PLACE, "r")[first:end].tolist():
                 yield f"{first_ids[file].partition('-')[0]}-{row}"
 

@@ -1,10 +1,11 @@
 """Reading WARC and WET files, and making sure that they were read to their end."""
 
 import io
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Callable, Iterator
+from typing import Any, BinaryIO
 
 import pyarrow as pa
+from fastwarc import stream_io
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
 from elmod_assets.crawl.optout import in_headers
@@ -21,6 +22,14 @@ _END_ID = "<urn:elmod:end-of-file>"
 _END = f"WARC/1.0\r\nWARC-Type: metadata\r\nWARC-Record-ID: {_END_ID}\r\nContent-Length: 0\r\n\r\n\r\n\r\n"
 _PAGES = (WarcRecordType.response, WarcRecordType.resource, WarcRecordType.revisit, WarcRecordType.conversion)
 _HTML = ("text/html", "application/xhtml+xml")
+_DECODERS: dict[str, Callable[[io.BytesIO], Any]] = {
+    "chunked": stream_io.ChunkedReader,
+    "gzip": stream_io.GzipReader,
+    "x-gzip": stream_io.GzipReader,
+    "deflate": lambda body: stream_io.GzipReader(body, zlib=True),
+    "br": stream_io.BrotliReader,
+    "zstd": stream_io.ZstdReader,
+}
 _MAX_HEADER_BYTES = 1 << 20
 
 
@@ -65,6 +74,22 @@ def _media_type(header: str | None) -> str:
     return (header or "").partition(";")[0].strip().lower()[:100]
 
 
+def _decoded(body: bytes, codings: str, max_bytes: int) -> bytes:
+    """Some crawlers store a body decoded, and keep the headers that say it is not."""
+    for coding in reversed(codings.lower().replace(",", " ").split()):
+        if (
+            coding in _DECODERS
+            and len(body) <= max_bytes
+            and not body[:200].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+        ):
+            reader, parts, size = _DECODERS[coding](io.BytesIO(body)), [], 0
+            while size <= max_bytes and (part := reader.read(1 << 20)):
+                parts.append(part)
+                size += len(part)
+            body = b"".join(parts)
+    return body
+
+
 def _page(warc: WarcRecord, max_bytes: int) -> Record:
     headers = warc.headers
     record = Record(
@@ -75,20 +100,21 @@ def _page(warc: WarcRecord, max_bytes: int) -> Record:
     )
     if warc.record_type == WarcRecordType.revisit:
         return record.drop("revisit")
-    media_type = _media_type(headers.get("Content-Type"))
+    media_type, codings = _media_type(headers.get("Content-Type")), ""
     try:
         if warc.is_http:
-            warc.parse_http(auto_decode="all", max_header_len=_MAX_HEADER_BYTES, quirks_mode=True)
+            warc.parse_http(auto_decode="none", max_header_len=_MAX_HEADER_BYTES, quirks_mode=True)
             http = warc.http_headers
             if http.status_code != 200:
                 return record.drop("http_status", http.status_code, 200)
             identified = headers.get("WARC-Identified-Payload-Type")  # old crawls lack it
             media_type = _media_type(identified or http.get("Content-Type") or "text/html")
-            record.opt_out = in_headers(http)
+            record.charset, record.opt_out = warc.http_charset, in_headers(http)
+            codings = f"{http.get('Content-Encoding') or ''},{http.get('Transfer-Encoding') or ''}"
         is_text = warc.record_type == WarcRecordType.conversion and media_type == "text/plain"
         if not is_text and media_type not in _HTML:
             return record.drop("not_html", detail=media_type)
-        body = warc.reader.read(max_bytes + 1)
+        body = _decoded(warc.reader.read(max_bytes + 1), codings, max_bytes)
     except OSError as error:  # of this body's own encoding; damage to the file stops the iterator as well
         return record.drop("unreadable_body", detail=str(error)[:100])
     if len(body) > max_bytes:

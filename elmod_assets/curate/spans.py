@@ -67,5 +67,5 @@ def applied(texts: pl.Series, spans: pl.Series, how: Callable[[str, list[Span]],
 def by_document(spans: pl.DataFrame, documents: int) -> pl.Series:
     """From rows of `doc`, `start`, `end` and `rule` to one list for each document of a batch."""
     lists = spans.group_by("doc").agg(spans=pl.struct("start", "end", "rule").cast(SPAN))
-    every = pl.select(doc=pl.int_range(documents, dtype=spans.schema["doc"]))
+    every = pl.select(doc=pl.int_range(documents).cast(spans.schema["doc"]))
     return every.join(lists, "doc", "left", maintain_order="left")["spans"].fill_null([]).cast(SPANS)

@@ -62,7 +62,8 @@ def _results(job: Job) -> Iterator[dict[str, Any]]:
         own_tasks = [
             cloze_task(task, items.filter(task=task), job.profile.language) for task in settings.files
         ]
-        if name != UNTRAINED and (tasks := [*settings.tasks, *own_tasks]):
+        tasks: list[Any] = [*settings.tasks, *own_tasks]
+        if name != UNTRAINED and tasks:
             with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
                 results += run_tasks(subject, tasks, settings)
         yield from ({"checkpoint": name, **result._asdict()} for result in results)

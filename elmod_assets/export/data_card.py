@@ -92,7 +92,7 @@ def _facts(job: Job) -> dict[str, Any]:
         "all_domains": len(domains),
         "thresholds": [(rule.name, rule.setting, rule.threshold(job.recipe.filters)) for rule in RULES],
         "blocklist": catalog.need(URL_BLOCKLIST).facts["entries"],
-        "benchmarks": [task for task in catalog.need(BENCHMARKS).facts["items"]],
+        "benchmarks": list(catalog.need(BENCHMARKS).facts["items"]),
         "scorer": catalog.need(SCORER).facts,
         "derived": [
             (m.stage, m.source, m.facts["model"], m.count(f"out:{m.facts['stages'][-1]}")) for m in derived

@@ -1,4 +1,7 @@
-"""Removing taken-down text from every stored file. Each step can be repeated, so an interruption is harmless."""
+"""Removing taken-down text from every stored file.
+
+Each step can be repeated, so an interruption is harmless.
+"""
 
 import shutil
 from collections.abc import Iterator
@@ -6,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from elmod_assets.crawl.extract import EXTRACTED
@@ -47,17 +49,20 @@ def _blank(path: Path, rows: pl.Series) -> None:
     """Empties the text of these rows, and keeps the file's batches as they are."""
     if not rows.any():
         return
-    with pq.ParquetFile(path) as file, publishing(path) as temporary:
-        with pq.ParquetWriter(
+    with (
+        pq.ParquetFile(path) as file,
+        publishing(path) as temporary,
+        pq.ParquetWriter(
             temporary, file.schema_arrow, compression="zstd", write_statistics=["doc_id"]
-        ) as writer:
-            done = 0
-            for group in range(file.num_row_groups):
-                table = file.read_row_group(group)
-                texts, place = pl.Series(table["text"]), table.schema.get_field_index("text")
-                texts = texts.set(rows.slice(done, len(texts)) & texts.is_not_null(), "")
-                writer.write_table(table.set_column(place, "text", pa.array(texts).cast(table["text"].type)))
-                done += len(texts)
+        ) as writer,
+    ):
+        done = 0
+        for group in range(file.num_row_groups):
+            table = file.read_row_group(group)
+            texts, place = pl.Series(table["text"]), table.schema.get_field_index("text")
+            texts = texts.set(rows.slice(done, len(texts)) & texts.is_not_null(), "")
+            writer.write_table(table.set_column(place, "text", texts.to_arrow().cast(table["text"].type)))
+            done += len(texts)
 
 
 def _pad(shard: Shard, ids: list[str]) -> None:
@@ -104,7 +109,10 @@ def _scrub(home: Home, takedowns: Takedowns) -> None:
 
 
 def finish_takedowns(home: Home, own_run: str | None = None) -> bool:
-    """Whether all are finished now. A run that is still at work may yet write the text, and scrubs at its end."""
+    """Whether all are finished now.
+
+    A run that is still at work may yet write the text, and scrubs at its end.
+    """
     if Takedowns.read(home).finished:
         return True
     with home.lock(LOCK), home.lock(ADMISSION):

@@ -47,7 +47,10 @@ def _joins(tables: str) -> str:
 
 
 def _fired(table: str, doc_id: str = "doc_id") -> str:
-    return f"SELECT {doc_id} AS doc_id, unnest(decisions, recursive := true), 'drop', NULL, NULL FROM {{{table}}}"
+    return (
+        f"SELECT {doc_id} AS doc_id, unnest(decisions, recursive := true), 'drop', NULL, NULL FROM "
+        f"{{{table}}}"
+    )
 
 
 def _spans(table: str, column: str, stage: str, action: str) -> str:
@@ -71,19 +74,24 @@ _VIEWS = {
             coalesce(d.words, f.words, e.words) AS words, e.date, file, e."offset", truncated, source_id
         FROM {_with_crawl("e")} {_joins("fdcxst")}""",
     "decisions": f"""
-        SELECT doc_id, stage, rule, value, threshold, detail, action, "start"::BIGINT AS "start", "end"::BIGINT AS "end"
-        FROM ({" UNION ALL ".join(_DECISIONS)}) AS fired(doc_id, stage, rule, value, threshold, detail, action, "start", "end")""",
+        SELECT doc_id, stage, rule, value, threshold, detail, action, "start"::BIGINT AS "start",
+            "end"::BIGINT AS "end"
+        FROM ({" UNION ALL ".join(_DECISIONS)}) AS fired(doc_id, stage, rule, value, threshold,
+            detail, action, "start", "end")""",
     "signals": f"""
-        SELECT f.doc_id, crawl, f.* EXCLUDE (doc_id, stage, reason, decisions, cuts) FROM {_with_crawl("f")}""",
+        SELECT f.doc_id, crawl, f.* EXCLUDE (doc_id, stage, reason, decisions,
+            cuts) FROM {_with_crawl("f")}""",
     "extracted": f"""
         SELECT e.doc_id, crawl, url, text, with_spans(text, f.cuts) AS cleaned
         FROM {_with_crawl("e")} {_joins("f")} WHERE e.reason IS NULL""",
     "corpus": f"""
         SELECT e.doc_id, crawl, url,
-            with_spans(text, CASE WHEN masks IS NOT NULL THEN f.cuts || d.cuts || masks END) AS text, fwe_de, topic
+            with_spans(text,
+                CASE WHEN masks IS NOT NULL THEN f.cuts || d.cuts || masks END) AS text, fwe_de, topic
         FROM {_with_crawl("e")} {_joins("fdmcxst")} WHERE {_REASON} IS NULL""",
     "clusters": """
-        SELECT duplicate_of AS doc_id, count(*) + 1 AS size FROM {d} WHERE duplicate_of IS NOT NULL GROUP BY 1""",
+        SELECT duplicate_of AS doc_id,
+            count(*) + 1 AS size FROM {d} WHERE duplicate_of IS NOT NULL GROUP BY 1""",
     "rephrased": f"""
         SELECT r.doc_id, parent_id, crawl, url, style, coalesce(r.reason, x.reason) IS NULL AS kept,
             coalesce(r.reason, x.reason) AS reason, parent_score, fwe_de, text

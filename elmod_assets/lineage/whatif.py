@@ -54,7 +54,9 @@ def _measures_differ(old: Filters, new: Filters) -> bool:
 
 
 def judged_again(shard: Shard, filters: Filters) -> pl.DataFrame:
-    """A shard of filtered_shards under other thresholds, with `before` and `words_before` beside the verdict."""
+    """A shard of filtered_shards under other thresholds, with `before` and `words_before` beside the
+    verdict.
+    """
     frame = shard.read().with_columns(before="reason", words_before="words")
     return with_verdict(frame, document_rules(filters))
 
@@ -130,7 +132,8 @@ def whatif(catalog: Catalog, new: Recipe) -> Outcome:
     ignored: dict[str, Any] = {"mix": {"min_score"}} if by_score else {"filters": True}
     if old.model_dump(exclude=ignored) != new.model_dump(exclude=ignored):
         raise ElmodError(
-            "`whatif` takes settings under filters, or mix.min_score alone; for others use `elmod plan --set`."
+            "`whatif` takes settings under filters, or mix.min_score alone; for others use `elmod "
+            "plan --set`."
         )
     crawls = [crawl for crawl in catalog.crawls if catalog.find(SCORES if by_score else FILTERED, crawl)]
     if not crawls:
@@ -146,7 +149,10 @@ def whatif(catalog: Catalog, new: Recipe) -> Outcome:
             catalog, (f for crawl in crawls for f in _measured_again(catalog, crawl, new.filters, share))
         )
         outcome.exact = outcome.documents == total
-        outcome.note = f"This changes what is measured, so it was recomputed on a sample: {outcome.documents:,} of {total:,} documents."
+        outcome.note = (
+            f"This changes what is measured, so it was recomputed on a sample: {outcome.documents:,} "
+            f"of {total:,} documents."
+        )
     else:
         shards = (shard for crawl in crawls for shard in catalog.need(FILTERED, crawl).shards())
         outcome = compare(catalog, (judged_again(shard, new.filters) for shard in shards))

@@ -94,7 +94,8 @@ class LanguageModel:
                 break
             if not stored and request.most_tokens > run_budget - self._run.paid_tokens:
                 raise ElmodError(
-                    f"This run has paid for {self._run.paid_tokens:,} tokens and would overrun llm.run_token_budget; "
+                    f"This run has paid for {self._run.paid_tokens:,} tokens and would overrun "
+                    "llm.run_token_budget; "
                     "the replies are stored, so raise it or run again to go on."
                 )
             wait = (
@@ -118,7 +119,8 @@ class LanguageModel:
 
     def _server_fails(self) -> ElmodError:
         return ElmodError(
-            f"{self._settings.base_url} failed or refused the last {self._failures} requests; start the server, "
+            f"{self._settings.base_url} failed or refused the last {self._failures} requests; start "
+            "the server, "
             "check llm.base_url and its context length, and run again."
         )
 

@@ -14,7 +14,10 @@ _REPORT_SECONDS = 5
 
 
 def describe(row: dict[str, Any]) -> str:
-    line = f"step {row['step']:,} of {row['last_step']:,}, loss {row['loss']:.3f}, {row['tokens_per_second']:,.0f} tokens/s"
+    line = (
+        f"step {row['step']:,} of {row['last_step']:,}, loss {row['loss']:.3f}, "
+        f"{row['tokens_per_second']:,.0f} tokens/s"
+    )
     return line + (f", {row['utilization']:.0%} of the GPUs' peak" if row["utilization"] else "")
 
 

@@ -90,7 +90,8 @@ class Allotment:
             raise ElmodError(f"The mix has too little text from {short}; {fix}.")
         if mix.budget != "auto" and mix.budget > fits:
             raise ElmodError(
-                f"mix.budget is {mix.budget:,} tokens, but {short} allows {fits:,} at {mix.max_epochs} epochs; "
+                f"mix.budget is {mix.budget:,} tokens, but {short} allows {fits:,} at "
+                f"{mix.max_epochs} epochs; "
                 "lower it, add text, or raise mix.max_epochs."
             )
         return fits if mix.budget == "auto" else mix.budget

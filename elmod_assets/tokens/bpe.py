@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -29,7 +30,7 @@ def normalized(texts: pl.Series, settings: learning.Tokenizer) -> pl.Series:
     return texts.str.normalize("NFKC").str.replace_all(r"\p{Mn}", "") if settings.normalize else texts
 
 
-def _learn(texts: Iterable[str], splitter: object, **options: object) -> tuple[list[str], list[list[str]]]:
+def _learn(texts: Iterable[str], splitter: Any, **options: Any) -> tuple[list[str], list[list[str]]]:
     learner = Tokenizer(models.BPE())
     learner.pre_tokenizer = splitter
     learner.train_from_iterator(texts, trainers.BpeTrainer(show_progress=False, **options))

@@ -72,5 +72,8 @@ def launch(plan: Plan, settings: Training, trainer: Trainer | None) -> None:
     failure, log = Path(plan.folder, FAILURE), Path(plan.folder, "log.txt")
     failure.unlink(missing_ok=True)
     if status := (trainer or run)(command_for(plan.write(), settings), log):
-        died = f"Training ended with status {status}; read {log}, then run again to go on from the last checkpoint."
+        died = (
+            f"Training ended with status {status}; read {log}, then run again to go on from the last "
+            "checkpoint."
+        )
         raise ElmodError(failure.read_text("utf-8") if failure.exists() else died)

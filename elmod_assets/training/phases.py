@@ -54,7 +54,8 @@ def _steps(catalog: Catalog) -> dict[str, Steps]:
     for phase, own in steps.items():
         if not own.count:
             raise ElmodError(
-                f"The {phase} phase of the mix has {own.tokens:,} tokens, but one step takes {own.sequences * own.context:,}; "
+                f"The {phase} phase of the mix has {own.tokens:,} tokens, but one step takes "
+                f"{own.sequences * own.context:,}; "
                 "add text, or lower training.batch_sequences."
             )
     return steps
@@ -63,7 +64,8 @@ def _steps(catalog: Catalog) -> dict[str, Steps]:
 def progress_of(checkpoint: str | None) -> dict[str, int]:
     if checkpoint and not Path(checkpoint, PROGRESS).is_file():
         raise ElmodError(
-            f"{checkpoint} is no checkpoint; set training.continue_from to a base checkpoint's `state` folder."
+            f"{checkpoint} is no checkpoint; set training.continue_from to a base checkpoint's "
+            "`state` folder."
         )
     return read_json(Path(checkpoint, PROGRESS)) if checkpoint else {"steps": 0, "tokens": 0}
 

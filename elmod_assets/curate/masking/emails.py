@@ -32,7 +32,10 @@ def hint(context: Context) -> str:
 def _pattern(ats: tuple[str, ...], dots: tuple[str, ...]) -> re.Pattern[str]:
     at, dot = any_of(ats), any_of(dots)
     any_dot = rf"(?:\.| ?{_OPEN} ?(?:{dot}|\.) ?{_CLOSE} ?| {dot} )"
-    any_at = rf"(?:[@＠]| ?{_OPEN} ?(?:{at}|@|a) ?{_CLOSE} ?|(?P<loose> @ ?|@ | ?-{at}- ?|_{at}_)|(?P<bare> {at} ))"
+    any_at = (
+        rf"(?:[@＠]| ?{_OPEN} ?(?:{at}|@|a) ?{_CLOSE} ?|(?P<loose> @ ?|@ | ?-{at}- ?|_{at}_)|"
+        rf"(?P<bare> {at} ))"
+    )
     name = rf"\w[\w%+-]{{0,63}}(?:(?:{any_dot}|(?<=\b\w)')[\w%+-]{{1,64}}){{0,8}}?"
     label = r"[^\W_][\w-]{0,62}"
     return re.compile(
@@ -41,7 +44,10 @@ def _pattern(ats: tuple[str, ...], dots: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def _domain_end(domain: str, dots: list[str]) -> tuple[int, str] | None:
-    """Where the last known ending is. Words can be glued to it: `info@example.de.Wir`, `example.deTelefon`."""
+    """Where the last known ending is.
+
+    Words can be glued to it: `info@example.de.Wir`, `example.deTelefon`.
+    """
     labels = [label for label in re.finditer(r"\w[\w-]*", domain) if label[0].lower() not in dots]
     for label in reversed(labels[1:]):
         glued = re.match(r"[a-z]+(?=[A-Z\d_-])", label[0])

@@ -1,0 +1,15 @@
+"""Downloads the small models that some tests run."""
+
+from huggingface_hub import snapshot_download
+
+CHAT, TRANSLATOR, GPT2 = MODELS = (
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "google-t5/t5-small",
+    "openai-community/gpt2",
+)
+EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
+FILES = {"allow_patterns": ["*.json", "model.safetensors", "*.txt", "*.model"], "ignore_patterns": ["onnx/*"]}
+
+if __name__ == "__main__":
+    for name in (*MODELS, EMBEDDER):
+        snapshot_download(name, **FILES)

@@ -1,0 +1,183 @@
+"""Homes, inputs and servers for the tests."""
+
+import hashlib
+import json
+import os
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import contextmanager
+from functools import cache
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+
+from elmod_assets import direct
+from elmod_assets.lineage.views import connect
+from elmod_assets.recipe.fields import merge
+from elmod_assets.recipe.load import Draft
+from elmod_assets.sample.pack import page_html, pages, warc_record
+from elmod_assets.store.build import Builder
+from elmod_assets.store.home import Home
+from elmod_assets.store.pool import Pool
+from elmod_assets.store.registry import CrawlEntry, changing_registry
+from elmod_assets.store.stage import Catalog
+
+ROOT = Path(__file__).parent.parent
+DATA = ROOT.parent / "shared" / "data"
+ELMOD = str(Path(sys.executable).with_name("elmod"))
+NO_LLM = {"rephrase": {"token_budget": 0}, "code": {"max_files": 4}}
+REAL = NO_LLM | {
+    "crawl": {"index_url": f"{DATA}/mirror/collinfo.json", "data_url": f"{DATA}/mirror"},
+    "lists": {
+        "blocklist": {"source": f"{DATA}/lists/ut1/blacklists", "categories": ["gambling", "fakenews"]},
+        "profanity": [f"{DATA}/lists/ldnoobw/de", f"{DATA}/lists/ldnoobw/en"],
+    },
+}
+
+
+def make_home(path, *changes, crawls=None):
+    """A home on the demo recipe, or the home that is there, with changes to its recipe and more crawls."""
+    home = Home.at(path)
+    draft = home.draft()
+    for change in changes:
+        draft = Draft(draft.extends, merge(draft.changes, json.loads(json.dumps(change, default=str))))
+    home.create(draft)
+    home.use(draft)
+    with changing_registry(home) as registry:
+        for name, inputs in (crawls or {}).items():
+            registry.crawls[name] = CrawlEntry(inputs=[str(given) for given in inputs])
+    return Catalog(home, home.recipe())
+
+
+def build(catalog, *assets, workers=1):
+    direct.build(Builder(catalog, Pool(workers)), *assets)
+    return catalog
+
+
+def curated(folder, *inputs, changes=None, until="exclusions"):
+    return build(make_home(folder / "home", NO_LLM, changes or {}, crawls={"own": inputs}), until)
+
+
+def sql(catalog, query):
+    catalog.reload()
+    return connect(catalog).connection.execute(query).fetchall()
+
+
+def reasons(catalog):
+    return dict(sql(catalog, "SELECT url, reason FROM documents"))
+
+
+def elmod(home, *arguments, status=0, **options):
+    command = [ELMOD, *map(str, arguments), "--home", str(home)]
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def stored_files(home, *stages):
+    """Each file with its date and content, to see what was rewritten."""
+    roots = [home.path / "store" / stage for stage in stages] or [home.path / "store"]
+    files = (path for root in roots for path in root.rglob("*") if path.is_file())
+    return {path: (path.stat().st_mtime_ns, hashlib.sha1(path.read_bytes()).hexdigest()) for path in files}
+
+
+@cache
+def _german_words():
+    return " ".join(page["text"] for page in pages() if "score" in page and len(page) == 4).split()
+
+
+def prose(seed, words=120):
+    """Passes for German with the filters and the scorer, and shares no passage with another seed's."""
+    drawn = random.Random(seed).choices(_german_words(), k=words)
+    return "\n".join(" ".join(drawn[at : at + 40]).rstrip(".,:") + "." for at in range(0, words, 40))
+
+
+def page(text, title="Eine Seite", **more):
+    return page_html({"title": title, "text": text, **more}).encode()
+
+
+def write_warc(path, texts):
+    """`texts` maps each URL to its text, or to its page as bytes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(
+        b"".join(warc_record(u, t if isinstance(t, bytes) else page(t)) for u, t in texts.items())
+    )
+    return path
+
+
+def write_jsonl(path, rows):
+    rows = [{"url": url, "text": text} for url, text in rows.items()] if isinstance(rows, dict) else rows
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+@contextmanager
+def serving(handler):
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 256
+
+        def handle_error(self, request, client_address):
+            """Clients hang up on purpose here."""
+
+    with Server(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def free_port():
+    """One whose successor is free too."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as first, socket.socket() as second:
+            port = first.getsockname()[1]
+            try:
+                second.bind(("127.0.0.1", port + 1))
+                return port
+            except OSError:
+                continue
+
+
+def wait_for(condition, seconds=240):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.2)
+    return result
+
+
+def program(name):
+    found = shutil.which(name)
+    if not found:
+        (pytest.fail if os.environ.get("ELMOD_TEST_EVERYTHING") else pytest.skip)(f"{name} is not installed")
+    return found
+
+
+@contextmanager
+def browser_page():
+    """It resolves no name, so it can reach nothing but loopback. `page.requested` lists what it asked for."""
+    from playwright.sync_api import sync_playwright
+
+    options = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+    executable = program("chromium")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=options)
+        tab = browser.new_page(viewport={"width": 1440, "height": 900})
+        tab.set_default_timeout(90_000)
+        tab.requested = []
+        tab.on("request", lambda request: tab.requested.append(request.url))
+        yield tab
+        browser.close()
+
+
+def screenshot(tab, name):
+    if folder := os.environ.get("ELMOD_SCREENSHOTS"):
+        tab.screenshot(path=f"{folder}/{name}.png")

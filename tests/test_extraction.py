@@ -1,0 +1,195 @@
+import gzip
+import html
+import io
+import json
+import unicodedata
+
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import DATA, curated, page, prose, reasons, sql, write_warc
+
+from benchmarks.extraction import score
+from elmod_assets.crawl.html import Extractor
+from elmod_assets.crawl.markup import furniture_table, tidy
+from elmod_assets.crawl.record import Record
+from elmod_assets.crawl.warc import read_warc
+from elmod_assets.errors import BadFile
+from elmod_assets.recipe.curation import Extract
+from elmod_assets.recipe.language import load_language
+from elmod_assets.sample.pack import warc_record
+
+TEXT = (
+    "Die Bären mögen süße Äpfel, und sie fressen sie für ihr Leben gern. „Schön“, sagt der Wärter.\n"
+    + prose(0)
+)
+ARTICLE = "".join(f"<p>{line}</p>" for line in prose(1, 200).split("\n"))
+
+
+def extracted(body, **settings):
+    record = Record(0, html=f"<html><body>{body}</body></html>".encode())
+    return Extractor(Extract(**settings), load_language("de")).extract(record)
+
+
+def read(content):
+    return list(read_warc(io.BytesIO(content), 1 << 24))
+
+
+def test_a_german_page_gives_the_same_text_in_every_encoding(tmp_path):
+    markup = page(TEXT).decode()
+    pages = {
+        **{name: markup.replace("utf-8", name).encode(name) for name in ("utf-8", "windows-1252", "utf-16")},
+        "wrongly declared": markup.encode("cp1252"),
+        "with a mark": markup.encode("utf-8-sig"),
+        "numeric entities": markup.encode("ascii", "xmlcharrefreplace"),
+        "named entities": markup.replace("ä", "&auml;")
+        .replace("ü", "&uuml;")
+        .replace("ß", "&szlig;")
+        .encode(),
+        "decomposed": unicodedata.normalize("NFD", markup).encode(),
+        "soft hyphens": markup.replace("fressen", "fres&shy;s\u200ben").encode(),
+    }
+    catalog = curated(tmp_path, write_warc(tmp_path / "a.warc.gz", pages), until="extracted_shards")
+    texts = dict(sql(catalog, "SELECT url, text FROM extracted"))
+    assert texts == dict.fromkeys(pages, "Eine Seite\n\n" + TEXT.replace("\n", "\n\n"))
+
+
+@pytest.mark.parametrize(
+    "furniture",
+    [
+        '<div class="post-authorBox"><p>Unsere Autorin lebt mit ihrem Hund am Meer.</p></div>',
+        "<figure><figcaption>Unsere Autorin am Meer, im Herbst des letzten Jahres.</figcaption></figure>",
+        '<p><a href="/mehr">Unsere Autorin hat noch einen anderen Text geschrieben</a></p>',
+        "<p>Foto: Unsere Autorin</p>",
+        "<h3>Das könnte Sie auch interessieren</h3><p>Unsere Autorin fährt ans Meer und kommt nicht "
+        "zurück.</p>",
+        "<p>Wir verwenden Cookies, damit unsere Autorin weiß, wer ihre Texte liest.</p>",
+    ],
+)
+def test_furniture_around_an_article_is_left_out(furniture):
+    text = extracted(f"<div><h1>Titel</h1>{ARTICLE}{furniture}</div>").text
+    assert "Autorin" not in text
+    assert text.startswith("Titel")
+    assert html.unescape(ARTICLE[-30:-4]) in text
+
+
+@pytest.mark.parametrize("name", ["has-sidebar", "comment", "social-media"])
+def test_the_text_survives_whatever_its_container_is_called(name):
+    assert len(extracted(f'<div class="{name}">{ARTICLE}</div>').text) > 1000
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("<div>" * 30_000, "too_deep"),
+        ("<b><i>" * 2000, "too_deep"),
+        ("<p " + " ".join(f"a{n}" for n in range(5000)) + ">", "too_many_attributes"),
+        ("<div>" * 500, None),
+        ("<p>Ein Absatz<li>ohne Ende<br>" * 3000, None),
+        ("<script>" + "'<div>'" * 3000 + "</script><!--" + "<div>" * 3000 + "-->", None),
+    ],
+    ids=range(6),
+)
+def test_only_pages_past_the_limits_are_dropped_for_their_shape(body, reason):
+    assert extracted(ARTICLE + body).reason == reason
+
+
+@given(
+    st.lists(
+        st.sampled_from([*"<>/=\"' a-!", "<a href", "<h1", "</a>", "<script", " class=ad", "<!--", "<ad>"])
+    )
+)
+def test_tidying_any_markup_stays_within_its_buffer(pieces):
+    markup = "".join(pieces).encode()
+    assert len(tidy(markup, furniture_table(["ad"])).html) <= 2 * len(markup)
+
+
+def test_a_page_past_the_size_limit_is_dropped_with_its_size(tmp_path):
+    warc = write_warc(tmp_path / "a.warc.gz", {"big": prose(1, 2000), "small": prose(2)})
+    catalog = curated(tmp_path, warc, changes={"extract": {"max_page_bytes": 5000}})
+    assert reasons(catalog) == {"big": "too_large", "small": None}
+    assert sql(catalog, "SELECT value > 5000, threshold FROM decisions") == [(True, 5000)]
+
+
+def test_opt_outs_in_headers_and_tags_are_honoured(tmp_path):
+    kinds = {
+        "TDM-Reservation: 1": "opt_out",
+        "X-Robots-Tag: noindex, NoAI": "opt_out",
+        '<meta name="ROBOTS" content="noai, noimageai">': "opt_out",
+        "TDM-Reservation: 0": None,
+        '<meta name="robots" content="noimageai">': None,
+    }
+    records = [
+        warc_record(str(n), page(prose(n), head=kind))
+        if "<" in kind
+        else warc_record(str(n), page(prose(n)), headers=kind)
+        for n, kind in enumerate(kinds)
+    ]
+    (tmp_path / "a.warc.gz").write_bytes(b"".join(records))
+    assert list(reasons(curated(tmp_path, tmp_path / "a.warc.gz")).values()) == list(kinds.values())
+
+
+@pytest.mark.parametrize("codec", [None, "gzip", "zstd", "lz4"])
+def test_a_warc_is_read_in_any_codec_and_noticed_wherever_it_is_cut_off(codec):
+    plain = [gzip.decompress(warc_record(f"http://{n}.example/", page(prose(n, 40)))) for n in range(2)]
+    members = [pa.compress(record, codec, asbytes=True) if codec else record for record in plain]
+    whole = b"".join(members)
+    assert [record.url for record in read(whole)] == ["http://0.example/", "http://1.example/"]
+    # The last bytes of a record are its blank lines or a checksum, and the page is whole without them.
+    for size in (*range(0, len(members[0]) - 12, 29), *range(len(members[0]) + 1, len(whole) - 12, 29)):
+        with pytest.raises(BadFile):
+            read(whole[:size])
+
+
+@pytest.mark.parametrize("encoding", ["utf-16le", "UTF-16BE"])
+def test_utf_16_without_a_mark_is_read_as_the_server_declares_it(encoding):
+    (record,) = read(
+        warc_record(
+            "u", page(TEXT).decode().encode(encoding), headers=f"Content-Type: text/html; charset={encoding}"
+        )
+    )
+    assert "„Schön“, sagt der Wärter" in Extractor(Extract(), load_language("de")).extract(record).text
+
+
+def test_chunked_and_compressed_bodies_are_decoded():
+    body = gzip.compress(page(TEXT))
+    chunked = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
+    headers = "Content-Type: text/html\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked"
+    broken, whole, stored_decoded = read(
+        b"".join(warc_record("u", b, headers=headers) for b in (body, chunked, page(TEXT)))
+    )
+    assert (broken.reason, whole.html, stored_decoded.html) == ("unreadable_body", page(TEXT), page(TEXT))
+
+
+@pytest.mark.parametrize("path", sorted(DATA.glob("warc/*/*.*arc*")), ids=lambda path: path.name)
+def test_files_of_other_tools_give_the_pages_that_warcio_finds_or_are_refused(path):
+    from warcio import ArchiveIterator
+
+    refused = {
+        "clipped.warc.gz": "cut off",
+        "warc.paths.gz": "not a WARC",
+        "example-trunc.warc": "cut off or corrupt",
+    }
+    cause = "ARC file" if ".arc" in path.name else refused.get(path.name)
+    if cause:
+        with pytest.raises(BadFile, match=cause):
+            read(path.read_bytes())
+        return
+    content = path.read_bytes()
+    ours = read(content)
+    plain = pa.input_stream(path).read() if path.suffix == ".gz" else content
+    plain = path.with_suffix("").read_bytes() if path.suffix == ".lz4" else plain
+    kinds = ("response", "resource", "revisit", "conversion")
+    theirs = [
+        record.content_stream().read()
+        for record in ArchiveIterator(io.BytesIO(plain))
+        if record.rec_type in kinds
+    ]
+    assert len(ours) == len(theirs)
+    assert all(record.html == body for record, body in zip(ours, theirs, strict=True) if record.html)
+
+
+def test_cleaned_text_reaches_the_snippet_target_on_sites_that_it_was_not_tuned_on(real, data):
+    labels = json.loads((data / "labels" / "extraction.json").read_bytes())
+    assert score(real, labels)["other half"]["f1"] >= 0.91

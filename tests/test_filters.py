@@ -1,0 +1,148 @@
+import tarfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler
+
+import polars as pl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import build, curated, make_home, prose, reasons, serving, sql, stored_files, write_jsonl
+
+from elmod_assets.crawl.lists import URL_BLOCKLIST
+from elmod_assets.curate.lines import measure_lines
+from elmod_assets.curate.signals import measure
+from elmod_assets.curate.spans import apply, pieces
+from elmod_assets.errors import ElmodError
+from elmod_assets.recipe.load import load_recipe
+from elmod_assets.store.build import Builder
+
+FILTERS = load_recipe("demo").filters
+URLS = {
+    "https://bad.example/": "blocklist",
+    "http://WWW.Shop.BAD.example:8080/x": "blocklist",
+    "https://mixed.example/casino/roulette?x=1": "blocklist",
+    "https://xn--bcher-kva.example/": "blocklist",
+    "https://notbad.example/": None,
+    "https://bad.example.org/bad.example": None,
+    "https://mixed.example/casinos-in-der-kunst": None,
+}
+
+
+def signals(text, profanity=()):
+    return measure(pl.Series([text]), FILTERS, profanity).row(0, named=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "rule"),
+    [
+        ("12 | 345", "digit_line"),
+        ("Im Jahr 2024", None),
+        ("JETZT KAUFEN", "capital_line"),
+        ("Die NATO und die EU", None),
+        ("Bitte JavaScript im Browser aktivieren", "keyword_line"),
+        ("Drucken oder per E-Mail senden", "keyword_line"),
+        ("Die Teilenummer wird sie beeindrucken", None),
+        ("Mehr anzeigen", "keyword_line"),
+        ("Mehrere Tage später", None),
+        ("Wir wollen viel mehr als das", None),
+    ],
+)
+def test_a_line_is_cut_by_its_rule_alone(line, rule):
+    assert [cut["rule"] for cut in signals(f"{prose(1)}\n{line}")["cuts"]] == [rule] * bool(rule)
+
+
+def test_short_lines_are_cut_only_in_runs_of_three():
+    assert signals(f"Eins\nZwei\n{prose(1)}")["cuts"] == []
+    assert len(signals(f"Eins\n\nZwei\n• Drei\n{prose(1)}")["cuts"]) == 3
+
+
+def test_profanity_counts_whole_words_and_phrases_that_are_not_harmless_in_the_language():
+    listed = ["arsch", "dick", "blöde kuh"]
+    assert signals("Der Barsch ist dick und die Kuh blöde", listed)["profanity_share"] == 0
+    assert signals("Du ARSCH, du blöde Kuh", listed)["profanity_share"] == 3 / 5
+
+
+@given(st.lists(st.text("aÄ1. \n\t€😀", max_size=30), min_size=1, max_size=4))
+def test_lines_are_measured_where_python_finds_them(texts):
+    lines = measure_lines(pl.Series(texts))
+    found = [
+        (texts[doc][start:end].removesuffix("\n"), words)
+        for doc, start, end, words in lines.select("doc", "start", "end", "words").rows()
+    ]
+    assert found == [(line, len(line.split())) for text in texts for line in text.split("\n") if line.strip()]
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 25), st.integers(1, 8), st.sampled_from(["email", "digit_line"])), max_size=6
+    )
+)
+def test_no_character_of_a_span_survives_however_spans_overlap(drawn):
+    text, spans = "abcdefghijklmnopqrstuvwxyz", [(start, start + size, rule) for start, size, rule in drawn]
+    covered, masked = (
+        {c for start, end, rule in spans if rule in rules for c in text[start:end]}
+        for rules in (("email", "digit_line"), ("email",))
+    )
+    assert apply(text, spans).replace("<E-MAIL>", "") == "".join(c for c in text if c not in covered)
+    assert "".join(piece for piece, _ in pieces(text, spans)).replace("<E-MAIL>", "") == "".join(
+        c for c in text if c not in masked
+    )
+
+
+@pytest.fixture
+def ut1(tmp_path):
+    folder = tmp_path / "blacklists" / "gambling"
+    folder.mkdir(parents=True)
+    (folder / "domains").write_bytes("\ufeffBad.example\r\n\r\n# a comment\r\nbücher.example\r\n".encode())
+    (folder / "urls").write_text("mixed.example/casino/\n")
+    return folder.parent
+
+
+@pytest.fixture
+def pages(tmp_path):
+    return write_jsonl(tmp_path / "a.jsonl", {url: prose(url) for url in URLS})
+
+
+def test_the_publishers_archive_blocks_domains_subdomains_and_prefixes(tmp_path, ut1, pages):
+    with tarfile.open(tmp_path / "blacklists.tar.gz", "w:gz") as archive:
+        archive.add(ut1, "blacklists")
+    with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as url:
+        changes = {"lists": {"blocklist": {"source": f"{url}/blacklists.tar.gz"}}}
+        assert reasons(curated(tmp_path, pages, changes=changes)) == URLS
+
+
+@pytest.mark.parametrize(
+    ("lists", "cause"),
+    [
+        ({"blocklist": {"source": "missing"}}, "does not exist"),
+        ({"blocklist": {"source": "a.jsonl"}}, "not a whole archive"),
+        ({"blocklist": {"source": "blacklists", "categories": ["gamblin"]}}, "did you mean gambling"),
+        ({"profanity": ["missing"]}, "does not exist"),
+        ({"profanity": ["empty"]}, "is not a list"),
+    ],
+)
+def test_a_list_that_cannot_be_had_is_an_error(tmp_path, ut1, pages, lists, cause):
+    (tmp_path / "empty").write_text("\n")
+    home = make_home(tmp_path, {"lists": lists}, crawls={"own": [pages]})
+    with pytest.raises(ElmodError, match=cause):
+        build(home, "filtered_shards")
+
+
+def test_a_list_is_pinned_and_its_refresh_excludes_without_a_rebuild(tmp_path, ut1, pages):
+    catalog = curated(
+        tmp_path, pages, changes={"lists": {"blocklist": {"source": ut1}}}, until="fwe_de_scores"
+    )
+    before = stored_files(catalog.home, "filtered_shards", "deduplicated_shards", "fwe_de_scores")
+    (ut1 / "gambling" / "domains").write_text("notbad.example\n")
+    assert reasons(build(catalog, "fwe_de_scores")) == URLS
+    Builder(catalog).make(URL_BLOCKLIST, refresh=True)
+    catalog = build(
+        make_home(catalog.home.path, {"lists": {"exclude": ["https://mixed.example/"]}}), "fwe_de_scores"
+    )
+    later = {
+        "https://notbad.example/": "blocked_later",
+        "https://mixed.example/casinos-in-der-kunst": "excluded",
+    }
+    assert reasons(catalog) == URLS | later
+    assert sql(catalog, "SELECT count(*) FROM corpus") == [(1,)]
+    assert stored_files(catalog.home, "filtered_shards", "deduplicated_shards", "fwe_de_scores") == before

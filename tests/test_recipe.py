@@ -1,0 +1,52 @@
+import re
+
+import pytest
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.recipe.load import BUILTIN, load_recipe
+
+
+@pytest.mark.parametrize("name", BUILTIN)
+def test_built_in_recipes_get_their_languages_filters(name):
+    recipe = load_recipe(name)
+    assert "und" in recipe.filters.document.stop_words
+    assert "the" in recipe.english.filters.document.stop_words
+    assert not recipe.code.filters.line.enabled
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ("filters.document.min_wrods=3", "did you mean filters.document.min_words?"),
+        ("min_words=3", "min_words?"),
+        ("mix.min_score=7", "mix.min_score is 7"),
+        ("mix.weights.germna=1", "did you mean german?"),
+        ("dedup.bands=40", "need more permutations"),
+        ("language=xx", "There is no language xx"),
+        ("mix.min_score", "KEY=VALUE"),
+    ],
+)
+def test_a_wrong_setting_is_refused_by_name(setting, message):
+    with pytest.raises(ElmodError, match=re.escape(message)):
+        load_recipe("demo", [setting])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_recipe_reads_the_same_however_it_was_saved(tmp_path, encoding):
+    text = "\r\nextends: demo\r\n\r\nmix:\r\n  min_score: 3\r\nlists: {exclude: [bücher.example]}\r\n"
+    (tmp_path / "r.yaml").write_bytes(text.encode(encoding))
+    expected = load_recipe("demo", ["mix.min_score=3", "lists.exclude=bücher.example"])
+    assert load_recipe(str(tmp_path / "r.yaml")) == expected
+
+
+def test_a_relative_path_is_relative_to_its_recipe(tmp_path):
+    (tmp_path / "base.yaml").write_text("english: {paths: text.jsonl}")
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner" / "r.yaml").write_text("extends: ../base.yaml")
+    assert load_recipe(str(tmp_path / "inner" / "r.yaml")).english.paths == [str(tmp_path / "text.jsonl")]
+
+
+def test_a_section_given_twice_is_refused(tmp_path):
+    (tmp_path / "r.yaml").write_text("mix: {min_score: 3}\nmix: {max_epochs: 2}\n")
+    with pytest.raises(ElmodError, match="mix is given twice"):
+        load_recipe(str(tmp_path / "r.yaml"))
