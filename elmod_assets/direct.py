@@ -31,3 +31,4 @@ def build(builder: Builder, *assets: str) -> None:
             builder.make(*first[0])
             built.add(first[1])
         finish_takedowns(catalog.home, run_id)
+    catalog.release()

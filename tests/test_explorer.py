@@ -108,11 +108,13 @@ def test_it_only_reads_and_answers_only_to_its_own_name(built_sample):
 
 @pytest.mark.parametrize("until", ["filtered_shards", "data_card"])
 def test_hostile_pages_stay_inert_and_masked_everywhere(tmp_path, until):
-    hostile = '<script>document.title="owned"</script> ![x](http://127.0.0.1:9/x.png) \x1b]0;owned\x07 [red]rot[/red]'
-    private = "erika@example.org"
+    hostile = '[red]rot[/red] <script>document.title="owned"</script> ![x](http://127.0.0.1:9/x.png)'
+    hostile += " \x1b]0;owned\x07"
+    private, short = "erika@example.org", prose(3, 40)
+    long = f"{prose(1, 300)} {hostile} {private}\nPOST AN {private.upper()} SCHREIBEN"
     rows = {
-        "javascript:alert(1)//\x1b[2J<img src=x onerror=alert(1)>": f"{prose(1, 300)} {hostile} {private}\nPOST AN {private.upper()} SCHREIBEN",
-        f"https://![x](y)<b>.example/?to={private}": f"Das ist ein Text, der für die Filter viel zu kurz ist: {private} {hostile}",
+        "javascript:alert(1)//\x1b[2J<img src=x onerror=alert(1)>": long,
+        f"https://![x](y)<b>.example/?to={private}": f"{short} {private} {hostile}",
         "https://![x](y)<b>.example/kept": prose(2, 300),
     }
     catalog = make_home(

@@ -22,7 +22,9 @@ def instance():
 
 def tick(name, catalog, instance, cursor=None):
     resources = {"store": StoreResource(home=str(catalog.home.path))}
-    with dg.build_sensor_context(instance, cursor, definitions=defs, resources=resources) as context:
+    with dg.build_sensor_context(
+        instance, cursor, definitions=defs, resources=resources, instance_ref=instance.get_ref()
+    ) as context:
         return defs.resolve_sensor_def(name).evaluate_tick(context)
 
 

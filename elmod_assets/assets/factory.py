@@ -1,5 +1,6 @@
 """What all assets share: build the node's stages, report their checks, and describe the result."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,8 @@ from elmod_assets.store.build import Builder, CheckFailed
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.manifest import Check, Manifest
 from elmod_assets.store.stage import NO_SOURCE, Catalog
+
+warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
 
 CRAWLS = dg.DynamicPartitionsDefinition(name="crawl")
 # On runs of `elmod run` and of the sensors. Without it, materializing a pinned asset fits it anew.

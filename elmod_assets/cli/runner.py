@@ -3,7 +3,6 @@
 The runs go into the home's Dagster instance, and show in its UI.
 """
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,7 +29,6 @@ class Runner:
 
         from elmod_assets.resources.store import close_dead_runs
 
-        warnings.filterwarnings("ignore", category=dg.PreviewWarning)
         instance = dg.DagsterInstance.from_config(str(self.catalog.home.dagster))
         close_dead_runs(self.catalog.home, instance)
         return instance

@@ -18,6 +18,11 @@ from elmod_assets.errors import ElmodError
 
 _HOST = "127.0.0.1"
 _STOP_SECONDS = 20
+# The dagster-daemon command, which need not be on the PATH.
+_DAEMON = """
+from importlib.metadata import entry_points
+entry_points(name="dagster-daemon")["dagster-daemon"].load()()
+"""
 
 
 def _is_listening(port: int) -> bool:
@@ -67,9 +72,9 @@ def ui(
     remember_port(found, port)
     location = ["-m", "elmod_assets.definitions", "-d", str(found.dagster)]
     commands = {
-        "web server": ["dagster_webserver", "-h", _HOST, "-p", str(port), *location],
-        "daemon": ["dagster.daemon", "run", *location],
-        "explorer": ["elmod_assets.lineage.explorer", str(port + 1)],
+        "web server": ["-m", "dagster_webserver", "-h", _HOST, "-p", str(port), *location],
+        "daemon": ["-c", _DAEMON, "run", *location],
+        "explorer": ["-m", "elmod_assets.lineage.explorer", str(port + 1)],
     }
     environment = os.environ | {"ELMOD_HOME": str(found.path), "DAGSTER_HOME": str(found.dagster)}
     log = Path(found.dagster, "ui.log")
@@ -80,7 +85,7 @@ def ui(
         try:
             for name, command in commands.items():
                 servers[name] = subprocess.Popen(
-                    [sys.executable, "-m", *command],
+                    [sys.executable, *command],
                     env=environment,
                     stdout=output,
                     stderr=output,

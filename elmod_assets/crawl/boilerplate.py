@@ -22,6 +22,7 @@ _FURNITURE_WORDS = """
 _COMMENTS = '[class*="comment" i]:not(body, article), [id*="comment" i]'
 _LINK = re.compile(f"{LINK_START}[^{LINK_START}{LINK_END}]*{LINK_END}")
 _MARKS = re.compile(f"[{LINK_START}-{TITLE}]")
+_SERVER_ERROR = re.compile(r"\s*(?:Warning|Notice|Deprecated|Strict Standards): .* in /\S+ on line \d+")
 _SENTENCE_END = re.compile(r"[.!?…][\"'“”»«’)\]]*$")
 _EDGE_LINES = 12
 # All in characters.
@@ -85,7 +86,7 @@ def _lines(marked: str) -> Iterator[_Line]:
         size, own = len(text.strip(" •")), len(rest.strip(" •|,"))
         heading = HEADING in raw or TITLE in raw
         prose = own >= _PARAGRAPH or (own >= _SENTENCE and bool(_SENTENCE_END.search(text.rstrip()[-4:])))
-        if size or not text.strip():
+        if (size or not text.strip()) and not _SERVER_ERROR.match(text[:1000]):
             yield _Line(text, size, own, heading, TITLE in raw, prose and not heading)
 
 

@@ -68,6 +68,10 @@ class Catalog:
         self.registry, self.takedowns = read_registry(self.home), Takedowns.read(self.home)
         self._found = dict(self._held)
 
+    def release(self) -> None:
+        self._held.clear()
+        self.reload()
+
     def hold(self, manifest: Manifest) -> None:
         """From now on this is the stage's output, whatever arrives in the home."""
         self._held[manifest.stage, manifest.source or NO_SOURCE] = manifest

@@ -135,10 +135,10 @@ def loss_curve(rows: list[Row]) -> list[Row]:
 
 
 def spikes(rows: list[Row], count: int = 5) -> list[Row]:
-    """The steps whose loss lies furthest above that of the steps around them."""
+    """The steps whose loss lies furthest above that of the steps before them."""
     if not rows:
         return []
-    around = pl.col("loss").rolling_median(11, center=True, min_samples=1)
+    around = pl.col("loss").rolling_median(5, min_samples=1).shift().backward_fill().fill_null(pl.col("loss"))
     frame = pl.DataFrame({name: [row[name] for row in rows] for name in ("step", "loss")})
     return (
         frame.with_columns(rise=pl.col("loss") - around)
