@@ -3,6 +3,7 @@
 import dagster as dg
 
 from elmod_assets.assets import curate, ingest, jobs, model, quality, release, sources, synthetic, tokens
+from elmod_assets.assets.experiments import ablate_job
 from elmod_assets.resources.compute import ComputeResource
 from elmod_assets.resources.llm import LlmResource
 from elmod_assets.resources.store import StoreResource
@@ -30,7 +31,7 @@ def resources() -> dict[str, object]:
 
 defs = dg.Definitions(
     assets=ASSETS,
-    jobs=[jobs.crawl_job, jobs.mix_job, jobs.model_job],
+    jobs=[jobs.crawl_job, jobs.mix_job, jobs.model_job, ablate_job],
     sensors=[crawl_sensor, inbox_sensor, mix_sensor, training_sensor],
     resources=resources(),
     # A step would cost 1.7 s in a process of its own. Shards are what runs in parallel.

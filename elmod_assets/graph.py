@@ -25,6 +25,8 @@ from elmod_assets.recipe.settings import CODE, ENGLISH
 from elmod_assets.recipe.yaml_file import nearest
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Stage
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+from elmod_assets.synthetic.translate import TRANSLATED_CORPUS
+from elmod_assets.synthetic.translation_scores import TRANSLATION_MODEL, TRANSLATION_SCORES
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.tokens.sources import feeds, mix_weights
 from elmod_assets.tokens.tokenize import TOKENIZED
@@ -64,6 +66,13 @@ def _corpora(name: str, wanted: Callable[[str], bool]) -> Node:
     return Node(name, CURATION, (URL_BLOCKLIST.name, PROFANITY_LIST.name, BENCHMARKS.name), choose=choose)
 
 
+def _translation(stage: Stage, *deps: str) -> Node:
+    def choose(catalog: Catalog) -> list[Unit]:
+        return [(stage, source) for source in [catalog.recipe.translation.source] if source]
+
+    return Node(stage.name, (stage,), deps, choose=choose)
+
+
 def _to_tokenize(catalog: Catalog) -> Iterator[Unit]:
     return ((TOKENIZED[kind], source) for _, kind, source in feeds(catalog, mix_weights(catalog.recipe)))
 
@@ -94,11 +103,16 @@ PHASES: tuple[tuple[Node, ...], ...] = (
         _node(REPHRASED_CORPUS, SCORES),
     ),
     (
+        _translation(TRANSLATED_CORPUS, "english_corpus", "extra_corpora"),
+        _translation(TRANSLATION_MODEL, TRANSLATED_CORPUS.name),
+        _translation(TRANSLATION_SCORES, TRANSLATED_CORPUS.name, TRANSLATION_MODEL.name),
+    ),
+    (
         _node(TOKENIZER, *_TEXT),
         Node(
             "tokenized_shards",
             tuple(TOKENIZED.values()),
-            (TOKENIZER.name, REPHRASED_CORPUS.name, *_TEXT),
+            (TOKENIZER.name, REPHRASED_CORPUS.name, TRANSLATION_SCORES.name, *_TEXT),
             choose=_to_tokenize,
         ),
         _node(MIX, "tokenized_shards"),
@@ -107,6 +121,14 @@ PHASES: tuple[tuple[Node, ...], ...] = (
     (_node(BASE, MIX), _node(ANNEALED, BASE), _node(EVALUATION, ANNEALED, BENCHMARKS)),
 )
 NODES = {node.name: node for phase in PHASES for node in phase}
+
+
+_OPTIONAL = (
+    RAW,
+    TRANSLATED_CORPUS,
+    TRANSLATION_MODEL,
+    TRANSLATION_SCORES,
+)  # a recipe may have no source for them
 
 
 def node_named(name: str) -> Node:
@@ -151,6 +173,7 @@ def pending(
                     w.node.name in reaching and (not crawl or w.crawl in (crawl, NO_SOURCE)) for w in found
                 )
                 work = Work(node, crawl)
+                reached &= node.choose is None or node.stages[0] not in _OPTIONAL or bool(node.units(catalog))
                 if not (settled and settled(work)) and (reached or not work.is_current(catalog)):
                     found.append(work)
     return found

@@ -12,7 +12,7 @@ def _axes(title: str, height: float = 3.0) -> Any:
     from matplotlib.figure import Figure
 
     axes = Figure((6.4, height), layout="constrained").subplots()
-    axes.set_title(title, loc="left", fontsize=11)
+    axes.figure.suptitle(_plain(title), x=0.01, ha="left", fontsize=11)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
@@ -27,14 +27,24 @@ def _plain(label: object) -> str:
     return str(label).replace("$", r"\$")  # or Matplotlib reads it as a formula
 
 
-def bars(title: str, values: Mapping[str, float], errors: Sequence[float] | None = None) -> bytes:
+def bars(title: str, values: Mapping[str, int | float]) -> bytes:
     axes = _axes(title, 0.9 + 0.28 * len(values))
-    drawn = axes.barh([*map(_plain, values)], list(values.values()), xerr=errors, color=_BLUE)
+    drawn = axes.barh([*map(_plain, values)], list(values.values()), color=_BLUE)
     axes.bar_label(
         drawn, [f"{v:,}" if isinstance(v, int) else f"{v:.3f}" for v in values.values()], padding=3
     )
     axes.invert_yaxis()
     axes.margins(x=0.15)
+    return _png(axes)
+
+
+def dots(title: str, values: Mapping[str, float], spreads: Sequence[float]) -> bytes:
+    axes = _axes(title, 0.9 + 0.28 * len(values))
+    axes.errorbar(
+        list(values.values()), [*map(_plain, values)], xerr=spreads, fmt="o", color=_BLUE, capsize=3
+    )
+    axes.invert_yaxis()
+    axes.margins(y=0.1)
     return _png(axes)
 
 

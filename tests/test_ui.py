@@ -100,10 +100,9 @@ def test_a_click_on_materialize_builds_an_asset_whose_page_shows_the_funnel_and_
     elmod(catalog.home.path, "run", "--until", "profanity_list")
     with ui(catalog.home.path) as (url, instance), browser_page() as tab:
         tab.goto(f"{url}/assets/filtered_shards")
-        tab.get_by_test_id("materialize-button").first.click()
+        tab.get_by_role("button", name="Materialize").click()
         dialog = tab.get_by_role("dialog")
-        dialog.get_by_text("Select a partition").click()
-        tab.get_by_role("menuitem").filter(has_text="sample").click()
+        dialog.get_by_role("button", name="All", exact=True).click()
         dialog.get_by_role("button", name="Launch").click()
         wait_for(lambda: instance.get_runs_count() == 4 and succeeded(instance, None))
         tab.goto(f"{url}/assets/filtered_shards?view=partitions&partition=sample")

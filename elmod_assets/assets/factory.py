@@ -1,5 +1,6 @@
 """What all assets share: build the node's stages, report their checks, and describe the result."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -63,7 +64,7 @@ def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDef
         @dg.asset(
             name=node.name,
             group_name=group,
-            description=describe.__doc__,
+            description=inspect.getdoc(describe),
             deps=list(node.deps),
             partitions_def=partitions,
             check_specs=[

@@ -18,3 +18,32 @@ def rephrased_corpus(built: Built) -> Metadata:
         **tokens,
         "styles": counts(manifest, "style", "style"),
     }
+
+
+@asset
+def translated_corpus(built: Built) -> Metadata:
+    """A corpus in the target language, chunk by chunk. A document with a failed chunk is dropped."""
+    manifest = built.manifest
+    return {
+        "model": manifest.facts["model"],
+        **verdicts(built),
+        **{name: manifest.count(name) for name in ("tokens", "chunks")},
+        "routes": counts(manifest, "route", "route"),
+        "failed_chunks": counts(manifest, "failed_chunks", "reason", "chunks"),
+    }
+
+
+@asset
+def translation_quality_model(built: Built) -> Metadata:
+    """A boosted proxy for COMETKiwi's or people's scores, with its correlation on held-out labels. Pinned."""
+    return {name: built.manifest.facts[name] for name in ("labels", "spearman", "pearson")}
+
+
+@asset
+def translation_scores(built: Built) -> Metadata:
+    """Each translation's estimated quality, its split, and a flag if it is far shorter than its source."""
+    manifest = built.manifest
+    return {
+        **{n: manifest.count(n) for n in ("documents", "too_short")},
+        "splits": counts(manifest, "from", "from"),
+    }

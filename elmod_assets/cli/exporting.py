@@ -14,7 +14,9 @@ def corpus(
     to: Annotated[
         Path, Option(metavar="PATH", help="A new folder, or one file ending in .parquet or .jsonl.")
     ],
-    kind: Annotated[Literal["parquet", "jsonl"], Option("--format", case_sensitive=False)] = "parquet",
+    kind: Annotated[
+        Literal["parquet", "jsonl", "megatron"], Option("--format", case_sensitive=False)
+    ] = "parquet",
     source: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="A crawl or corpus. Default: all in the target language."),

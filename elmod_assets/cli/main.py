@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from elmod_assets.cli import asking, building, erasing, exporting, serving
+from elmod_assets.cli import asking, building, comparing, erasing, exporting, serving
 from elmod_assets.cli.terminal import warn
 from elmod_assets.errors import ElmodError
 
@@ -22,7 +22,15 @@ export = typer.Typer(
 export.command()(exporting.corpus)
 export.command()(exporting.card)
 _COMMANDS: list[Callable[..., None]] = [
-    *(building.run, building.plan, building.use, building.refresh, building.remove, serving.ui),
+    *(
+        building.run,
+        building.plan,
+        building.use,
+        building.refresh,
+        building.remove,
+        comparing.ablate,
+        serving.ui,
+    ),
     *(asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize, erasing.forget, erasing.gc),
 ]
 for command in _COMMANDS:

@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import Any
 
 from elmod_assets.errors import ElmodError, NotBuilt
-from elmod_assets.graph import PHASES, Work, pending
+from elmod_assets.graph import NODES, PHASES, Work, pending
 from elmod_assets.store.stage import NO_SOURCE, Catalog
+from elmod_assets.tokens.mix import MIX
 
 
 @dataclass
@@ -90,9 +91,10 @@ class Runner:
             if not todo:
                 return
             crawl, phase = todo[0].crawl, next(phase for phase in PHASES if todo[0].node in phase)
-            # An asset for which the recipe has nothing goes along, so that the UI says so.
-            empty = [Work(n) for n in phase if n.name in names and n.choose and not n.units(self.catalog)]
-            batch = list(dict.fromkeys([*(w for w in todo if w.crawl == crawl and w.node in phase), *empty]))
+            batch = [work for work in todo if work.crawl == crawl and work.node in phase]
+            # Assets for which the recipe has nothing go along with the mix, so that the UI says so.
+            if any(work.node.name == MIX.name for work in batch):
+                batch += [Work(n) for n in NODES.values() if n.name in names and not n.units(self.catalog)]
             try:
                 self.materialize([work.node.name for work in batch], crawl)
             except ElmodError as error:

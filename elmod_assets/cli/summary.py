@@ -76,8 +76,8 @@ def _cost(catalog: Catalog, work: Work) -> str:
     }
     downloads = lists.get(name, [])
     notes = [f"downloads {location}" for location in downloads if location and is_url(location)]
-    if name == "benchmarks" and recipe.evaluation.tasks:
-        notes.append(f"downloads the items of {', '.join(recipe.evaluation.tasks)}")
+    if name == "benchmarks" and (tasks := [*recipe.evaluation.tasks, *recipe.evaluation.as_cloze.values()]):
+        notes.append(f"downloads the items of {', '.join(tasks)}")
     units = work.node.units(catalog, work.crawl)
     notes += [
         _files(catalog, source)

@@ -1,5 +1,6 @@
-"""Reading rows from JSONL, Parquet, Arrow and YAML files, and documents from those and from plain text."""
+"""Reading rows from JSONL, Parquet, Arrow, CSV and YAML, and documents from those and from plain text."""
 
+import csv
 import json
 from collections.abc import Iterator
 from itertools import chain, groupby
@@ -43,6 +44,30 @@ def _json_values(text: TextIO) -> Iterator[tuple[int, Any]]:
             raise BadFile(f"is nested too deeply in line {number}") from None
 
 
+def _separated(text: TextIO) -> Iterator[tuple[int, Any]]:
+    """Its first line says which separator it has. Between tabs, a quote is part of the text."""
+    lines = (line for _, line in _lines(text))
+    blank = 0
+    for header in lines:
+        if header.strip(" \t,;\n"):
+            break
+        blank += 1
+    else:
+        return
+    separator = max("\t;,", key=header.count)
+    quoting = csv.QUOTE_NONE if separator == "\t" and '"' not in header else csv.QUOTE_MINIMAL
+    csv.field_size_limit(MAX_LINE_CHARACTERS)
+    reader = csv.reader(chain([header], lines), delimiter=separator, quoting=quoting, strict=True)  # type: ignore[arg-type]
+    try:
+        names = next(reader)
+        for cells in (cells for cells in reader if any(map(str.strip, cells))):
+            if any(cells[len(names) :]):
+                raise csv.Error(f"it has {len(cells)} cells for {len(names)} columns")
+            yield blank + reader.line_num, dict(zip(names, cells, strict=False))
+    except csv.Error as error:
+        raise BadFile(f"is no valid table in line {blank + reader.line_num} ({error})") from None
+
+
 def _values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
     kind = format_of(location)
     if kind in ("parquet", "arrow"):
@@ -56,8 +81,11 @@ def _values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
                 raise BadFile(f"is cut off, corrupt or not {kind.title()} ({error})") from None
     else:
         with opener.open_text(location) as text:
-            is_yaml = suffixes(location)[0] in (".yaml", ".yml")
-            yield from enumerate(parse(text.read(), location) or [], 1) if is_yaml else _json_values(text)
+            suffix = suffixes(location)[0]
+            if suffix in (".yaml", ".yml"):
+                yield from enumerate(parse(text.read(), location) or [], 1)
+            else:
+                yield from _separated(text) if suffix in (".csv", ".tsv") else _json_values(text)
 
 
 def read_rows(location: str, opener: Opener) -> Iterator[tuple[int, Row]]:

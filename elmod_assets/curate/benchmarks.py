@@ -1,6 +1,5 @@
 """The stage that collects the items of every benchmark that the model is evaluated on."""
 
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -23,15 +22,10 @@ SCHEMA = pl.Schema(
 )
 
 
-def _leaves(tasks: dict[Any, Any]) -> Iterator[tuple[str, Any]]:
-    for name, task in tasks.items():
-        yield from _leaves(task) if isinstance(task, dict) else [(str(name), task)]
-
-
-def _hub_items(names: list[str]) -> dict[str, list[Item]]:
+def _hub_items(names: list[str], folders: list[str]) -> dict[str, list[Item]]:
     from lm_eval.tasks import TaskManager
 
-    manager = TaskManager()
+    manager = TaskManager(include_path=folders or None)
     if unknown := [name for name in names if name not in manager.all_tasks]:
         raise ElmodError(f"lm-eval has no task {unknown[0]}; correct evaluation.tasks (`lm-eval ls tasks`).")
     try:
@@ -50,7 +44,7 @@ def _hub_items(names: list[str]) -> dict[str, list[Item]]:
             return Item(str(number), "", str(task.doc_to_text(row)), [], None)
 
     return {
-        name: [item(task, row, n) for n, row in enumerate(task.eval_docs, 1)] for name, task in _leaves(tasks)
+        name: [item(task, row, n) for n, row in enumerate(task.eval_docs, 1)] for name, task in tasks.items()
     }
 
 
@@ -68,7 +62,11 @@ def _stamps(catalog: Catalog) -> list[str | None]:
 
 def _build(job: Job) -> Output:
     evaluation = job.recipe.evaluation
-    items = _hub_items(evaluation.tasks) if evaluation.tasks else {}
+    names = list(dict.fromkeys([*evaluation.tasks, *evaluation.as_cloze.values()]))
+    items = _hub_items(names, evaluation.task_folders) if names else {}
+    for name, task in evaluation.as_cloze.items():
+        if task not in items or any(item.answer is None for item in items[task]):
+            raise ElmodError(f"{task} is no single multiple-choice task; change evaluation.as_cloze.{name}.")
     for name, location in _files(job.catalog).items():
         is_task = name in evaluation.files
         with required(location, f"evaluation.files.{name}" if is_task else "decontamination.also"):
@@ -84,6 +82,11 @@ def _build(job: Job) -> Output:
     return Output(files={"items": path}, facts=facts)
 
 
+def _settings(catalog: Catalog, _: str) -> object:
+    tasks = catalog.recipe.evaluation.model_dump(include={"tasks", "as_cloze", "task_folders"})
+    return tasks, list(_files(catalog).items())
+
+
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
     return any(
         now and now != then for now, then in zip(_stamps(catalog), manifest.facts["stamps"], strict=True)
@@ -93,7 +96,7 @@ def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
 BENCHMARKS = Stage(
     "benchmarks",
     1,
-    lambda catalog, _: (catalog.recipe.evaluation.tasks, list(_files(catalog).items())),
+    _settings,
     _build,
     pinned=True,
     outdated=_outdated,

@@ -13,7 +13,7 @@ from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.shards import Shard
 
 _SPAN_COLUMNS = ("cuts", "masks")
-_CARRIED = ("fwe_de", "topic", "parent_id")
+_CARRIED = ("fwe_de", "topic", "parent_id", "quality", "too_short")
 _SAMPLED_FILES = 1000  # at least, so that a sample does not come from a few sites
 
 

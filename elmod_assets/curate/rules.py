@@ -84,4 +84,7 @@ def document_rules(filters: Filters) -> list[tuple[pl.Expr, pl.Expr]]:
     ]
     for rule in RULES:
         by_stage[rule.stage].append((rule.fires(filters), rule.decision(filters)))
+    if filters.keep_only_rejects:
+        rejected = pl.any_horizontal(fires for fires, _ in (*by_stage.pop("line"), *by_stage["document"]))
+        by_stage["document"] = [(~rejected, decision("document", "not_rejected"))]
     return [pair for pairs in by_stage.values() for pair in pairs]

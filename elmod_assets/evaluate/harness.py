@@ -68,7 +68,7 @@ def run_tasks(subject: Subject, tasks: list[str | dict[str, Any]], settings: Eva
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     model = HFLM(subject.model, tokenizer=subject.tokenizer, batch_size=settings.batch_size)
     # Indexing lm-eval's thousands of task files takes seconds.
-    manager = TaskManager(include_defaults=any(isinstance(task, str) for task in tasks))
+    manager = TaskManager(include_path=settings.task_folders or None, include_defaults=bool(settings.tasks))
     loaded = [task if isinstance(task, str) else ConfigurableTask(config=task) for task in tasks]
     outcome = simple_evaluate(
         model, tasks=loaded, limit=settings.limit, task_manager=manager, bootstrap_iters=1000

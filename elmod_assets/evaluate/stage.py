@@ -7,22 +7,33 @@ from typing import Any
 
 import polars as pl
 
+from elmod_assets.crawl.inputs import stamp_of
+from elmod_assets.crawl.locations import Opener, required
+from elmod_assets.crawl.tables import read_table
 from elmod_assets.curate.benchmarks import BENCHMARKS
+from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.evaluate.probe import probe_items
+from elmod_assets.llm.messages import estimate_tokens
 from elmod_assets.model.shape import Shape
+from elmod_assets.recipe.curation import Extract
 from elmod_assets.store.build import Job
-from elmod_assets.store.manifest import Check
+from elmod_assets.store.manifest import Check, Manifest
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.mix import MIX, VALIDATION, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.phases import ANNEALED, hold_the_mix
+from elmod_assets.training.phases import ANNEALED, hold_the_mix, input_of
 
 BEATS_UNTRAINED = "beats_the_untrained_model"
 BITS_PER_BYTE, UNTRAINED = "bits_per_byte", "untrained"
 
 
 def _held_out_texts(job: Job) -> dict[str, list[str]]:
-    mix, tokenizer = job.input(MIX), bpe.load(job.input(TOKENIZER).file("tokenizer"))
+    other = job.recipe.evaluation.held_out_from
+    mix = Manifest.read(job.catalog.home.folder(MIX.name), other) if other else job.input(MIX)
+    if not mix:
+        raise ElmodError(f"The home has no mix {other}; change evaluation.held_out_from.")
+    tokenizer = bpe.load(input_of(mix, TOKENIZER, job.catalog).file("tokenizer"))
     stream, limit = stream_of(mix, job.catalog.home), job.recipe.evaluation.validation_tokens
     entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(
         pl.col("phase").str.starts_with(VALIDATION)
@@ -33,7 +44,19 @@ def _held_out_texts(job: Job) -> dict[str, list[str]]:
     texts: dict[str, list[str]] = {}
     for source, position, length in taken.select("source", "position", "length").iter_rows():
         if text := tokenizer.decode(stream.read(position, length).tolist()):
-            texts.setdefault(source, []).append(text)
+            texts.setdefault(f"held_out_{source}", []).append(text)
+    return texts
+
+
+def _given_texts(job: Job, name: str, location: str) -> list[str]:
+    texts, left = [], job.recipe.evaluation.validation_tokens
+    with required(location, f"evaluation.texts.{name}"):
+        for record in read_table(location, Opener(job.recipe.download), Extract()):
+            texts += [record.text] if record.text else []
+            if (left := left - estimate_tokens(len(record.text or ""))) <= 0:
+                break
+        if not texts:
+            raise BadFile("has no text")
     return texts
 
 
@@ -47,21 +70,25 @@ def _results(job: Job) -> Iterator[dict[str, Any]]:
     settings, checkpoint = job.recipe.evaluation, job.input(ANNEALED)
     shape, tokenizer = Shape(**checkpoint.facts["shape"]), job.input(TOKENIZER).file("tokenizer")
     items, texts = pl.read_parquet(job.input(BENCHMARKS).file("items"), glob=False), _held_out_texts(job)
+    texts |= {name: _given_texts(job, name, location) for name, location in settings.texts.items()}
+    cloze = {
+        name: items.filter(task=task)
+        for name, task in ({n: n for n in settings.files} | settings.as_cloze).items()
+    }
+    cloze |= probe_items(job.profile.language.probe) if settings.masking_probe else {}
     for name in (ANNEALED.name, UNTRAINED, *settings.baselines):
         job.say(f"measuring {name}")
         if name == UNTRAINED:
-            subject = models.untrained(shape, job.recipe.seed, tokenizer)
+            subject = models.untrained(shape, job.recipe.mix.seed, tokenizer)
         elif name == ANNEALED.name:
             subject = models.ours(load_file(checkpoint.file("weights")), shape, tokenizer)
         else:
             subject = models.baseline(name)
         results = [
-            Result(f"held_out_{source}", BITS_PER_BYTE, *bits_per_byte(subject, own, shape.context), None)
+            Result(source, BITS_PER_BYTE, *bits_per_byte(subject, own, shape.context), None)
             for source, own in texts.items()
         ]
-        own_tasks = [
-            cloze_task(task, items.filter(task=task), job.profile.language) for task in settings.files
-        ]
+        own_tasks = [cloze_task(task, own, job.profile.language) for task, own in cloze.items()]
         tasks: list[Any] = [*settings.tasks, *own_tasks]
         if name != UNTRAINED and tasks:
             with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
@@ -92,9 +119,9 @@ def _build(job: Job) -> Output:
 
 
 def _settings(catalog: Catalog, _: str) -> object:
-    return catalog.recipe.evaluation.model_dump(
-        exclude={"batch_size"}
-    ), catalog.profile().language.cloze_prompt
+    settings, language = catalog.recipe.evaluation, catalog.profile().language
+    stamps = [stamp_of(location) for location in settings.texts.values()]
+    return settings.model_dump(exclude={"batch_size"}), stamps, language.cloze_prompt, language.probe
 
 
 EVALUATION = Stage(

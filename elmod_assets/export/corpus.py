@@ -13,11 +13,15 @@ import pyarrow.parquet as pq
 from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.parts import Part
 from elmod_assets.errors import ElmodError
+from elmod_assets.export import megatron
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
+from elmod_assets.recipe.learning import Tokenizer
 from elmod_assets.store.files import publishing, read_json, write_json
 from elmod_assets.store.home import Home
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog
+from elmod_assets.tokens import bpe
+from elmod_assets.tokens.tokenizer import TOKENIZER
 
 SCHEMA = pl.Schema(
     dict.fromkeys(("doc_id", "crawl", "url", "date", "text"), pl.String)
@@ -48,6 +52,17 @@ def _write(path: Path, kind: str, parts: list[tuple[str, Part]], min_score: floa
     return documents
 
 
+def _tokens(
+    prefix: Path, parts: list[Part], min_score: float | None, tokenizer: Path, settings: Tokenizer
+) -> int:
+    texts = (
+        bpe.normalized(batch["text"], settings) for part in parts for batch in _batches("", part, min_score)
+    )
+    loaded = bpe.load(tokenizer)
+    end = [loaded.token_to_id(bpe.START)]
+    return megatron.write(prefix, (ids + end for batch in texts for ids in bpe.encode(loaded, batch)))
+
+
 def exports_of(home: Home) -> list[dict[str, Any]]:
     """Where text has gone, which a takedown cannot reach."""
     return [read_json(path) for path in sorted(home.path.glob("exports/*.json"))]
@@ -69,15 +84,25 @@ def export_corpus(
         parts += [(source, part) for part in corpus_parts(catalog, source, (*FINAL, *extra))]
     if to.is_file() or any(to.glob("*")):
         raise ElmodError(f"{to} exists already; remove it, or choose another path with --to.")
+    tokenizer = catalog.need(TOKENIZER).file("tokenizer") if kind == "megatron" else None
     _record(catalog.home, to, sources)
     if to.suffix.lower() == f".{kind}" and not to.is_dir():
         return _write(to, kind, parts, min_score)
     unfinished = to.with_name(f".{to.name}.unfinished")
     shutil.rmtree(unfinished, ignore_errors=True)
-    calls = [
-        partial(_write, unfinished / f"{n:06}-{part[0]}.{kind}", kind, [part], min_score)
-        for n, part in enumerate(parts)
-    ]
+    unfinished.mkdir(parents=True)
+    if tokenizer:
+        shutil.copy(tokenizer, unfinished / "tokenizer.json")
+        own = {source: [part for name, part in parts if name == source] for source in sources}
+        calls = [
+            partial(_tokens, unfinished / s, own[s], min_score, tokenizer, catalog.recipe.tokenizer)
+            for s in sources
+        ]
+    else:
+        calls = [
+            partial(_write, unfinished / f"{n:06}-{p[0]}.{kind}", kind, [p], min_score)
+            for n, p in enumerate(parts)
+        ]
     documents = sum(count for _, count in pool.run(calls))
     unfinished.replace(to)
     return documents

@@ -144,6 +144,7 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
         lookup.rows("rephrased"),
         lookup.texts(),
     )
+    children += [{"style": "translation", "fwe_de": None} | child for child in lookup.rows("translated")]
     uses = uses_of(catalog, lookup.ids) if documents else []
     for row in documents:
         doc_id, crawl = row["doc_id"], row["crawl"]

@@ -21,7 +21,7 @@ from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
 from elmod_assets.store.funnel import VERDICT
 from elmod_assets.store.stage import Catalog
-from elmod_assets.synthetic import rephrase
+from elmod_assets.synthetic import rephrase, translate, translation_scores
 
 # Each stage's files, under the name by which the views know them.
 _STORED = {
@@ -34,6 +34,8 @@ _STORED = {
     "s": (SCORES, {"doc_id": pl.String, "fwe_de": pl.Float64}),
     "t": (TOPIC_LABELS, {"doc_id": pl.String, "topic": pl.String}),
     "r": (rephrase.REPHRASED_CORPUS, rephrase.SCHEMA),
+    "l": (translate.TRANSLATED_CORPUS, translate.SCHEMA),
+    "q": (translation_scores.TRANSLATION_SCORES, translation_scores.SCHEMA),
 }
 _SPANS = 'STRUCT("start" UINTEGER, "end" UINTEGER, "rule" VARCHAR)[]'
 
@@ -62,6 +64,7 @@ _REASON = "coalesce(e.reason, f.reason, d.reason, c.reason, x.reason)"
 _DECISIONS = [
     *map(_fired, "efdcx"),
     _fired("r", "parent_id"),
+    _fired("l", "parent_id"),
     _spans("f", "cuts", "line", "cut"),
     _spans("d", "cuts", "deduplicate", "cut"),
     _spans("m", "masks", "anonymize", "mask"),
@@ -96,6 +99,13 @@ _VIEWS = {
         SELECT r.doc_id, parent_id, crawl, url, style, coalesce(r.reason, x.reason) IS NULL AS kept,
             coalesce(r.reason, x.reason) AS reason, parent_score, fwe_de, text
         FROM {_with_crawl("r")} LEFT JOIN {{x}} ON x.doc_id = parent_id""",
+    "translated": f"""
+        SELECT l.doc_id, parent_id, crawl, url, source_id, route, coalesce(l.reason,
+            x.reason) IS NULL AS kept,
+            coalesce(l.reason, x.reason) AS reason, untranslated_share, length_ratio,
+            quality, split, too_short, text
+        FROM {_with_crawl("l")} LEFT JOIN {{x}} ON x.doc_id = parent_id LEFT JOIN {{q}} ON q.doc_id
+            = l.doc_id""",
 }
 _INTERNAL = {
     "texts": f"SELECT doc_id, crawl, text FROM {_with_crawl('e')} WHERE text IS NOT NULL",
@@ -173,8 +183,8 @@ class Database:
         tables["files"] = self.table(
             pl.DataFrame(files, dict.fromkeys(("key", "crawl", "file"), pl.String), orient="row")
         )
-        for table in _STORED if ids else ():
-            wanted = f"{'parent_id' if table == 'r' else 'doc_id'} IN ({', '.join(map(_quoted, ids or ()))})"
+        for table in set(_STORED) - {"q"} if ids else ():
+            wanted = f"{'parent_id' if table in 'rl' else 'doc_id'} IN ({', '.join(map(_quoted, ids or ()))})"
             tables[table] = f"(FROM {tables[table]} WHERE {wanted})"
         named = {table: f"{source} AS {table}" for table, source in tables.items()}
         return {view: sql.format(**named) for view, sql in (_VIEWS | _INTERNAL).items()}

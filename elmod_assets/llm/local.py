@@ -95,7 +95,10 @@ class LocalModel:
             new = row[inputs["input_ids"].shape[1] if self._is_chat else 1 :][: waiting.request.max_tokens]
             end = next((at for at, token in enumerate(new) if token in ends), None)
             text = tokenizer.decode(new[:end], skip_special_tokens=True)
-            waiting.reply = Reply(text, len(waiting.prompt), len(new[:end]), CUT_OFF if end is None else None)
+            # T5 has no token for Ä or braces, and decoding would leave them out unnoticed.
+            is_lossy = not self._is_chat and tokenizer.unk_token_id in new[:end]
+            failure = CUT_OFF if end is None else "unknown_character" if is_lossy else None
+            waiting.reply = Reply(text, len(waiting.prompt), len(new[:end]), failure)
             waiting.keep(waiting.reply)
 
     def close(self) -> None:

@@ -7,14 +7,12 @@ from typing import Any, Protocol
 
 # A model whose chat template opens the block itself writes only its end.
 _REASONING = re.compile(r"(?s)^.*</(?:think|thinking|reasoning)>|<(?:think|thinking|reasoning)>.*")
-_CHARACTERS_PER_TOKEN = (
-    3  # fewer than German needs with current tokenizers, so estimates are on the safe side
-)
+CHARACTERS_PER_TOKEN = 3  # fewer than German needs with current tokenizers, so estimates are on the safe side
 _TEMPLATE_TOKENS = 16
 
 
 def estimate_tokens(characters: int) -> int:
-    return characters // _CHARACTERS_PER_TOKEN + 1
+    return characters // CHARACTERS_PER_TOKEN + 1
 
 
 @dataclass(frozen=True)

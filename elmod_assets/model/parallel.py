@@ -1,6 +1,7 @@
 """Putting a network on its devices. The network itself knows nothing of them."""
 
 import os
+import sys
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,6 +25,8 @@ class World:
         if torch.cuda.is_available():
             torch.cuda.set_device(device := torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))))
         if size > 1:
+            if os.environ["MASTER_ADDR"] == "127.0.0.1" and sys.platform == "linux":
+                os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
             distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         return cls(int(os.environ.get("RANK", 0)), size, device)
 

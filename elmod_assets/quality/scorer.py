@@ -3,7 +3,6 @@
 import math
 import shutil
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -36,12 +35,12 @@ def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFr
     return labels.select("url", fwe_de=held_out).drop_nulls().unique("url", keep="first", maintain_order=True)
 
 
-def _beats_chance(figures: dict[str, Any]) -> Check:
+def beats_chance(spearman: float, labels: int) -> Check:
     # What one in a thousand scorers that guess would reach.
-    by_chance = 3.09 / math.sqrt(figures["labels"] - 1)
-    passed = figures["spearman"] > max(0.1, by_chance)
+    by_chance = max(0.1, 3.09 / math.sqrt(labels - 1))
+    passed = spearman > by_chance
     description = (
-        f"The scorer's held-out Spearman is {figures['spearman']:.2f}, and chance can give {by_chance:.2f}"
+        f"The scorer's held-out Spearman is {spearman:.2f}, and it needs {by_chance:.2f} to beat chance"
     )
     description += "." if passed else "; it would filter at random, so give it more or better labels."
     return Check(name=BEATS_CHANCE, passed=passed, description=description, gate=True)
@@ -70,7 +69,11 @@ def _build(job: Job) -> Output:
         fit_into(folder, labels, settings).write_parquet(folder / "held_out.parquet")
     figures = read_json(folder / "figures.json")
     files = {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in (".npz", ".parquet")}
-    return Output(files=files, facts=figures | {"starter": is_starter}, checks=[_beats_chance(figures)])
+    return Output(
+        files=files,
+        facts=figures | {"starter": is_starter},
+        checks=[beats_chance(figures["spearman"], figures["labels"])],
+    )
 
 
 def _settings(catalog: Catalog, _: str) -> object:

@@ -91,6 +91,9 @@ class Filters(Settings):
     document: DocumentFilter = DocumentFilter()
     url: UrlFilter = UrlFilter()
     profanity: ProfanityFilter = ProfanityFilter()
+    keep_only_rejects: bool = (
+        False  # for experiments: what the line and document rules drop, and nothing else
+    )
 
 
 class Blocklist(Settings):

@@ -25,10 +25,21 @@ class MaskingWords(Settings):
 
 class Prompts(Settings):
     judge: str = ""  # the rubric; {topics} stands for the list of topics
+    translate: str = ""  # into this language
+    translate_on: str = ""  # added for a later chunk; {context} stands for the end of the translation so far
     rules: str = ""  # appended to every style
     styles: dict[str, str] = {}
     preambles: Names = []  # how a chatty first line begins
     refusals: Names = []
+
+
+class Probe(Settings):
+    """Questions on what masking hides from a model. {} stands for the number."""
+
+    country_question: str = ""
+    countries: dict[str, str] = {}  # ISO 3166 code -> name
+    iban_question: str = ""
+    yes_and_no: Names = []
 
 
 class Language(Settings):
@@ -42,6 +53,7 @@ class Language(Settings):
     filters: Filters = Filters()
     masking: MaskingWords = MaskingWords()
     prompts: Prompts = Prompts()
+    probe: Probe = Probe()
 
 
 def _name_or_path(name: str, info: ValidationInfo) -> str:

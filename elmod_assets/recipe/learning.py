@@ -1,10 +1,10 @@
 """Settings of the stages from scores to an evaluated model."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from elmod_assets.recipe.fields import Location, Names, Score, Settings, Share
+from elmod_assets.recipe.fields import Location, Locations, Names, Score, Settings, Share
 
 
 class Llm(Settings):
@@ -46,6 +46,34 @@ class Rephrase(Settings):
     max_copied_share: Share = 0.8  # of the output's word 8-grams that stand in the input
 
 
+class Translation(Settings):
+    """Lengths are in estimated tokens of three characters each."""
+
+    source: str | None = None  # the corpus to translate, such as english; null translates nothing
+    share: Annotated[float, Field(gt=0, le=1)] = 1.0  # of its documents
+    llm: Llm | None = None  # null: `llm`
+    # For a sequence-to-sequence model: what goes before each sentence. It then gets one at a time.
+    sentence_prefix: str | None = None
+    short_tokens: PositiveInt = 256
+    chunk_tokens: Annotated[int, Field(ge=16)] = 1024  # a medium document fits into one chunk
+    long_tokens: PositiveInt = 16_384  # an overflowing one is translated in sections of this size
+    context_words: NonNegativeInt = 60  # of the previous chunk's translation
+    alpha: PositiveFloat = 1.6
+    beta: NonNegativeInt = 32
+    max_output_tokens: PositiveInt = 4096
+    max_untranslated_share: Share = 0  # of a document's prose that may stay as it is where a chunk fails
+
+
+class TranslationQuality(Settings):
+    labels: Location | None = None  # rows with `original`, `translation` and `score`
+    comet_command: Names = []  # such as [comet-score, --model, Unbabel/wmt22-cometkiwi-da]
+    pilot_documents: PositiveInt = 20_000  # that it scores
+    splits: list[Share] = [0.50, 0.55, 0.60]
+    min_length_ratio: PositiveFloat = (
+        0.8  # a translation with fewer characters per source character is flagged
+    )
+
+
 Bucket = Literal["poor", "low", "fair", "good", "best"]  # scores from 0, 1, 2, 3 and 4
 Weights = dict[str, NonNegativeFloat]
 
@@ -63,6 +91,7 @@ class Tokenizer(Settings):
 
 class Mix(Settings):
     budget: PositiveInt | Literal["auto"] = "auto"  # tokens over both phases
+    seed: NonNegativeInt = 0  # of the order and of the first weights; changing it redoes nothing earlier
     max_epochs: Annotated[int, Field(ge=1, le=200)] = 4
     min_score: Score = 2.0
     weights: Weights = {"german": 0.40, "rephrased": 0.05, "english": 0.45, "code": 0.10}
@@ -70,20 +99,42 @@ class Mix(Settings):
     anneal_weights: Weights = {"german": 0.35, "rephrased": 0.15, "english": 0.40, "code": 0.10}
     anneal_best_share: Annotated[float, Field(gt=0, le=1)] = 0.5  # the best-scored part of `german`
     max_score: Annotated[float, Field(gt=0)] | None = None  # only scores below it are taken
+    min_translation_quality: Share = 0.55
     bucket_weights: dict[Bucket, NonNegativeFloat] = {}  # within `german`; 1 where none is given
     topic_weights: Weights = {}  # likewise
     optional: Names = []  # sources that may fall short; `german` makes up for them
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.001
 
 
+_SIZES = ("layers", "width", "heads", "kv_heads", "mlp_width", "context")
+PRESETS = {
+    "tiny": (2, 128, 4, 2, 512, 128),
+    "small": (4, 256, 4, 2, 1024, 512),
+    "200m": (12, 768, 12, 3, 3328, 2048),
+    "500m": (24, 1280, 16, 4, 5632, 2048),
+    "1.4b": (24, 2048, 32, 8, 8960, 2048),
+    "2.7b": (32, 2560, 32, 8, 11_264, 2048),
+}
+
+
 class Model(Settings):
-    layers: PositiveInt = 32
-    width: PositiveInt = 2560
-    heads: PositiveInt = 32
-    kv_heads: PositiveInt = 8
-    mlp_width: PositiveInt = 11_264
-    context: Annotated[int, Field(ge=8)] = 2048
+    """A size that is not given is the preset's."""
+
+    preset: Literal["tiny", "small", "200m", "500m", "1.4b", "2.7b"] = "2.7b"
+    layers: PositiveInt = 0
+    width: PositiveInt = 0
+    heads: PositiveInt = 0
+    kv_heads: PositiveInt = 0
+    mlp_width: PositiveInt = 0
+    context: Annotated[int, Field(ge=8)] = 0
     base_width: PositiveInt | None = 256  # muP: the width that the learning rate was chosen at; null: off
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_preset(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return dict(zip(_SIZES, PRESETS.get(str(given.get("preset")), PRESETS["2.7b"]), strict=True)) | given
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -118,6 +169,11 @@ class Training(Settings):
 
 class Evaluation(Settings):
     tasks: Names = []  # lm-eval's own tasks, whose items come from the Hugging Face hub
+    as_cloze: dict[str, str] = {}  # name -> lm-eval task whose items are asked with the language's own prompt
+    task_folders: Locations = []  # with further lm-eval tasks
+    masking_probe: bool = False  # a phone number's country and an IBAN's validity
+    texts: dict[str, Location] = {}  # name -> rows with `text`, for bits per byte beside the held-out text
+    held_out_from: str | None = None  # the fingerprint of another mix, whose held-out text is to be used
     files: dict[str, Location] = {}  # name -> file of multiple-choice items
     baselines: Names = []  # Transformers models to measure beside ours
     limit: PositiveInt | None = None  # items per task

@@ -102,6 +102,11 @@ def _check_names(recipe: Recipe) -> None:
     choices: list[tuple[str, Iterable[str], list[str]]] = [
         *((key, used, sources) for key, used in weights.items()),
         ("mix.optional", mix.optional, [name for name in sources if name != GERMAN]),
+        (
+            "translation.source",
+            filter(None, [recipe.translation.source]),
+            [n for n, c in recipe.corpora.items() if c.paths],
+        ),
         ("rephrase.styles", recipe.rephrase.styles if styles else [], list(styles)),
     ]
     for key, used, valid in choices:

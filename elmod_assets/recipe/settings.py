@@ -17,11 +17,23 @@ from elmod_assets.recipe.curation import (
 )
 from elmod_assets.recipe.fields import Locations, Settings
 from elmod_assets.recipe.language import LanguageName
-from elmod_assets.recipe.learning import Evaluation, Llm, Mix, Model, Quality, Rephrase, Tokenizer, Training
+from elmod_assets.recipe.learning import (
+    Evaluation,
+    Llm,
+    Mix,
+    Model,
+    Quality,
+    Rephrase,
+    Tokenizer,
+    Training,
+    Translation,
+    TranslationQuality,
+)
 
 ENGLISH, CODE = "english", "code"
 GERMAN, REPHRASED = "german", "rephrased"  # the mix's names for the crawls' text and its rewrites
-RESERVED_NAMES = (ENGLISH, CODE, GERMAN, REPHRASED)
+TRANSLATED = "translated"
+RESERVED_NAMES = (ENGLISH, CODE, GERMAN, REPHRASED, TRANSLATED)
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 
 
@@ -51,6 +63,8 @@ class Recipe(Settings):
     quality: Quality = Quality()
     llm: Llm = Llm()
     rephrase: Rephrase = Rephrase()
+    translation: Translation = Translation()
+    translation_quality: TranslationQuality = TranslationQuality()
     english: Corpus = Corpus()
     code: Corpus = Corpus()
     extra: dict[Annotated[str, Field(pattern=NAME_PATTERN)], Corpus] = {}

@@ -1,6 +1,8 @@
 """Cleaning what a model wrote, and the reasons to throw it away."""
 
 import re
+from collections.abc import Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 import polars as pl
@@ -8,7 +10,10 @@ import polars as pl
 from elmod_assets.crawl.normalize import language_of
 from elmod_assets.curate.words import Words
 from elmod_assets.recipe.language import Language, Prompts
+from elmod_assets.store.funnel import steps_of
+from elmod_assets.store.manifest import Check
 
+USABLE, OVER_BUDGET = "output_usable", "over_budget"
 _FENCE = re.compile(r"(?s)^```\w*\n(.*)\n```$")
 _RULE = re.compile(r"^(?:[-*_]{3,}\s*)+")
 _PREAMBLE_CHARACTERS, _REFUSAL_CHARACTERS = 250, 300
@@ -57,3 +62,16 @@ def copied_shares(texts: pl.Series, sources: pl.Series, n: int) -> np.ndarray:
     own, theirs = (pl.DataFrame({"doc": g.owners, "gram": g.hashes}) for g in (grams, known))
     shared = own.join(theirs, ["doc", "gram"], "semi")["doc"]
     return np.bincount(shared, minlength=len(texts)) / np.maximum(1, grams.lengths)
+
+
+def usable(counts: Mapping[str, float], stages: Sequence[str], what: str, section: str) -> Check:
+    (step,) = steps_of(counts, stages)
+    reasons = {reason: n for reason, n in step.dropped.items() if reason != OVER_BUDGET}
+    asked = step.documents_out + sum(reasons.values())
+    description = f"The checks passed {step.documents_out:,} of {asked:,} {what}"
+    description += f" ({', '.join(f'{n:,} {reason}' for reason, n in islice(reasons.items(), 4))})" * bool(
+        reasons
+    )
+    passed = 2 * step.documents_out >= asked
+    fix = f"; set {section}.model to a stronger model, and {section}.base_url if a server runs it."
+    return Check(name=USABLE, passed=passed, description=description + ("." if passed else fix))

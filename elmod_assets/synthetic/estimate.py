@@ -6,10 +6,12 @@ from elmod_assets.quality.scores import SCORES
 from elmod_assets.store.funnel import with_prefix
 from elmod_assets.store.stage import Catalog
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+from elmod_assets.synthetic.translate import TRANSLATED_CORPUS
 
 _TOKENS_PER_WORD = 2.0  # German, under the tokenizers of current multilingual models
 _PROMPT_TOKENS, _RUBRIC_TOKENS = 150, 400
 _OUT_PER_IN = 0.87  # ELMOD's figure for Qwen3-8B
+_TRANSLATION_TOKENS_PER_WORD = 3.7  # English in, German out, and the prompts
 _IN_BAND = 0.15  # of a crawl's words, before they are scored
 
 
@@ -46,4 +48,12 @@ def tokens_to_pay(catalog: Catalog, asset: str, crawl: str) -> str | None:
             f"up to about {min(known):,.0f} tokens" if known else "no budget; tokens known after extraction,"
         )
         return f"{amount} of {recipe.llm.model}"
+    if asset == TRANSLATED_CORPUS.name and (source := recipe.translation.source):
+        words = sum(step.words_out for step in funnel_of(catalog, source)[-1:]) * recipe.translation.share
+        amount = (
+            f"about {words * _TRANSLATION_TOKENS_PER_WORD:,.0f} tokens"
+            if words
+            else "tokens known after extraction,"
+        )
+        return f"{amount} of {(recipe.translation.llm or recipe.llm).model}"
     return None

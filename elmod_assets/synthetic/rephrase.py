@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import polars as pl
@@ -25,11 +24,12 @@ from elmod_assets.recipe.language import Language
 from elmod_assets.recipe.learning import Rephrase
 from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.build import Job
-from elmod_assets.store.funnel import VERDICT, decision, steps_of, tally, with_verdict
-from elmod_assets.store.manifest import Check, total_counts
+from elmod_assets.store.funnel import VERDICT, decision, tally, with_verdict
+from elmod_assets.store.manifest import total_counts
 from elmod_assets.store.shards import Shard, ShardWriter, Task
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
+from elmod_assets.synthetic.checks import OVER_BUDGET, USABLE
 
 STAGES = ("rephrase",)
 SCHEMA = pl.Schema(
@@ -37,7 +37,6 @@ SCHEMA = pl.Schema(
     | dict.fromkeys(("parent_id", "url", "style", "text"), pl.String())
     | dict.fromkeys(("parent_score", "fwe_de"), pl.Float64())
 )
-USABLE, OVER_BUDGET = "output_usable", "over_budget"
 CHILD_SUFFIX = "-r"
 _MAX_FOREIGN_SHARE = 0.1
 
@@ -142,24 +141,9 @@ class _Work:
         )
 
 
-def _usable(job: Job, counts: dict[str, float]) -> Check:
-    (step,) = steps_of(counts, STAGES)
-    reasons = Counter({reason: n for reason, n in step.dropped.items() if reason != OVER_BUDGET})
-    asked = step.documents_out + reasons.total()
-    description = f"The checks passed {step.documents_out:,} of {asked:,} rewrites by {job.recipe.llm.model}"
-    description += f" ({', '.join(f'{n:,} {reason}' for reason, n in islice(reasons.items(), 4))})" * bool(
-        reasons
-    )
-    passed = 2 * step.documents_out >= asked
-    description += (
-        "." if passed else "; set llm.model to a stronger model, and llm.base_url if a server runs it."
-    )
-    return Check(name=USABLE, passed=passed, description=description)
-
-
 def _settings(catalog: Catalog, source: str) -> object:
     recipe, language = catalog.recipe, catalog.profile().language
-    prompts = language.prompts.model_dump(exclude={"judge"})
+    prompts = language.prompts.model_dump(include={"styles", "rules", "preambles", "refusals"})
     return (
         recipe.rephrase,
         recipe.llm.model,
@@ -193,7 +177,11 @@ def _build(job: Job) -> Output:
             budget.left = 0 if counts["budget_ran_out"] else left - counts["tokens_in"] - counts["tokens_out"]
             job.progress(len(shards), len(parts))
     facts = {"stages": STAGES, "model": recipe.llm.model}
-    return Output(shards, facts=facts, checks=[_usable(job, total_counts(shards))])
+    return Output(
+        shards,
+        facts=facts,
+        checks=[checks.usable(total_counts(shards), STAGES, f"rewrites by {recipe.llm.model}", "llm")],
+    )
 
 
 REPHRASED_CORPUS = Stage(

@@ -69,7 +69,7 @@ def train(texts: Iterable[str], settings: learning.Tokenizer) -> Tokenizer:
 
 
 @lru_cache(2)
-def load(path: Path) -> Tokenizer:
+def load(path: Path) -> Any:
     tokenizer = Tokenizer.from_file(str(path))
     tokenizer.encode_special_tokens = True  # a page that quotes <|endoftext|> does not end there
     return tokenizer

@@ -38,7 +38,7 @@ def _feeds(catalog: Catalog) -> list[tuple[str, Kind, str]]:
     return [
         (n, kind, source)
         for n, kind, source in every
-        if not kind.name or catalog.find(TOKENIZED[kind], source)
+        if source not in catalog.crawls or catalog.find(TOKENIZED[kind], source)
     ]
 
 
@@ -51,7 +51,7 @@ def _inputs(catalog: Catalog) -> list[Manifest]:
 
 
 def _settings(catalog: Catalog, _: str) -> object:
-    return catalog.recipe.mix, catalog.recipe.seed, [(m.stage, m.source, m.digest) for m in _inputs(catalog)]
+    return catalog.recipe.mix, [(m.stage, m.source, m.digest) for m in _inputs(catalog)]
 
 
 def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
@@ -137,7 +137,7 @@ def _build(job: Job) -> Output:
     )
     optional = {*mix.optional, *[REPHRASED] * (len(rephrased) < len(crawls))}
     allotment = Allotment(training, mix, optional)
-    entries = allotment.entries(job.recipe.seed)
+    entries = allotment.entries(mix.seed)
     validation = documents.filter(is_validation).sort(
         "source", draws(documents.filter(is_validation)["doc_id"], 0)
     )

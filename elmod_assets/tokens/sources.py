@@ -8,9 +8,11 @@ import polars as pl
 from elmod_assets.curate.corpus import MASKED
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.quality.scores import SCORED, TOPIC_LABELS
-from elmod_assets.recipe.settings import GERMAN, REPHRASED, Recipe
+from elmod_assets.recipe.settings import GERMAN, REPHRASED, TRANSLATED, Recipe
 from elmod_assets.store.stage import Catalog, Stage
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+from elmod_assets.synthetic.translate import TRANSLATED_CORPUS
+from elmod_assets.synthetic.translation_scores import TRANSLATION_SCORES
 
 
 @dataclass(frozen=True)
@@ -26,10 +28,18 @@ def _scored_well(recipe: Recipe) -> pl.Expr:
     )
 
 
+def _translated_well(recipe: Recipe) -> pl.Expr:
+    return (pl.col("quality") >= recipe.mix.min_translation_quality) & ~pl.col("too_short")
+
+
 CRAWLED = Kind(GERMAN, SCORED, _scored_well)
 REWRITTEN = Kind(REPHRASED, (REPHRASED_CORPUS,))
 CORPUS = Kind(None, MASKED)
-DERIVED = (REPHRASED_CORPUS,)  # the stages that store text which a model made from a document
+TRANSLATIONS = Kind(TRANSLATED, (TRANSLATED_CORPUS, TRANSLATION_SCORES), _translated_well)
+DERIVED = (
+    REPHRASED_CORPUS,
+    TRANSLATED_CORPUS,
+)  # the stages that store text which a model made from a document
 
 
 def ready_crawls(catalog: Catalog) -> list[str]:
@@ -44,6 +54,7 @@ def feeds(catalog: Catalog, weights: dict[str, float]) -> list[tuple[str, Kind, 
     found = [
         *((CRAWLED, crawl) for crawl in crawls),
         *((REWRITTEN, crawl) for crawl in crawls if catalog.find(REPHRASED_CORPUS, crawl)),
+        *((TRANSLATIONS, source) for source in filter(None, [catalog.recipe.translation.source])),
         *((CORPUS, corpus) for corpus in catalog.corpora),
     ]
     return [(kind.name or source, kind, source) for kind, source in found if weights.get(kind.name or source)]

@@ -14,7 +14,7 @@ from elmod_assets.store.build import Job
 from elmod_assets.store.shards import ShardWriter, Task
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
-from elmod_assets.tokens.sources import CORPUS, CRAWLED, REWRITTEN, Kind
+from elmod_assets.tokens.sources import CORPUS, CRAWLED, REWRITTEN, TRANSLATIONS, Kind
 from elmod_assets.tokens.tokenizer import TOKENIZER
 
 SCHEMA = pl.Schema(
@@ -54,7 +54,11 @@ def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Pa
 def _stage(name: str, kind: Kind) -> Stage:
     def settings(catalog: Catalog, source: str) -> object:
         recipe = catalog.recipe
-        return recipe.tokenizer.normalize, kind is CRAWLED and (recipe.mix.min_score, recipe.mix.max_score)
+        taken = {
+            CRAWLED: (recipe.mix.min_score, recipe.mix.max_score),
+            TRANSLATIONS: recipe.mix.min_translation_quality,
+        }
+        return recipe.tokenizer.normalize, taken.get(kind)
 
     def build(job: Job) -> Output:
         tokenizer = job.input(TOKENIZER)
@@ -69,5 +73,6 @@ def _stage(name: str, kind: Kind) -> Stage:
 TOKENIZED = {
     CRAWLED: _stage("tokenized_shards", CRAWLED),
     REWRITTEN: _stage("tokenized_rewrites", REWRITTEN),
+    TRANSLATIONS: _stage("tokenized_translations", TRANSLATIONS),
     CORPUS: _stage("tokenized_corpora", CORPUS),
 }

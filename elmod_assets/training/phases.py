@@ -36,7 +36,8 @@ _WHERE = {"processes", "launch_prefix", "torchrun_options"}
 def shape_of(catalog: Catalog) -> Shape:
     # Matrix products are fastest at multiples of 64.
     return Shape(
-        -(-catalog.need(TOKENIZER).facts["vocab_size"] // 64) * 64, **catalog.recipe.model.model_dump()
+        -(-catalog.need(TOKENIZER).facts["vocab_size"] // 64) * 64,
+        **catalog.recipe.model.model_dump(exclude={"preset"}),
     )
 
 
@@ -92,7 +93,7 @@ def plan_of(job: Job, phase: str) -> Plan:
         stream_of(job.input(MIX), catalog.home),
         steps[phase],
         job.input(TOKENIZER).facts["pad_id"],
-        job.recipe.seed,
+        job.recipe.mix.seed,
         settings.weight_decay,
         settings.clip_norm,
         start,
@@ -147,7 +148,7 @@ def _build(phase: str, job: Job) -> Output:
 def _settings(phase: str, catalog: Catalog, _: str) -> object:
     recipe = catalog.recipe
     unused = _HOW | _WHERE | ({"anneal_lr"} if phase == STABLE else set())
-    return recipe.model, recipe.seed, recipe.training.model_dump(exclude=unused)
+    return recipe.model, recipe.mix.seed, recipe.training.model_dump(exclude=unused)
 
 
 def _stage(name: str, phase: str, *needs: Stage) -> Stage:

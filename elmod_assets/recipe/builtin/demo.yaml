@@ -26,7 +26,7 @@ tokenizer:
 mix:
   optional: rephrased
   validation_share: 0.05
-model: {layers: 2, width: 128, heads: 4, kv_heads: 2, mlp_width: 512, context: 128, base_width: 128}
+model: {preset: tiny, base_width: 128}
 training:
   batch_sequences: 8
   micro_sequences: 8

@@ -21,7 +21,7 @@ tokenizer:
 mix:
   optional: rephrased
   validation_share: 0.01
-model: {layers: 4, width: 256, heads: 4, kv_heads: 2, mlp_width: 1024, context: 512}
+model: {preset: small}
 training:
   batch_sequences: 8
   micro_sequences: 8
@@ -30,6 +30,7 @@ training:
   warmup_tokens: 200000
   checkpoint_steps: 200
 evaluation:
-  tasks: [arc_easy, arc_de]
+  tasks: [arc_easy]
+  as_cloze: {arc_de_cloze: arc_de}
   limit: 500
   validation_tokens: 100000

@@ -1,0 +1,27 @@
+"""Throwaway homes for the benchmarks."""
+
+from pathlib import Path
+
+from elmod_assets import direct
+from elmod_assets.recipe.load import Draft
+from elmod_assets.store.build import Builder
+from elmod_assets.store.home import Home
+from elmod_assets.store.pool import Pool
+from elmod_assets.store.registry import CrawlEntry, changing_registry
+from elmod_assets.store.stage import Catalog
+
+
+def new_home(folder: str | Path, changes: dict | None = None, *inputs: str | Path) -> Catalog:
+    """On the demo recipe, with the inputs as its crawl `own`."""
+    home = Home.at(Path(folder, "home"))
+    home.create(Draft("demo", changes or {}))
+    with changing_registry(home) as registry:
+        registry.crawls.update(
+            {"own": CrawlEntry(inputs=[str(Path(i).resolve()) for i in inputs])} if inputs else {}
+        )
+    return Catalog(home, home.recipe())
+
+
+def build(catalog: Catalog, *assets: str, workers: int | None = 1) -> Catalog:
+    direct.build(Builder(catalog, Pool(workers)), *assets)
+    return catalog

@@ -1,0 +1,1 @@
+"""Sets of recipe variants that are trained and compared."""

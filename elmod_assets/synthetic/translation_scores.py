@@ -1,0 +1,138 @@
+"""The stages that fit the proxy for translation quality, and score every translation with it."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from elmod_assets.crawl.inputs import stamp_of
+from elmod_assets.crawl.locations import Opener, required
+from elmod_assets.curate.parts import Part
+from elmod_assets.errors import ElmodError
+from elmod_assets.quality.scorer import BEATS_CHANCE, beats_chance
+from elmod_assets.recipe.language import Language
+from elmod_assets.recipe.learning import TranslationQuality
+from elmod_assets.store.build import Job
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.shards import ShardWriter, Task
+from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.synthetic import translation_labels
+from elmod_assets.synthetic.proxy import Proxy, features, ratios_of
+from elmod_assets.synthetic.translate import TRANSLATED_CORPUS
+
+SCHEMA = pl.Schema({"doc_id": pl.String, "quality": pl.Float64, "split": pl.Float64, "too_short": pl.Boolean})
+_MIN_LABELS = 50
+
+
+def _languages(catalog: Catalog) -> tuple[Language, Language]:
+    return catalog.profile().language, catalog.profile(catalog.recipe.translation.source or "").language
+
+
+def _labels(job: Job) -> pl.DataFrame:
+    settings, parts = job.recipe.translation_quality, [pl.DataFrame(schema=translation_labels.SCHEMA)]
+    if settings.labels:
+        with required(settings.labels, "translation_quality.labels"):
+            parts.append(translation_labels.read_labels(settings.labels, Opener(job.recipe.download)))
+    if settings.comet_command:
+        pairs = translation_labels.pilot(
+            job.catalog, job.recipe.translation.source or "", settings.pilot_documents
+        )
+        parts.append(translation_labels.comet_scores(pairs, settings.comet_command, job.scratch()))
+    return pl.concat(parts)
+
+
+def _fit(job: Job) -> Output:
+    from scipy.stats import pearsonr, spearmanr
+
+    labels, languages, path = _labels(job), _languages(job.catalog), job.scratch() / "proxy.npz"
+    if labels.height < _MIN_LABELS:
+        raise ElmodError(
+            f"Scoring translations needs {_MIN_LABELS} labels or more, but there are {labels.height}; "
+            "set translation_quality.labels or translation_quality.comet_command."
+        )
+    held_out = np.arange(labels.height) % 5 == 0
+    test = labels.filter(held_out)
+    guesses = Proxy.fit(labels.filter(~held_out), *languages).predict(
+        features(test["translation"], ratios_of(test), *languages)
+    )
+    figures = {
+        name: float(np.nan_to_num(how(guesses, test["score"])[0]))
+        for name, how in (("spearman", spearmanr), ("pearson", pearsonr))
+    }
+    Proxy.fit(labels, *languages).save(path)
+    facts = figures | {"labels": labels.height, "stamp": _stamp(job.catalog)}
+    return Output(files={"proxy": path}, facts=facts, checks=[beats_chance(figures["spearman"], test.height)])
+
+
+def _stamp(catalog: Catalog) -> str | None:
+    labels = catalog.recipe.translation_quality.labels
+    return stamp_of(labels) if labels else None
+
+
+def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
+    return _stamp(catalog) not in (None, manifest.facts["stamp"])
+
+
+def _score(
+    proxy: Path,
+    settings: TranslationQuality,
+    languages: tuple[Language, Language],
+    part: Part,
+    out: ShardWriter,
+) -> None:
+    model, quality = Proxy.load(proxy), pl.col("quality")
+    for batch in part.batches("length_ratio"):
+        batch = batch.with_columns(
+            quality=model.predict(features(batch["text"], batch["length_ratio"], *languages))
+        )
+        splits = [pl.when(quality >= bound).then(bound) for bound in settings.splits]
+        batch = batch.with_columns(
+            split=pl.max_horizontal(*splits, pl.lit(None, pl.Float64)),
+            too_short=pl.col("length_ratio") < settings.min_length_ratio,
+        )
+        out.counts.update(
+            {f"from:{bound}": int((batch["quality"] >= bound).sum()) for bound in settings.splits}
+        )
+        out.counts.update(documents=batch.height, too_short=int(batch["too_short"].sum()))
+        out.write(batch)
+
+
+def _score_settings(catalog: Catalog, _: str) -> object:
+    return catalog.recipe.translation_quality.model_dump(include={"splits", "min_length_ratio"})
+
+
+def _build_scores(job: Job) -> Output:
+    model = job.input(TRANSLATION_MODEL)
+    work = partial(_score, model.file("proxy"), job.recipe.translation_quality, _languages(job.catalog))
+    tasks = [
+        Task(s.name, s.digest, partial(work, Part(s, ()))) for s in job.input(TRANSLATED_CORPUS).shards()
+    ]
+    return Output(job.map(tasks, SCHEMA, (model.digest, _score_settings(job.catalog, job.source))).shards)
+
+
+def _model_settings(catalog: Catalog, _: str) -> object:
+    own = catalog.recipe.translation_quality.model_dump(
+        include={"labels", "comet_command", "pilot_documents"}
+    )
+    return own, [language.filters.document.stop_words for language in _languages(catalog)]
+
+
+TRANSLATION_MODEL = Stage(
+    "translation_quality_model",
+    1,
+    _model_settings,
+    _fit,
+    after=(TRANSLATED_CORPUS,),
+    pinned=True,
+    checks=(BEATS_CHANCE,),
+    outdated=_outdated,
+)
+TRANSLATION_SCORES = Stage(
+    "translation_scores",
+    1,
+    _score_settings,
+    _build_scores,
+    per_source=True,
+    needs=(TRANSLATED_CORPUS, TRANSLATION_MODEL),
+)

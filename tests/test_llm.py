@@ -1,0 +1,214 @@
+import json
+import sqlite3
+import subprocess
+import threading
+import time
+from collections import Counter
+
+import polars as pl
+import pytest
+from llama_server import llama_server
+from llm_server import llm_server
+from support import ELMOD, NO_LLM, build, elmod, make_home, prose, sql, wait_for, write_jsonl
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.llm.client import cache_path
+from elmod_assets.quality.labels import LABELS, TOPICS
+from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+
+ENGLISH = (
+    "The river runs through the old town, and in spring it often rises above its banks after number {} days. "
+)
+
+
+def rephrasing(tmp_path, url, names, *changes):
+    """Every document is rephrased, and begins with its name."""
+    rows = {name: f"{name} {prose(name)} Schreiben Sie an erika@example.org." for name in names}
+    settings = {
+        "llm": {"base_url": url, "retries": 2},
+        "rephrase": {"token_budget": None, "min_score": 0, "below_score": 5, "max_input_words": 500},
+    }
+    source = tmp_path / "a.jsonl"
+    return make_home(
+        tmp_path / "home",
+        NO_LLM,
+        settings,
+        *changes,
+        crawls={"own": [source if source.exists() else write_jsonl(source, rows)]},
+    )
+
+
+def name_in(body):
+    return body["messages"][-1]["content"].split()[0]
+
+
+def test_no_bad_reply_reaches_the_corpus_and_each_has_its_reason(tmp_path):
+    good, asked = prose("gut"), Counter()
+    replies = {
+        "fein": (good, None),
+        "denkend": (f"<think>Let me think about erika.</think>\n{good}", None),
+        "plaudernd": (f"Gerne! Hier ist der Text:\n\n---\n{good}", None),
+        "wackelig": (good, None),
+        "stockend": (good, None),
+        "verratend": (f"{good} Fragen an max@example.org.", None),
+        "grübelnd": ("<think>" + good, "too_short"),
+        "englisch": ("".join(ENGLISH.format(n) for n in range(4)), "other_language"),
+        "abdriftend": (good + "\n" + "".join(ENGLISH.format(n) for n in range(2)), "other_language"),
+        "kreisend": (good + " Das Wasser fließt immer im Kreis." * 20, "loop"),
+        "abgebrochen": ((good, "length"), "cut_off"),
+        "weigernd": (f"Es tut mir leid, aber das geht nicht. {good}", "refusal"),
+        "knapp": ("Das Wasser ist für die Pflanzen und die Tiere sehr wichtig.", "too_short"),
+        "abschreibend": (prose("abschreibend"), "mere_copy"),
+        "kaputt": (500, "no_reply"),
+        "verstummt": (good, "no_reply"),
+        "unlesbar": (b"<html>Bad Gateway", "no_reply"),
+        "überlang": (400, "request_rejected"),
+    }
+
+    def answer(body):
+        asked[name := name_in(body)] += 1
+        if name == "verstummt" or (name == "stockend" and asked[name] == 1):
+            time.sleep(2)
+        return [429, 503][asked[name] - 1] if name == "wackelig" and asked[name] < 3 else replies[name][0]
+
+    with llm_server(answer) as server:
+        changes = {"llm": {"timeout_seconds": 1, "model": "Qwen/Qwen3-8B"}}
+        catalog = build(rephrasing(tmp_path, server.url, replies, changes), "rephrased_corpus")
+    assert dict(sql(catalog, "SELECT url, reason FROM rephrased")) == {
+        name: own[1] for name, own in replies.items()
+    }
+    decided = sql(
+        catalog, "SELECT url, rule FROM documents JOIN decisions d USING (doc_id) WHERE d.stage = 'rephrase'"
+    )
+    assert {(name, own[1]) for name, own in replies.items() if own[1]} <= set(decided)
+    assert {text for (text,) in sql(catalog, "SELECT text FROM rephrased")} == {
+        None,
+        good,
+        f"{good} Fragen an <E-MAIL>.",
+    }
+    assert "erika@" not in json.dumps(server.requests)
+    assert server.requests[0]["chat_template_kwargs"] == {"enable_thinking": False}
+    assert len({body["messages"][0]["content"] for body in server.requests}) == 5
+
+
+def test_killed_midway_the_stage_repeats_no_request_whose_reply_was_stored(tmp_path):
+    names, go_on = [f"nummer{n}" for n in range(30)], threading.Event()
+
+    def answer(body):
+        if len(server.requests) > 12:
+            go_on.wait(60)
+        return prose(name_in(body) + "neu")
+
+    def stored():
+        return sqlite3.connect(cache_path(catalog.home)).execute("SELECT count(*) FROM replies").fetchone()[0]
+
+    with llm_server(answer) as server:
+        catalog = build(rephrasing(tmp_path, server.url, names), "fwe_de_scores")
+        with subprocess.Popen(
+            [ELMOD, "run", "--until", "rephrased_corpus", "--home", catalog.home.path]
+        ) as process:
+            wait_for(lambda: len(server.answered) >= 9 and len(server.requests) == len(server.answered) + 4)
+            process.kill()
+        before, first = stored(), len(server.requests)
+        go_on.set()
+        build(catalog, "rephrased_corpus")
+    assert before >= 9
+    assert len(server.requests) - first == len(names) - before
+    assert sql(catalog, "SELECT count(*) FROM rephrased WHERE kept") == [(30,)]
+
+
+def test_as_many_requests_are_in_flight_as_the_server_has_slots_and_no_more(tmp_path):
+    together = threading.Barrier(16, timeout=30)
+
+    def answer(body):
+        together.wait()
+        return prose(1)
+
+    with llm_server(answer) as server:
+        build(
+            rephrasing(tmp_path, server.url, map(str, range(64)), {"llm": {"concurrency": 16}}),
+            "rephrased_corpus",
+        )
+    assert (
+        max(sum(start <= moment < end for start, end in server.answered) for moment, _ in server.answered)
+        == 16
+    )
+
+
+@pytest.mark.parametrize("concurrency", [1, 8])
+def test_a_crawls_budget_is_kept_and_picks_the_same_documents_at_any_concurrency(tmp_path, concurrency):
+    with llm_server(lambda body: prose(1)) as server:
+        changes = {"llm": {"concurrency": concurrency}, "rephrase": {"token_budget": 2400}}
+        catalog = build(rephrasing(tmp_path, server.url, map(str, range(10)), changes), "rephrased_corpus")
+    assert [reason for (reason,) in sql(catalog, "SELECT reason FROM rephrased")] == [None] * 5 + [
+        "over_budget"
+    ] * 5
+    assert len(server.requests) == 5
+
+
+def test_a_runs_budget_stops_it_and_the_next_run_goes_on_from_there(tmp_path, monkeypatch):
+    monkeypatch.setenv("ELMOD_LLM_API_KEY", "sesame")
+    with llm_server(lambda body: prose(1)) as server:
+        catalog = build(
+            rephrasing(tmp_path, server.url, map(str, range(8)), {"llm": {"run_token_budget": 2400}}),
+            "fwe_de_scores",
+        )
+        plan = {
+            row["asset"]: row["cost"] for row in json.loads(elmod(catalog.home.path, "plan", "--json").stdout)
+        }
+        assert plan["rephrased_corpus"].startswith("up to about 4,")
+        with pytest.raises(ElmodError, match="paid for 2,000 tokens"):
+            build(catalog, "rephrased_corpus")
+        elmod(catalog.home.path, "run", "--until", "rephrased_corpus")
+    assert [body["key"] for body in server.requests] == ["Bearer sesame"] * 8
+    assert not [
+        path for path in catalog.home.path.rglob("*") if path.is_file() and b"sesame" in path.read_bytes()
+    ]
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(401, "refuses the key"), (404, "does not serve"), (503, "start the server")]
+)
+def test_a_server_that_serves_nothing_is_an_error_and_no_empty_corpus(tmp_path, status, cause):
+    with llm_server(lambda body: status) as server, pytest.raises(ElmodError, match=cause):
+        build(rephrasing(tmp_path, server.url, "abc"), "rephrased_corpus")
+
+
+def test_an_unreadable_judgement_is_a_counted_failure_and_never_a_score(tmp_path):
+    replies = {
+        "schlicht": ('{"score": 3, "topic": "Science"}', 3),
+        "umzäunt": (
+            '<think>{"score": 5}</think>```json\n{"reason": "gut", "score": 2, "topic": "x"}\n```',
+            2,
+        ),
+        "null": ('{"score": 0}', 0),
+        "kommazahl": ('{"score": 4.0}', 4),
+        "eins": ('{"score": 1}', 1),
+        "prosa": ("Ich gebe 4 Punkte.", None),
+        "zuviel": ('{"score": 7}', None),
+        "wahr": ('{"score": true}', None),
+        "offen": (('{"score": 3, "reason": "Der', "length"), None),
+    }
+    with llm_server(lambda body: replies[name_in(body)][0]) as server:
+        manifest = build(
+            rephrasing(tmp_path, server.url, replies, {"quality": {"judged_documents": 50}}), "judge_labels"
+        ).need(LABELS)
+    assert dict(pl.read_parquet(manifest.file("labels")).select("url", "score").rows()) == {
+        n: own[1] for n, own in replies.items()
+    }
+    assert manifest.facts["failures"] == {"invalid_json": 1, "invalid_score": 2, "cut_off": 1}
+
+
+def test_judge_and_rephraser_run_against_a_real_llama_server(tmp_path):
+    with llama_server(tmp_path) as url:
+        changes = {"llm": {"base_url": url}, "quality": {"judged_documents": 4, "judge_words": 40}}
+        judged = build(make_home(tmp_path / "judging", changes), "judge_labels").need(LABELS)
+        changes = {"llm": {"base_url": url}, "rephrase": {"max_output_tokens": 60}}
+        rephrased = build(make_home(tmp_path / "rephrasing", changes), "rephrased_corpus").need(
+            REPHRASED_CORPUS, "sample"
+        )
+    labels = pl.read_parquet(judged.file("labels")).drop_nulls("score")
+    assert labels.height >= 2
+    assert set(labels["topic"]) <= set(TOPICS)
+    assert rephrased.count("tokens_out") > 0
+    assert rephrased.count("out:rephrase") == 0 < rephrased.count("in:rephrase")

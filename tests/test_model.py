@@ -1,0 +1,107 @@
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import torch
+
+from elmod_assets.evaluate.models import ours
+from elmod_assets.model import network as network_module
+from elmod_assets.model.network import IGNORED, Network
+from elmod_assets.model.schedule import Schedule
+from elmod_assets.model.shape import Shape
+from elmod_assets.model.train import optimizer_for
+from elmod_assets.recipe.learning import PRESETS, Model
+from elmod_assets.tokens.tokenizer import TOKENIZER
+
+SMALL = Shape(2048, 2, 128, 4, 2, 256, 32, base_width=32)
+TOKENS = torch.randint(4, 2048, (8, 33), generator=torch.Generator().manual_seed(0))
+
+
+def initialized(shape, **options):
+    network = Network(shape, **options)
+    network.load_state_dict(
+        {name: network.initial(name, p.shape, 0) for name, p in network.named_parameters()}
+    )
+    return network
+
+
+@pytest.mark.parametrize(
+    ("preset", "billions"), [("2.7b", 2.70), ("1.4b", 1.40), ("500m", 0.61), ("200m", 0.18)]
+)
+def test_presets_have_their_sizes_on_the_meta_device(preset, billions):
+    shape = Shape(65_024, **Model(preset=preset).model_dump(exclude={"preset"}))
+    with torch.device("meta"):
+        parameters = sum(parameter.numel() for parameter in Network(shape).parameters())
+    assert (parameters, round(parameters / 1e9, 2)) == (shape.parameters, billions)
+    assert preset in PRESETS
+
+
+def _updates(width, base_width):
+    """How far a few steps move the last block's output and the logits, per coordinate."""
+    network = initialized(Shape(2048, 2, width, width // 32, width // 32, 4 * width, 32, base_width))
+    optimizer, seen = optimizer_for(network, 0), []
+    network.layers[-1].register_forward_hook(lambda _, __, output: seen.append(output.detach()))
+    before = network(TOKENS[:, :-1]).detach()
+    for group in optimizer.param_groups:
+        group["lr"] = 0.003 * group["scale"]
+    for _ in range(3):
+        network(TOKENS[:, :-1], TOKENS[:, 1:]).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    after = network(TOKENS[:, :-1]).detach()
+    return torch.stack([(seen[-1] - seen[0]).abs().mean(), (after - before).abs().mean()])
+
+
+def test_the_coordinate_check_holds_over_three_widths_and_fails_without_mup():
+    with_mup, without = (torch.stack([_updates(w, base) for w in (64, 256, 1024)]) for base in (64, None))
+    print(with_mup, without)
+    assert (with_mup.amax(0) / with_mup.amin(0) < 1.6).all()
+    assert (without[-1] / without[0] > 4).all()
+
+
+def test_the_starcoder2_form_gives_the_networks_logits(built_sample):
+    network = initialized(SMALL)
+    network.load_state_dict({name: 5 * weight for name, weight in network.state_dict().items()})
+    model = ours(network.state_dict(), SMALL, built_sample.need(TOKENIZER).file("tokenizer")).model
+    torch.testing.assert_close(model(TOKENS[:, :-1]).logits, network(TOKENS[:, :-1]), atol=2e-4, rtol=1e-4)
+
+
+def test_chunking_the_loss_and_recomputing_activations_change_no_gradient(monkeypatch):
+    targets = TOKENS[:, 1:].masked_fill(TOKENS[:, 1:] % 7 == 0, IGNORED)
+    plain, frugal = initialized(SMALL), initialized(SMALL, checkpoint_activations=True)
+    expected = torch.nn.functional.cross_entropy(
+        plain(TOKENS[:, :-1]).flatten(0, 1), targets.flatten(), reduction="sum"
+    )
+    monkeypatch.setattr(network_module, "_LOGITS_AT_ONCE", 50 * 2048)
+    loss = frugal(TOKENS[:, :-1], targets)
+    torch.testing.assert_close(loss, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(own, [*n.parameters()]) for own, n in ((loss, frugal), (expected, plain))),
+        atol=1e-4,
+        rtol=1e-4,
+    )
+
+
+def test_the_four_schedules_at_their_boundaries():
+    power = Schedule(
+        "power", 0.02, 4, -0.5, 10, warmup_tokens=10**6, total_tokens=4 * 10**8, anneal_from=10**8
+    )
+    cosine = replace(power, kind="cosine", total_tokens=199 * 10**6)
+    assert [power(n) for n in (0, 500_000, 10**6, 4 * 10**6, 10**8, 25 * 10**7, 4 * 10**8)] == pytest.approx(
+        [0, 0.01, 0.02, 0.02, 0.004, 0.002, 0]
+    )
+    assert replace(power, anneal_from=None)(4 * 10**8) == pytest.approx(0.002)
+    assert [cosine(n) for n in (10**6, 10**8, 199 * 10**6)] == pytest.approx([0.02, 0.011, 0])
+    assert replace(cosine, anneal_from=None)(199 * 10**6) == pytest.approx(0.002)
+
+
+def test_the_trainer_imports_nothing_of_the_pipeline():
+    code = (
+        "import sys, elmod_assets.model.train; print(*{'dagster', 'polars', 'pydantic', "
+        "'transformers'} & set(sys.modules))"
+    )
+    assert (
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+        == "\n"
+    )

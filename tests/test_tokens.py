@@ -1,0 +1,187 @@
+import struct
+
+import numpy as np
+import polars as pl
+import pytest
+from fetch_models import GPT2
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from llm_server import llm_server
+from support import NO_LLM, build, elmod, make_home, prose, sql, write_jsonl
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.model.stream import Steps
+from elmod_assets.recipe.learning import Mix, Tokenizer
+from elmod_assets.tokens import bpe
+from elmod_assets.tokens.allot import Allotment, asked_shares
+from elmod_assets.tokens.mix import MIX, stream_of
+from elmod_assets.tokens.tokenizer import TOKENIZER
+
+TEXTS = [prose(n) + " Größe 1234567 Öl 😀" for n in range(30)]
+
+
+def trained(folder, **settings):
+    bpe.train(TEXTS, Tokenizer(vocab_size=700, **settings)).save(str(folder / "tokenizer.json"))
+    return bpe.load(folder / "tokenizer.json")
+
+
+@pytest.fixture(scope="module", params=[None, 128], ids=["bytes", "the paper's alphabet"])
+def tokenizer(request, tmp_path_factory):
+    return trained(tmp_path_factory.mktemp("tokenizer"), alphabet=request.param)
+
+
+@given(st.lists(st.text() | st.sampled_from([*bpe.SPECIAL, "Größe", "10³", "\r\n  "])).map("".join))
+def test_any_text_round_trips_and_none_becomes_a_special_token(tokenizer, text):
+    (ids,) = bpe.encode(tokenizer, pl.Series([text]))
+    assert tokenizer.decode(ids) == text
+    assert min(ids, default=99) >= len(bpe.SPECIAL)
+
+
+@pytest.mark.parametrize(("group", "pieces"), [(3, ["123", "456", "7"]), (1, list("1234567"))])
+def test_digits_are_grouped_from_the_left(tmp_path, group, pieces):
+    assert trained(tmp_path, digit_group=group).encode("1234567").tokens == pieces
+
+
+def test_the_papers_variant_keeps_umlauts_and_fills_its_vocabulary(tokenizer):
+    assert bpe.normalized(pl.Series(["Gro\u0308ße ﬁ x\u0301"]), Tokenizer(normalize=True))[0] == "Größe fi x"
+    assert (len(tokenizer.encode(" Größe").ids), tokenizer.get_vocab_size()) == (1, 700)
+
+
+def test_tokens_per_word_stand_beside_gpt2s_whose_tokenizer_can_be_used_instead(sample):
+    catalog = build(
+        make_home(sample.home.path, {"tokenizer": {"compare_with": [GPT2], "pretrained": GPT2}}),
+        "mixed_token_stream",
+    )
+    facts = catalog.need(TOKENIZER).facts
+    assert facts["tokens_per_word"]["ours"] == facts["tokens_per_word"][GPT2]
+    assert facts["tokens_per_word"][GPT2]["german"] > 2 > facts["tokens_per_word"][GPT2]["english"]
+
+
+SHARES = st.fixed_dictionaries(
+    {"german": st.floats(0.1, 1), "english": st.floats(0.1, 1), "code": st.sampled_from([0, 0.1, 1])}
+)
+
+
+@given(st.integers(0, 999), SHARES, SHARES, st.integers(1, 5), st.sampled_from([1, 3]))
+def test_shares_are_met_no_document_passes_its_cap_and_the_budget_is_the_largest(
+    seed, stable, anneal, epochs, boost
+):
+    chance = np.random.default_rng(seed)
+    sources = np.repeat(["german", "english", "code"], chance.integers(10, 60, 3))
+    documents = pl.DataFrame(
+        {
+            "source": sources,
+            "tokens": chance.integers(200, 3000, len(sources)),
+            "fwe_de": chance.uniform(2, 5, len(sources)),
+        }
+    )
+    documents = documents.with_row_index("doc_id").with_columns(
+        weight=pl.when(pl.col("doc_id") % 2 == 0, source="german").then(boost).otherwise(1)
+    )
+    mix = Mix(weights=stable, anneal_weights=anneal, max_epochs=epochs)
+    allotment = Allotment(documents, mix, set())
+    entries = allotment.entries(seed)
+    assert entries["doc_id"].unique_counts().max() <= epochs
+    assert entries.equals(allotment.entries(seed))
+    assert allotment.budget - 10 <= entries["length"].sum() <= allotment.budget
+    for phase, shares in asked_shares(mix).items():
+        own = entries.filter(phase=phase)
+        assume(own["length"].sum() > 1000)
+        assert all(
+            abs(own.filter(source=s)["length"].sum() / own["length"].sum() - share) < 0.005
+            for s, share in shares.items()
+        )
+    per_token = [
+        entries.filter(source="german", weight=w)["length"].sum()
+        / documents.filter(source="german", weight=w)["tokens"].sum()
+        for w in (1, boost)
+    ]
+    assert per_token[1] / per_token[0] == pytest.approx(boost, rel=0.02)
+    with pytest.raises(ElmodError, match=f"allows {allotment.budget:,}"):
+        Allotment(documents, mix.model_copy(update={"budget": allotment.budget + 1}), set())
+
+
+@given(st.integers(0, 50), st.integers(2, 3000), st.integers(1, 6), st.integers(1, 9))
+def test_the_steps_read_each_sequence_of_their_range_once(start, tokens, sequences, context):
+    steps = Steps(start, tokens, sequences, context)
+    positions = sorted(at for step in range(steps.count) for at in steps.positions(step))
+    assert positions == list(range(start, start + steps.count * sequences * context, context))
+    assert all(at + context + 1 <= start + tokens for at in positions)
+
+
+@pytest.mark.parametrize("share", [0.001, 0.2])
+def test_no_validation_document_or_its_child_is_trained_on_and_the_stream_holds_the_corpus(tmp_path, share):
+    source = write_jsonl(tmp_path / "a.jsonl", {str(n): prose(n) for n in range(60)})
+    with llm_server(lambda body: prose(body["messages"][-1]["content"])) as server:
+        changes = {
+            "llm": {"base_url": server.url},
+            "rephrase": {"token_budget": None, "min_score": 0, "below_score": 5},
+            "mix": {"min_score": 0, "validation_share": share},
+        }
+        catalog = build(
+            make_home(tmp_path / "home", NO_LLM, changes, crawls={"own": [source]}), "mixed_token_stream"
+        )
+    mix, tokenizer = catalog.need(MIX), bpe.load(catalog.need(TOKENIZER).file("tokenizer"))
+    uses = pl.read_parquet(mix.file("uses"))
+    held_out, trained_on = (
+        uses.filter(pl.col("phase").str.starts_with("validation") == wanted) for wanted in (True, False)
+    )
+    assert set(held_out["source"]) == set(trained_on["source"]) == {"german", "rephrased", "english", "code"}
+    assert not set(held_out["root_id"]) & set(trained_on["root_id"])
+    texts = dict(
+        sql(
+            catalog,
+            " UNION ".join(
+                f"SELECT doc_id, text FROM {v}"
+                for v in ("corpus", "rephrased", "english.corpus", "code.corpus")
+            ),
+        )
+    )
+    whole = stream_of(mix, catalog.home).read(0, uses["length"].sum())
+    for doc_id, position, length in uses.select("doc_id", "position", "length").rows():
+        assert (
+            whole[position : position + length].tolist() == [0, *tokenizer.encode(texts[doc_id]).ids][:length]
+        )
+
+
+def test_annealing_prefers_high_scores_and_a_topic_or_bucket_can_be_weighted_out(sample):
+    changes = {"mix": {"min_score": 0, "topic_weights": {"politics": 0}, "bucket_weights": {"poor": 0}}}
+    catalog = build(make_home(sample.home.path, changes), "mixed_token_stream")
+    used = (
+        f"FROM '{catalog.need(MIX).file('uses')}' JOIN documents USING (doc_id) WHERE phase NOT LIKE "
+        "'validation%'"
+    )
+    assert sql(catalog, f"SELECT bool_or(topic = 'politics' OR bucket = 'poor') {used}") == [(False,)]
+    means = dict(sql(catalog, f"SELECT phase, avg(fwe_de) {used} GROUP BY 1"))
+    assert means["anneal"] > means["stable"]
+
+
+def test_a_required_source_without_text_is_refused_by_name(sample):
+    with pytest.raises(ElmodError, match="too little text from english"):
+        build(make_home(sample.home.path, {"english": {"paths": []}}), "mixed_token_stream")
+
+
+def test_the_megatron_export_indexes_the_final_corpus(sample, tmp_path):
+    elmod(sample.home.path, "export", "corpus", "--format", "megatron", "--to", tmp_path / "out")
+    index, tokens = (
+        (tmp_path / "out" / "sample.idx").read_bytes(),
+        np.fromfile(tmp_path / "out" / "sample.bin", "<u2"),
+    )
+    magic, version, dtype, count, documents = struct.unpack_from("<9sQBQQ", index)
+    assert (magic, version, dtype, documents, len(index)) == (
+        b"MMIDIDX\0\0",
+        1,
+        8,
+        count + 1,
+        34 + 20 * count + 8,
+    )
+    sizes, offsets = (
+        np.frombuffer(index, "<i4", count, 34),
+        np.frombuffer(index, "<i8", count, 34 + 4 * count),
+    )
+    tokenizer = bpe.load(tmp_path / "out" / "tokenizer.json")
+    texts = [
+        tokenizer.decode(tokens[at // 2 :][:size].tolist(), False)
+        for at, size in zip(offsets, sizes, strict=True)
+    ]
+    assert sorted(texts) == sorted(text + bpe.START for (text,) in sql(sample, "SELECT text FROM corpus"))
