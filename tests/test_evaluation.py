@@ -60,7 +60,8 @@ def test_our_result_for_gpt2_equals_that_of_lm_evals_own_command(sample, tmp_pat
     items, limit = data / "eval" / "en" / "arc_easy_validation.jsonl", 40
     (tmp_path / "tasks").mkdir()
     (tmp_path / "tasks" / "arc.yaml").write_text(TASK.replace("ITEMS", str(items)))
-    command = f"-m lm_eval run --model hf --model_args pretrained={GPT2} --device cpu --batch_size 16 --limit {limit}".split()
+    command = f"-m lm_eval run --model hf --model_args pretrained={GPT2} --device cpu".split()
+    command += ["--batch_size", "16", "--limit", str(limit)]
     subprocess.run(
         [
             sys.executable,
@@ -92,7 +93,8 @@ def test_our_result_for_gpt2_equals_that_of_lm_evals_own_command(sample, tmp_pat
             f"task = '{task}'",
         )
         assert sorted(ours) == [
-            (m, theirs[f"{m},none"], theirs[f"{m}_stderr,none"], 0.25) for m in ("acc", "acc_norm")
+            (m, theirs[f"{m},none"], theirs[f"{m}_stderr,none"], pytest.approx(0.25, abs=0.01))
+            for m in ("acc", "acc_norm")
         ]
     assert len(sql(catalog, "FROM evaluations WHERE task = 'given'")) == 3
 

@@ -88,7 +88,6 @@ def test_no_bad_reply_reaches_the_corpus_and_each_has_its_reason(tmp_path):
     }
     assert "erika@" not in json.dumps(server.requests)
     assert server.requests[0]["chat_template_kwargs"] == {"enable_thinking": False}
-    assert len({body["messages"][0]["content"] for body in server.requests}) == 5
 
 
 def test_killed_midway_the_stage_repeats_no_request_whose_reply_was_stored(tmp_path):
@@ -113,6 +112,7 @@ def test_killed_midway_the_stage_repeats_no_request_whose_reply_was_stored(tmp_p
         go_on.set()
         build(catalog, "rephrased_corpus")
     assert before >= 9
+    assert len({body["messages"][0]["content"] for body in server.requests}) == 5
     assert len(server.requests) - first == len(names) - before
     assert sql(catalog, "SELECT count(*) FROM rephrased WHERE kept") == [(30,)]
 

@@ -50,3 +50,9 @@ def test_a_section_given_twice_is_refused(tmp_path):
     (tmp_path / "r.yaml").write_text("mix: {min_score: 3}\nmix: {max_epochs: 2}\n")
     with pytest.raises(ElmodError, match="mix is given twice"):
         load_recipe(str(tmp_path / "r.yaml"))
+
+
+def test_weights_given_whole_replace_the_defaults_and_one_weight_changes_only_itself():
+    assert load_recipe("demo", ["mix.weights={german: 1, code: 1}"]).mix.weights == {"german": 1, "code": 1}
+    weights = load_recipe("demo", ["mix.weights.code=0", "mix.weights.english=1"]).mix.weights
+    assert weights == {"german": 0.4, "rephrased": 0.05, "english": 1, "code": 0}

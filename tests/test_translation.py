@@ -163,7 +163,7 @@ def test_scored_translations_enter_the_mix_and_go_with_their_source(tmp_path, da
     texts = {str(n): english(n, 8) for n in range(20)}
     changes = {
         "translation_quality": {"labels": data / "qe" / "train.ende.df.short.tsv"},
-        "mix": {"weights": {"translated": 0.2}, "min_translation_quality": 0},
+        "mix": {"weights": {"german": 0.8, "translated": 0.2}, "min_translation_quality": 0},
     }
 
     def answer(body):

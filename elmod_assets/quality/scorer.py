@@ -35,15 +35,15 @@ def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFr
     return labels.select("url", fwe_de=held_out).drop_nulls().unique("url", keep="first", maintain_order=True)
 
 
-def beats_chance(spearman: float, labels: int) -> Check:
+def beats_chance(spearman: float, labels: int, otherwise: str, gate: bool) -> Check:
     # What one in a thousand scorers that guess would reach.
     by_chance = max(0.1, 3.09 / math.sqrt(labels - 1))
     passed = spearman > by_chance
     description = (
         f"The scorer's held-out Spearman is {spearman:.2f}, and it needs {by_chance:.2f} to beat chance"
     )
-    description += "." if passed else "; it would filter at random, so give it more or better labels."
-    return Check(name=BEATS_CHANCE, passed=passed, description=description, gate=True)
+    description += "." if passed else f"; {otherwise}, so give it more or better labels."
+    return Check(name=BEATS_CHANCE, passed=passed, description=description, gate=gate)
 
 
 def _build(job: Job) -> Output:
@@ -72,7 +72,7 @@ def _build(job: Job) -> Output:
     return Output(
         files=files,
         facts=figures | {"starter": is_starter},
-        checks=[beats_chance(figures["spearman"], figures["labels"])],
+        checks=[beats_chance(figures["spearman"], figures["labels"], "it would filter at random", gate=True)],
     )
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 BUNDLED = "bundled:"
+SHARES = ("weights", "anneal_weights")  # mappings that only mean something as a whole
 
 
 class Settings(BaseModel):
@@ -39,9 +40,9 @@ Score = Annotated[float, Field(ge=0, le=5)]
 
 
 def merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Mappings merge key by key; any other value replaces the one beneath it."""
+    """Mappings merge key by key; shares and any other value replace what is beneath them."""
     merged = dict(under)
     for key, value in over.items():
         both_mappings = isinstance(value, dict) and isinstance(under.get(key), dict)
-        merged[key] = merge(under[key], value) if both_mappings else value
+        merged[key] = merge(under[key], value) if both_mappings and key not in SHARES else value
     return merged

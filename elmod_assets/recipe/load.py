@@ -8,7 +8,7 @@ from typing import Any, Self
 import yaml
 
 from elmod_assets.errors import ElmodError
-from elmod_assets.recipe.fields import merge
+from elmod_assets.recipe.fields import SHARES, merge
 from elmod_assets.recipe.language import load_language
 from elmod_assets.recipe.settings import CODE, ENGLISH, GERMAN, RESERVED_NAMES, Recipe
 from elmod_assets.recipe.yaml_file import nearest, parse, read_mapping, validate
@@ -45,7 +45,11 @@ class Draft:
             if not equals:
                 raise ElmodError(f"--set needs KEY=VALUE, such as mix.min_score=3, but got {assignment}.")
             value = parse(text, f"The value of {key}")
-            for step in reversed(key.strip().split(".")):
+            steps = key.strip().split(".")
+            if len(steps) == 3 and steps[1] in SHARES:  # one source's share, with the others as they are
+                present = validate(Recipe, merge(self._content(), content), "the recipe").model_dump()
+                value = present.get(steps[0], {}).get(steps[1], {}) | {steps.pop(): value}
+            for step in reversed(steps):
                 value = {step: value}
             content = merge(content, value)
         return self._changed(content, "the recipe", Path.cwd())

@@ -16,6 +16,7 @@ from elmod_assets.store.manifest import Check
 USABLE, OVER_BUDGET = "output_usable", "over_budget"
 _FENCE = re.compile(r"(?s)^```\w*\n(.*)\n```$")
 _RULE = re.compile(r"^(?:[-*_]{3,}\s*)+")
+_USUAL_STOP_WORDS = 0.25  # German prose has about twice this share
 _PREAMBLE_CHARACTERS, _REFUSAL_CHARACTERS = 250, 300
 _PARAGRAPH_CHARACTERS = 200  # the language of anything shorter is a guess
 
@@ -43,10 +44,16 @@ def is_refusal(text: str, prompts: Prompts) -> bool:
 
 def foreign_share(text: str, language: Language) -> float:
     """By paragraph, since models drift into English halfway."""
-    if language_of(text) != language.code:
-        return 1.0
+
+    def is_foreign(part: str) -> bool:
+        if language_of(part) == language.code:
+            return False
+        # The detector takes some short German for Luxembourgish or Dutch.
+        words, stop_words = Words.of([part]), Words.of(language.filters.document.stop_words)
+        return words.count(np.unique(stop_words.hashes))[0] < _USUAL_STOP_WORDS * max(1, words.lengths[0])
+
     long = (line for line in text.split("\n") if len(line) >= _PARAGRAPH_CHARACTERS)
-    return sum(len(line) for line in long if language_of(line) != language.code) / len(text)
+    return 1.0 if is_foreign(text) else sum(map(len, filter(is_foreign, long))) / len(text)
 
 
 def loop_shares(texts: pl.Series) -> np.ndarray:

@@ -62,7 +62,11 @@ def _fit(job: Job) -> Output:
     }
     Proxy.fit(labels, *languages).save(path)
     facts = figures | {"labels": labels.height, "stamp": _stamp(job.catalog)}
-    return Output(files={"proxy": path}, facts=facts, checks=[beats_chance(figures["spearman"], test.height)])
+    return Output(
+        files={"proxy": path},
+        facts=facts,
+        checks=[beats_chance(figures["spearman"], test.height, "it finds only gross damage", gate=False)],
+    )
 
 
 def _stamp(catalog: Catalog) -> str | None:
