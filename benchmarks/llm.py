@@ -31,9 +31,7 @@ def main(latency: float = 0.5) -> None:
             {"base_url": server.url, "concurrency": SLOTS},
             {"token_budget": None, "min_score": 0, "below_score": 5},
         )
-        crawl = write_crawl(
-            Path(scratch, "crawl"), 4000, 200, per_file=int(sys.argv[2]) if sys.argv[2:] else 100
-        )
+        crawl = write_crawl(Path(scratch, "crawl"), 4000, 200, per_file=100)
         build(new_home(scratch, {"llm": llm, "rephrase": rephrase}, crawl), "rephrased_corpus")
     starts, ends = zip(*server.answered, strict=True)
     print(f"{len(starts):,} replies, {len(starts) * latency / SLOTS / (max(ends) - min(starts)):.1%} busy")

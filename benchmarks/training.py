@@ -1,6 +1,7 @@
 """Training tokens/s of ELMOD's trainer beside Transformers' Trainer, on the same model and batch.
 
-    python -m benchmarks.training [PRESET] [--vocab N] [--batch N] [--micro N] [--steps N] [--compile] [--alone]
+    python -m benchmarks.training [PRESET] [--vocab N] [--batch N] [--micro N] [--steps N]
+        [--compile] [--alone]
 
 On one H100: `python -m benchmarks.training 2.7b --vocab 65024 --batch 64 --micro 4 --compile --alone`.
 """
@@ -110,7 +111,8 @@ def main() -> None:
     tokens = np.random.default_rng(0).integers(
         4, options.vocab, options.steps * options.batch * shape.context + 1
     )
-    for trainer in (ours,) if options.alone else (ours, theirs):
+    # Theirs first, since ours changes how the process keeps its memory.
+    for trainer in (ours,) if options.alone else (theirs, ours):
         with tempfile.TemporaryDirectory() as folder:
             print(f"{trainer.__name__}: {trainer(shape, tokens, options, Path(folder)):,.0f} tokens/s")
 

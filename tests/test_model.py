@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from elmod_assets.evaluate.models import ours
-from elmod_assets.model import network as network_module
-from elmod_assets.model.network import IGNORED, Network
+from elmod_assets.model.loss import IGNORED, LOGITS_AT_ONCE
+from elmod_assets.model.network import Network
 from elmod_assets.model.schedule import Schedule
 from elmod_assets.model.shape import Shape
 from elmod_assets.model.train import optimizer_for
@@ -73,7 +73,7 @@ def test_chunking_the_loss_and_recomputing_activations_change_no_gradient(monkey
     expected = torch.nn.functional.cross_entropy(
         plain(TOKENS[:, :-1]).flatten(0, 1), targets.flatten(), reduction="sum"
     )
-    monkeypatch.setattr(network_module, "_LOGITS_AT_ONCE", 50 * 2048)
+    monkeypatch.setitem(LOGITS_AT_ONCE, "cpu", 50 * 2048)
     loss = frugal(TOKENS[:, :-1], targets)
     torch.testing.assert_close(loss, expected)
     torch.testing.assert_close(
@@ -105,3 +105,16 @@ def test_the_trainer_imports_nothing_of_the_pipeline():
         subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
         == "\n"
     )
+
+
+def test_in_bf16_the_loss_and_its_gradient_stay_close():
+    network = initialized(SMALL)
+    exact = network(TOKENS[:2, :-1], TOKENS[:2, 1:])
+    with torch.autocast("cpu", torch.bfloat16):
+        halved = network(TOKENS[:2, :-1], TOKENS[:2, 1:])
+    gradients = [
+        torch.cat([g.flatten() for g in torch.autograd.grad(own, [*network.parameters()])])
+        for own in (exact, halved)
+    ]
+    assert halved.item() == pytest.approx(exact.item(), rel=1e-3)
+    assert torch.cosine_similarity(*gradients, dim=0) > 0.999

@@ -47,6 +47,7 @@ class LanguageModel:
         self._run, self._settings, self._cache = run, settings, cache
         self._backend: Backend | None = None
         self._failures = self._successes = 0
+        self._unanswered: dict[str, Reply] = {}  # not asked again in this run
 
     def _loaded(self) -> Backend:
         if not self._backend and self._settings.base_url:
@@ -61,7 +62,9 @@ class LanguageModel:
 
     def _keep(self, key: str, request: Request, reply: Reply) -> None:
         # A refusal is free, and may not happen again once the server has a longer context.
-        if reply.failure not in (NO_REPLY, REJECTED):
+        if reply.failure in (NO_REPLY, REJECTED):
+            self._unanswered[key] = reply
+        else:
             self._cache.put(key, request.doc_id, reply)
 
     def replies(
@@ -70,7 +73,7 @@ class LanguageModel:
         """In order, up to the first request that might overrun the budget."""
         budget, run_budget = budget or Budget(), self._settings.run_token_budget or float("inf")
         flying: deque[tuple[Request, Callable[[], Reply], bool]] = deque()
-        reserved = 0
+        reserved, answered_before = 0, False
 
         def land() -> tuple[Request, Reply]:
             nonlocal reserved
@@ -79,12 +82,13 @@ class LanguageModel:
             reserved -= request.most_tokens
             budget.left -= reply.tokens
             self._run.paid_tokens += reply.tokens * paid
-            self._note(reply)
+            if paid:
+                self._note(reply)
             return request, reply
 
         for request in requests:
             key = key_of(self._settings.model, request)
-            stored = self._cache.get(key, request.doc_id)
+            stored = self._unanswered.get(key) or self._cache.get(key, request.doc_id)
             while flying and (
                 len(flying) >= (self._backend.window if self._backend else 1)
                 or reserved + request.most_tokens > min(budget.left, run_budget - self._run.paid_tokens)
@@ -103,11 +107,12 @@ class LanguageModel:
                 if stored
                 else self._loaded().start(request, partial(self._keep, key, request))
             )
+            answered_before |= bool(stored and not stored.failure)
             flying.append((request, wait, not stored))
             reserved += request.most_tokens
         while flying:
             yield land()
-        if self._failures and not self._successes:
+        if self._failures and not self._successes and not answered_before:
             raise self._server_fails()
 
     def _note(self, reply: Reply) -> None:

@@ -8,11 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
+from elmod_assets.model.loss import summed_loss
 from elmod_assets.model.shape import NORM_EPSILON, ROPE_THETA, Shape
 
-IGNORED = -100  # as a target
 _INIT_STD = 0.02
-_LOGITS_AT_ONCE = 1 << 27
 
 
 def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -70,11 +69,6 @@ class Block(nn.Module):
         return x + self.mlp(self.post_attention_layernorm(x))
 
 
-def summed_loss(hidden: Tensor, weight: Tensor, targets: Tensor) -> Tensor:
-    logits = functional.linear(hidden, weight).float()
-    return functional.cross_entropy(logits, targets, ignore_index=IGNORED, reduction="sum")
-
-
 @dataclass(eq=False)
 class Network(nn.Module):
     shape: Shape
@@ -87,7 +81,7 @@ class Network(nn.Module):
         self.layers = nn.ModuleList(Block(shape) for _ in range(shape.layers))
         self.norm = _norm(shape)
         self.lm_head = nn.Linear(shape.width, shape.vocab_size, bias=False)
-        self.summed_loss = summed_loss
+        self.compile_loss = False
 
     def hidden(self, tokens: Tensor) -> Tensor:
         """What the output layer sees, with muP's multiplier applied."""
@@ -105,14 +99,7 @@ class Network(nn.Module):
         hidden = self.hidden(tokens)
         if targets is None:
             return self.lm_head(hidden)
-        rows = _LOGITS_AT_ONCE // self.shape.vocab_size
-        chunks = list(zip(hidden.flatten(0, 1).split(rows), targets.flatten().split(rows), strict=True))
-        if len(chunks) == 1:
-            return self.summed_loss(chunks[0][0], self.lm_head.weight, chunks[0][1])
-        losses = [
-            checkpoint(self.summed_loss, h, self.lm_head.weight, t, use_reentrant=False) for h, t in chunks
-        ]
-        return torch.stack(losses).sum()
+        return summed_loss(hidden, self.lm_head.weight, targets, self.compile_loss)
 
     def initial(self, name: str, size: torch.Size, seed: int) -> Tensor:
         """A parameter's first value. It depends on its name alone, so that any number of ranks agree."""

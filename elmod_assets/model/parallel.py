@@ -1,6 +1,8 @@
 """Putting a network on its devices. The network itself knows nothing of them."""
 
+import ctypes
 import os
+import platform
 import sys
 from dataclasses import dataclass
 from typing import Self
@@ -10,6 +12,15 @@ from torch import Tensor, distributed
 
 from elmod_assets.model.network import Network
 from elmod_assets.model.plan import Plan
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands each large tensor back to the system, and faulting it in again costs a tenth of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 2**31 - 1)
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,8 @@ class World:
         size, device = int(os.environ.get("WORLD_SIZE", 1)), torch.device("cpu")
         if torch.cuda.is_available():
             torch.cuda.set_device(device := torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))))
+        else:
+            _keep_freed_memory()
         if size > 1:
             if os.environ["MASTER_ADDR"] == "127.0.0.1" and sys.platform == "linux":
                 os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
@@ -80,7 +93,7 @@ def build(plan: Plan, world: World, initialize: bool) -> Network:
     if world.on_gpu if plan.compile is None else plan.compile:
         for layer in network.layers:
             layer.compile()
-        network.summed_loss = torch.compile(network.summed_loss)
+        network.compile_loss = True
     if world.size > 1:
         _shard(network, plan, world)
     network.to_empty(device=world.device)

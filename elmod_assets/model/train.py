@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 
 from elmod_assets.model import checkpoints, parallel
+from elmod_assets.model.loss import IGNORED
 from elmod_assets.model.metrics import Metrics
-from elmod_assets.model.network import IGNORED, Network, is_hidden
+from elmod_assets.model.network import Network, is_hidden
 from elmod_assets.model.parallel import World
 from elmod_assets.model.plan import FAILURE, WEIGHTS, Plan
 

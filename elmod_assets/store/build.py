@@ -72,7 +72,7 @@ class Job:
     refresh: bool
     fingerprint: str = ""
     reused_shards: int = 0
-    _last_progress: float = 0
+    _last_progress: float = field(default_factory=time.monotonic)
 
     @property
     def catalog(self) -> Catalog:
@@ -102,10 +102,10 @@ class Job:
     def say(self, message: str) -> None:
         self.builder.report(f"{self.stage.name} {self.source}".strip() + f": {message}")
 
-    def progress(self, done: int, total: int, unit: str = "shards") -> None:
+    def progress(self, done: int, total: int | None, unit: str = "shards") -> None:
         if done == total or time.monotonic() - self._last_progress > 5:
             self._last_progress = time.monotonic()
-            self.say(f"{done:,} of {total:,} {unit}")
+            self.say(f"{done:,} of {total:,} {unit}" if total else f"{done:,} {unit}")
 
     def map(
         self,

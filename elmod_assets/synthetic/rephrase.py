@@ -54,14 +54,24 @@ class _Work:
     model: LanguageModel
     budget: Budget
 
-    def __call__(self, part: Part, out: ShardWriter) -> None:
+    def _batches(self, part: Part) -> Iterator[pl.DataFrame]:
         settings = self.recipe.rephrase
         for batch in part.batches("url", where=in_band(settings)):
-            chosen = (draws(batch["doc_id"], self.recipe.seed + 1) * len(settings.styles)).cast(pl.UInt32)
-            batch = batch.with_columns(
-                style=pl.Series(settings.styles)[chosen],
-                source=pl.Series([beginning(text, settings.max_input_words) for text in batch["text"]]),
-            )
+            if (batch := batch.filter(pl.col("text") != "")).height:  # an empty one was taken down
+                chosen = (draws(batch["doc_id"], self.recipe.seed + 1) * len(settings.styles)).cast(pl.UInt32)
+                yield batch.with_columns(
+                    style=pl.Series(settings.styles)[chosen],
+                    source=pl.Series([beginning(text, settings.max_input_words) for text in batch["text"]]),
+                )
+
+    def ask(self, parts: list[Part], job: Job) -> None:
+        """All replies are fetched and stored first. A shard has too few documents to keep a server busy."""
+        requests = (r for part in parts for batch in self._batches(part) for r in self._requests(batch))
+        for done, _ in enumerate(self.model.replies(requests, Budget(self.budget.left)), 1):
+            job.progress(done, None, "replies")
+
+    def __call__(self, part: Part, out: ShardWriter) -> None:
+        for batch in self._batches(part):
             replies = [reply for _, reply in self.model.replies(self._requests(batch), self.budget)]
             if len(replies) < batch.height:
                 self.budget.left = 0
@@ -166,6 +176,7 @@ def _build(job: Job) -> Output:
         work = _Work(
             recipe, job.profile.language, masker_of(job.catalog), scorer.file("scorer"), model, budget
         )
+        work.ask(parts, job)
         # One by one, since each shard gets what those before it left of the budget.
         for part in parts:
             left = budget.left
