@@ -24,17 +24,28 @@ from elmod_assets.recipe.language import load_language
 from elmod_assets.recipe.learning import Quality
 
 
-def measure(name: str, labels: pl.DataFrame, folds: np.ndarray, settings: Quality) -> None:
+def measure(labels: pl.DataFrame, folds: np.ndarray) -> None:
     """Each fold is scored by a scorer that was fitted and calibrated without it."""
     scores, seconds = np.zeros(labels.height), 0.0
     for fold in range(FOLDS):
-        scorer = fit_scorer(labels.filter(folds != fold), settings)[0]
+        scorer = fit_scorer(labels.filter(folds != fold), Quality())[0]
         started = time.process_time()
         scores[folds == fold] = scorer.predict(labels["text"].filter(folds == fold))
         seconds += time.process_time() - started
     print(
-        f"{name}: Spearman {spearmanr(scores, labels['score'])[0]:.3f}, {np.mean(scores >= 2):.1%} from 2, "
+        f"lexical: Spearman {spearmanr(scores, labels['score'])[0]:.3f}, {np.mean(scores >= 2):.1%} from 2, "
         f"{1000 * seconds / labels.height:.2f} ms of CPU a document"
+    )
+
+
+def measure_embedding(labels: pl.DataFrame, model: str) -> None:
+    """On the same folds. The texts are embedded once, so the calibration is not held out."""
+    scorer, _, figures = fit_scorer(labels, Quality(embedding_model=model, embedding_tokens=128))
+    started = time.process_time()
+    scorer.predict(labels["text"].head(50))
+    print(
+        f"{model}: Spearman {figures['spearman']:.3f}, {20 * (time.process_time() - started):.0f} ms "
+        "of CPU a document"
     )
 
 
@@ -54,9 +65,9 @@ def main() -> None:
         plain = make_pipeline(TfidfVectorizer(sublinear_tf=sublinear), Ridge())
         predicted = cross_val_predict(plain, labels["text"].to_list(), given, cv=PredefinedSplit(folds))
         print(f"scikit-learn's TF-IDF and ridge, {sublinear=}: Spearman {spearmanr(predicted, given)[0]:.3f}")
-    measure("lexical", labels, folds, Quality())
+    measure(labels, folds)
     if arguments.embedding:
-        measure(arguments.embedding, labels, folds, Quality(embedding_model=arguments.embedding))
+        measure_embedding(labels, arguments.embedding)
     print(fit_topics(labels.drop_nulls("topic"), Quality())[1])
     if arguments.write_starter:
         fit_into(STARTER, labels, Quality())
