@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import DATA, curated, page, prose, reasons, sql, write_warc
+from support import DATA, build, curated, page, prose, reasons, sql, write_warc
 
 from benchmarks.extraction import score
 from elmod_assets.crawl.html import Extractor
@@ -19,6 +19,7 @@ from elmod_assets.errors import BadFile
 from elmod_assets.recipe.curation import Extract
 from elmod_assets.recipe.language import load_language
 from elmod_assets.sample.pack import warc_record
+from elmod_assets.store.stage import Catalog
 
 TEXT = (
     "Die Bären mögen süße Äpfel, und sie fressen sie für ihr Leben gern. „Schön“, sagt der Wärter.\n"
@@ -193,3 +194,9 @@ def test_files_of_other_tools_give_the_pages_that_warcio_finds_or_are_refused(pa
 def test_cleaned_text_reaches_the_snippet_target_on_sites_that_it_was_not_tuned_on(real, data):
     labels = json.loads((data / "labels" / "extraction.json").read_bytes())
     assert score(real, labels)["other half"]["f1"] >= 0.91
+
+
+def test_the_look_at_the_raw_bytes_loses_at_most_one_kept_document_in_500(real):
+    unspared = build(Catalog(real.home, real.home.recipe(settings=["extract.min_markers=0"])), "exclusions")
+    ours, every = (set(sql(own, "SELECT doc_id FROM documents WHERE kept")) for own in (real, unspared))
+    assert len(every - ours) <= len(every) / 500

@@ -27,7 +27,7 @@ def initialized(shape, **options):
 
 
 @pytest.mark.parametrize(
-    ("preset", "billions"), [("2.7b", 2.70), ("1.4b", 1.40), ("500m", 0.61), ("200m", 0.18)]
+    ("preset", "billions"), [("2.7b", 2.70), ("1.4b", 1.40), ("600m", 0.61), ("180m", 0.18)]
 )
 def test_presets_have_their_sizes_on_the_meta_device(preset, billions):
     shape = Shape(65_024, **Model(preset=preset).model_dump(exclude={"preset"}))

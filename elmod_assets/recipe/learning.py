@@ -110,8 +110,8 @@ _SIZES = ("layers", "width", "heads", "kv_heads", "mlp_width", "context")
 PRESETS = {
     "tiny": (2, 128, 4, 2, 512, 128),
     "small": (4, 256, 4, 2, 1024, 512),
-    "200m": (12, 768, 12, 3, 3328, 2048),
-    "500m": (24, 1280, 16, 4, 5632, 2048),
+    "180m": (12, 768, 12, 3, 3328, 2048),
+    "600m": (24, 1280, 16, 4, 5632, 2048),
     "1.4b": (24, 2048, 32, 8, 8960, 2048),
     "2.7b": (32, 2560, 32, 8, 11_264, 2048),
 }
@@ -120,7 +120,7 @@ PRESETS = {
 class Model(Settings):
     """A size that is not given is the preset's."""
 
-    preset: Literal["tiny", "small", "200m", "500m", "1.4b", "2.7b"] = "2.7b"
+    preset: Literal["tiny", "small", "180m", "600m", "1.4b", "2.7b"] = "2.7b"
     layers: PositiveInt = 0
     width: PositiveInt = 0
     heads: PositiveInt = 0

@@ -1,6 +1,11 @@
 question: What does a model lose when contact and payment details are masked?
-# Without rephrasing, since the unmasked variant must not send its text to an LLM.
-common: {evaluation.masking_probe: true, rephrase.token_budget: 0, mix.weights.rephrased: 0, mix.anneal_weights.rephrased: 0}
+common:
+  evaluation.masking_probe: true
+  # The unmasked variant must not send its text to an LLM.
+  rephrase.token_budget: 0
+  translation.source: null
+  mix.weights.rephrased: 0
+  mix.anneal_weights.rephrased: 0
 variants:
   masked: {}
   unmasked: {masking.entities: []}

@@ -7,7 +7,7 @@ grid:
   tokenizer.vocab_size: [1024, 4096]
 paper:
   # 66 tokenizers. The eleven data mixes are ours.
-  common: {mix.budget: 2e10, model.preset: 500m, tokenizer.normalize: true, tokenizer.alphabet: 512}
+  common: {mix.budget: 2e10, model.preset: 600m, tokenizer.normalize: true, tokenizer.alphabet: 512}
   grid:
     tokenizer.vocab_size: [16000, 52096, 65024]
     tokenizer.weights:
