@@ -86,11 +86,15 @@ def test_the_text_survives_whatever_its_container_is_called(name):
         ("<div>" * 30_000, "too_deep"),
         ("<b><i>" * 2000, "too_deep"),
         ("<p " + " ".join(f"a{n}" for n in range(5000)) + ">", "too_many_attributes"),
+        ("<span/>" * 30_000, "too_deep"),
+        ("<table><tr><td>" * 2000, "too_deep"),
         ("<div>" * 500, None),
+        ("<table>" + "<tr><td><font size=2>alt<td><b>offen" * 2000 + "</table>", None),
+        ("<svg>" + "<path d='M0'/>" * 3000 + "</svg>", None),
         ("<p>Ein Absatz<li>ohne Ende<br>" * 3000, None),
         ("<script>" + "'<div>'" * 3000 + "</script><!--" + "<div>" * 3000 + "-->", None),
     ],
-    ids=range(6),
+    ids=range(10),
 )
 def test_only_pages_past_the_limits_are_dropped_for_their_shape(body, reason):
     assert extracted(ARTICLE + body).reason == reason

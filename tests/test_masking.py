@@ -50,8 +50,8 @@ def test_a_line_is_masked_the_same_within_a_text_and_masking_twice_changes_nothi
 
 def test_a_label_on_the_line_before_announces_a_local_number():
     assert (
-        GERMAN.mask("Telefon:\n55 01 25\nGewicht:\n55 01 25")
-        == "Telefon:\n<PHONE NUMBER>\nGewicht:\n55 01 25"
+        GERMAN.mask("Telefon:\n\n55 01 25\nGewicht:\n55 01 25")
+        == "Telefon:\n\n<PHONE NUMBER>\nGewicht:\n55 01 25"
     )
 
 

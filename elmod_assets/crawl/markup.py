@@ -22,9 +22,9 @@ _NEVER_NESTED = (
     "p li dd dt option optgroup tr td th thead tbody tfoot body html head form"
 )
 _IGNORED = pack(_NEVER_NESTED.split())
-_SCRIPT, _STYLE, _DIV, _A, _H1, _H6, _CLASS, _ID, _HREF = (
+_SCRIPT, _STYLE, _SVG, _TABLE, _TD, _A, _H1, _H6, _CLASS, _ID, _HREF = (
     np.uint64(int.from_bytes(name.encode(), "big"))
-    for name in ["script", "style", "div", "a", "h1", "h6", "class", "id", "href"]
+    for name in "script style svg table td a h1 h6 class id href".split()
 )
 _LESS, _GREATER, _SLASH, _EQUALS, _DASH, _BANG, _QUOTE, _APOSTROPHE = b"<>/=-!\"'"
 
@@ -126,11 +126,17 @@ def _end_tag(page: Bytes, at: int, key: np.uint64) -> int:
     return len(page)
 
 
+@njit(cache=True, inline="always")
+def _place(key: np.uint64) -> np.uint64:
+    return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(54)
+
+
 @njit(cache=True)
 def _tidy(page: Bytes, ignored: Table, table: Table, flag: Bytes) -> tuple[Bytes, int, int]:
     out = np.empty(2 * len(page), np.uint8)
     still_open = np.zeros(SLOTS, np.int64)  # by a hash of the name
-    at = written = depth = deepest = most_attributes = 0
+    outside = np.zeros(len(page) // 6 + 1, np.int32)  # for each open table, the depth around it
+    at = written = tables = depth = deepest = most_attributes = 0
     while at < len(page):
         is_tag = page[at] == _LESS and at + 3 < len(page)
         if is_tag and page[at + 1] == _BANG and page[at + 2] == _DASH and page[at + 3] == _DASH:
@@ -160,13 +166,20 @@ def _tidy(page: Bytes, ignored: Table, table: Table, flag: Bytes) -> tuple[Bytes
         if not closing and ((key == _A and href) or _H1 <= key <= _H6):
             out[written] = 1 if key == _A else 4 if key == _H1 else 3
             written += 1
-        slot = (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(54)
-        if closing and still_open[slot]:
-            still_open[slot] -= 1
-            depth -= 1
-        elif not closing and not ignored[slot_of(ignored, key)] and (page[end - 2] != _SLASH or key == _DIV):
-            still_open[slot] += 1
-            depth += 1
+        if key == _TD and tables:  # what the cell before left open ends with it
+            depth = outside[tables - 1] + 1
+        elif closing and still_open[_place(key)]:
+            still_open[_place(key)] -= 1
+            tables -= key == _TABLE and tables > 0
+            depth = outside[tables] if key == _TABLE else max(0, depth - 1)
+        elif not closing and not ignored[slot_of(ignored, key)]:
+            if key == _TABLE:
+                outside[tables] = depth
+                tables += 1
+            # Only in SVG does a slash close a tag.
+            if page[end - 2] != _SLASH or not (key == _SVG or still_open[_place(_SVG)]) or key == _TABLE:
+                still_open[_place(key)] += 1
+                depth += 1
         deepest, most_attributes, at = max(deepest, depth), max(most_attributes, attributes), end
     return out[:written], deepest, most_attributes
 

@@ -49,15 +49,17 @@ class Masker:
             pl.DataFrame({"line": texts.str.split("\n")})
             .with_row_index("doc")
             .explode("line", empty_as_null=False)
+            .with_columns(offset=(size.cum_sum() - size).over("doc"))
+            .filter(pl.col("line") != "")
             .with_columns(
-                *hints, offset=(size.cum_sum() - size).over("doc"), before=pl.col("line").shift().str.tail(24)
+                *hints, before=pl.when(pl.col("doc").diff() == 0).then(pl.col("line").shift().str.tail(24))
             )
             .filter(pl.any_horizontal(False, *self._finders))
         )
         rows = [
             (row["doc"], row["offset"] + start, row["offset"] + end, entity)
             for row in lines.iter_rows(named=True)
-            for start, end, entity in self._in_line(row["line"], row["before"] if row["offset"] else "", row)
+            for start, end, entity in self._in_line(row["line"], row["before"] or "", row)
         ]
         schema = {"doc": pl.UInt32, "start": pl.UInt32, "end": pl.UInt32, "rule": pl.String}
         return by_document(pl.DataFrame(rows, schema, orient="row").sort("doc", "start"), len(texts))
