@@ -136,7 +136,7 @@ def test_every_variant_of_a_built_in_experiment_is_a_valid_recipe_at_both_sizes(
 
 
 def test_a_difference_counts_only_beyond_the_spread_of_the_seeds():
-    values = {"first": [2.0, 2.1, 1.9], "alike": [2.05, 1.95, 2.12], "better": [1.0, 1.1, 0.9]}
+    values = {"first": [2.0, 2.1, 1.9], "alike": [2.05, 1.95, 2.12], "better": [1.0, 1.15, 0.85]}
     rows = [
         {"variant": name, "task": "t", "metric": "m", "value": v, "german_epochs": 1.0}
         for name, own in values.items()

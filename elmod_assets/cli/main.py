@@ -39,6 +39,7 @@ app.add_typer(export, name="export")
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app()
     except ElmodError as error:

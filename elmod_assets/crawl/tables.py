@@ -3,6 +3,7 @@
 import csv
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain, groupby
 from typing import Any, TextIO
 
@@ -57,7 +58,9 @@ def _separated(text: TextIO) -> Iterator[tuple[int, Any]]:
     separator = max("\t;,", key=header.count)
     quoting = csv.QUOTE_NONE if separator == "\t" and '"' not in header else csv.QUOTE_MINIMAL
     csv.field_size_limit(MAX_LINE_CHARACTERS)
-    reader = csv.reader(chain([header], lines), delimiter=separator, quoting=quoting, strict=True)  # type: ignore[arg-type]
+    reader = csv.reader(
+        chain([header], lines), delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
+    )  # type: ignore[arg-type]
     try:
         names = next(reader)
         for cells in (cells for cells in reader if any(map(str.strip, cells))):
@@ -100,6 +103,17 @@ def column(row: Row, name: str, number: int) -> Any:
     if name.lower() not in row:
         raise BadFile(f"has no column `{name}` in row {number}, only {', '.join(list(row)[:12]) or 'none'}")
     return row[name.lower()]
+
+
+def score_in(row: Row, name: str, number: int, highest: int) -> float:
+    """With a decimal point or a decimal comma."""
+    given = str(column(row, name, number)).strip()
+    with suppress(ValueError):
+        if 0 <= (score := float(given.replace(",", "."))) <= highest:
+            return score
+    raise BadFile(
+        f"has the score {given[:20] or 'missing'} in row {number}, which is no number from 0 to {highest}"
+    )
 
 
 def _first(row: Row, *names: str) -> str | None:

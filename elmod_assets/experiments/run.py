@@ -30,8 +30,8 @@ class Comparison:
 
 
 def summarize(results: pl.DataFrame) -> pl.DataFrame:
-    """Means over the seeds. A difference from the first variant counts if Welch's test gives under 5%."""
-    from scipy.stats import ttest_ind
+    """Means over the seeds. A difference from the first variant counts if a paired t-test gives under 5%."""
+    from scipy.stats import ttest_rel
 
     grouped = results.group_by("task", "metric", "variant", maintain_order=True).agg(
         "value", pl.col("german_epochs").mean(), mean=pl.col("value").mean(), spread=pl.col("value").std()
@@ -41,10 +41,12 @@ def summarize(results: pl.DataFrame) -> pl.DataFrame:
     def verdict(own: list[float], first: list[float]) -> str | None:
         if own == first or len(own) < 2:
             return None
-        return "beyond noise" if ttest_ind(own, first, equal_var=False).pvalue < 0.05 else "within noise"
+        return "beyond noise" if ttest_rel(own, first).pvalue < 0.05 else "within noise"
 
     verdicts = pl.Series([verdict(*pair) for pair in paired.select("value", "first").rows()], dtype=pl.String)
-    table = paired.with_columns(difference=pl.col("mean") - pl.col("first").list.mean(), verdict=verdicts)
+    table = paired.with_columns(
+        difference=pl.col("value").list.mean() - pl.col("first").list.mean(), verdict=verdicts
+    )
     return table.drop("value", "first").sort("task", "metric", maintain_order=True)
 
 
@@ -79,11 +81,11 @@ def run_experiment(builder: Builder, name: str, recipe: str | None, settings: li
     results, failed = list[Row](), {}
     for variant, changes in variants.items():
         try:
+            own = list[Row]()
             for seed in experiment.seeds:
                 builder.report(f"variant {variant}, seed {seed}")
-                results += _train(
-                    builder, variant, catalog(*alike, *assignments(changes), f"mix.seed={seed}")
-                )
+                own += _train(builder, variant, catalog(*alike, *assignments(changes), f"mix.seed={seed}"))
+            results += own
         except ElmodError as error:  # such as a loss that diverges, which is a result of a search too
             failed[variant] = str(error)
     if not results:

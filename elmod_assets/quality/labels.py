@@ -1,7 +1,6 @@
 """The stage that gathers labels for the scorer: from a file, from a judge, or from both."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -11,7 +10,7 @@ import polars as pl
 
 from elmod_assets.crawl.inputs import stamp_of
 from elmod_assets.crawl.locations import Opener, required
-from elmod_assets.crawl.tables import column, read_rows
+from elmod_assets.crawl.tables import column, read_rows, score_in
 from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.masking.stage import masker_of
@@ -50,13 +49,11 @@ def read_labels(location: str, opener: Opener) -> Iterator[Label]:
     for number, row in read_rows(location, opener):
         if not row or (is_sample and "score" not in row):
             continue
-        text, given = column(row, "text", number), column(row, "score", number)
-        if not re.fullmatch(r"[0-4]([.,]\d+)?|5([.,]0+)?", str(given).strip()):
-            raise BadFile(f"has the score {str(given)[:20]} in row {number}, which is no number from 0 to 5")
+        text, score = column(row, "text", number), score_in(row, "score", number, 5)
         if not isinstance(text, str) or not text.strip():
             raise BadFile(f"has no text in row {number}")
         topic = str(row.get("topic") or "").strip().lower() or None
-        yield None, row.get("url") and str(row["url"]), text, float(str(given).replace(",", ".")), topic, None
+        yield None, row.get("url") and str(row["url"]), text, score, topic, None
 
 
 def judgement(reply: Reply) -> tuple[float | None, str | None, str | None]:

@@ -26,8 +26,8 @@ class Draft:
 
     @classmethod
     def read(cls, name: str, folder: Path | None = None, chain: tuple[Path, ...] = ()) -> Self:
-        if name in BUILTIN:
-            return cls(name, {})
+        if name.lower() in BUILTIN:
+            return cls(name.lower(), {})
         path = ((folder or Path.cwd()) / Path(name).expanduser()).resolve()
         if not path.is_file():
             raise ElmodError(f"There is no recipe {name}; name a YAML file or one of {', '.join(BUILTIN)}.")

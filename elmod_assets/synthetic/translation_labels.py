@@ -1,6 +1,5 @@
 """Quality labels for translations: from a file, or from COMETKiwi on a stratified pilot."""
 
-import re
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,10 +7,10 @@ from pathlib import Path
 import polars as pl
 
 from elmod_assets.crawl.locations import Opener
-from elmod_assets.crawl.tables import column, read_rows
+from elmod_assets.crawl.tables import column, read_rows, score_in
 from elmod_assets.curate.corpus import MASKED, corpus_parts
 from elmod_assets.curate.parts import draws
-from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.errors import ElmodError
 from elmod_assets.store.files import read_json
 from elmod_assets.store.funnel import PASSED
 from elmod_assets.store.stage import Catalog
@@ -23,14 +22,8 @@ _PILOT_CHARACTERS = 800  # COMETKiwi reads 512 tokens of source and translation 
 
 def _rows(location: str, opener: Opener) -> Iterator[tuple[str, str, float]]:
     for number, row in read_rows(location, opener):
-        score = str(column(row, "mean" if "mean" in row and "score" not in row else "score", number)).strip()
-        if not re.fullmatch(r"\d{1,2}([.,]\d+)?|100([.,]0+)?", score):
-            raise BadFile(f"has the score {score[:20]} in row {number}, which is no number from 0 to 100")
-        yield (
-            str(column(row, "original", number)),
-            str(column(row, "translation", number)),
-            float(score.replace(",", ".")),
-        )
+        score = score_in(row, "mean" if "mean" in row and "score" not in row else "score", number, 100)
+        yield str(column(row, "original", number)), str(column(row, "translation", number)), score
 
 
 def read_labels(location: str, opener: Opener) -> pl.DataFrame:
