@@ -125,3 +125,8 @@ def test_a_label_that_could_be_misread_is_refused_with_its_row(tmp_path, content
     (tmp_path / "a.csv").write_text(content)
     with pytest.raises(BadFile, match=cause):
         list(read_labels(str(tmp_path / "a.csv"), Opener()))
+
+
+def test_a_scorer_can_be_fitted_on_the_samples_own_labels(tmp_path):
+    facts = scorer(tmp_path, labels="bundled:pages.yaml").need(SCORER).facts
+    assert (facts["starter"], facts["labels"]) == (False, 21)

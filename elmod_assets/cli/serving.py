@@ -95,10 +95,8 @@ def ui(
             announced = False
             while not (dead := [name for name, server in servers.items() if server.poll() is not None]):
                 if not announced and (announced := _is_listening(port) and _is_listening(port + 1)):
-                    say(
-                        f"Dagster:  http://{_HOST}:{port}\nExplorer: "
-                        f"http://{_HOST}:{port + 1}\nCtrl-C stops both."
-                    )
+                    say(f"Dagster:  http://{_HOST}:{port}/asset-groups")
+                    say(f"Explorer: http://{_HOST}:{port + 1}\nCtrl-C stops both.")
                 time.sleep(0.2)
             raise ElmodError(f"The {dead[0]} has stopped; {log} says why.")
         finally:

@@ -56,11 +56,11 @@ def _separated(text: TextIO) -> Iterator[tuple[int, Any]]:
     else:
         return
     separator = max("\t;,", key=header.count)
-    quoting = csv.QUOTE_NONE if separator == "\t" and '"' not in header else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if separator == "\t" and '"' not in header else csv.QUOTE_MINIMAL
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     reader = csv.reader(
         chain([header], lines), delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
-    )  # type: ignore[arg-type]
+    )
     try:
         names = next(reader)
         for cells in (cells for cells in reader if any(map(str.strip, cells))):

@@ -99,8 +99,7 @@ class LanguageModel:
             if not stored and request.most_tokens > run_budget - self._run.paid_tokens:
                 raise ElmodError(
                     f"This run has paid for {self._run.paid_tokens:,} tokens and would overrun "
-                    "llm.run_token_budget; "
-                    "the replies are stored, so raise it or run again to go on."
+                    "llm.run_token_budget; the replies are stored, so raise it or run again to go on."
                 )
             wait = (
                 partial(Reply, **vars(stored))
@@ -124,9 +123,8 @@ class LanguageModel:
 
     def _server_fails(self) -> ElmodError:
         return ElmodError(
-            f"{self._settings.base_url} failed or refused the last {self._failures} requests; start "
-            "the server, "
-            "check llm.base_url and its context length, and run again."
+            f"{self._settings.base_url} failed or refused the last {self._failures} requests; "
+            "start the server, check llm.base_url and its context length, and run again."
         )
 
     def close(self) -> None:

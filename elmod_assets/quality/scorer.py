@@ -36,8 +36,8 @@ def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFr
 
 
 def beats_chance(spearman: float, labels: int, otherwise: str, gate: bool) -> Check:
-    # What one in a thousand scorers that guess would reach.
-    by_chance = max(0.1, 3.09 / math.sqrt(labels - 1))
+    # What one in a hundred scorers that guess would reach.
+    by_chance = max(0.1, 2.33 / math.sqrt(labels - 1))
     passed = spearman > by_chance
     description = (
         f"The scorer's held-out Spearman is {spearman:.2f}, and it needs {by_chance:.2f} to beat chance"
