@@ -101,7 +101,7 @@ def trace_step(catalog: Catalog, step: int) -> list[Row]:
 
 
 def trace_text(catalog: Catalog, phrase: str, limit: int) -> tuple[list[Row], bool]:
-    """The documents with the phrase, each with how often the newest mix has it, and whether there are more."""
+    """The documents with the phrase, each with its uses in the trained mix, and whether there are more."""
     found = by_text(catalog, phrase, limit=limit)
     rows = with_origins(catalog, found.rows)
     uses = uses_of(catalog, [row["parent_id"] or row["doc_id"] for row in rows]) if rows else []
