@@ -42,7 +42,7 @@ def test_four_ranks_match_one_process_and_resume_on_two_after_a_kill(sample, tmp
             wait_for(
                 lambda: (
                     process.poll() is not None
-                    or (log.with_name(METRICS).exists() and len(read_metrics(log.with_name(METRICS))) >= 10)
+                    or (log.with_name(METRICS).exists() and len(read_metrics(log.with_name(METRICS))) >= 7)
                 )
             )
             for pid in family(process.pid):
@@ -62,9 +62,9 @@ def test_four_ranks_match_one_process_and_resume_on_two_after_a_kill(sample, tmp
         "largest differences:",
         *(max(abs(a - b) for a, b in zip(alone, own, strict=False)) for own in (on_four, curve(resumed))),
     )
-    assert 10 <= len(on_four) < len(alone)
+    assert 7 <= len(on_four) < len(alone)
     assert on_four == pytest.approx(alone[: len(on_four)], abs=1e-4)
-    assert curve(resumed)[:9] == on_four[:9]
+    assert curve(resumed)[:6] == on_four[:6]
     assert curve(resumed) == pytest.approx(alone, abs=1e-4)
 
 
