@@ -177,3 +177,10 @@ def test_a_real_crawl_goes_from_warc_to_evaluation(tmp_path, data):
     assert sql(
         catalog, "SELECT round(chance, 2) FROM evaluations WHERE task = 'arc_easy' AND metric = 'acc'"
     ) == [(0.25,)]
+
+
+def test_a_run_that_ends_for_want_of_text_still_shows_its_funnel(tmp_path):
+    home = make_home(tmp_path / "home", NO_LLM).home.path
+    done = elmod(home, "run", write_jsonl(tmp_path / "a.jsonl", {"u": prose(1, 40)}), status=1)
+    assert "1 too_few_words" in done.stdout
+    assert done.stderr.endswith("too little text from german; lower mix.min_score, or add crawls.\n")

@@ -87,6 +87,7 @@ def run(
     try:
         runner.build(request.assets, required=request.crawls)
     except ElmodError:
+        show_results(catalog, request.assets)  # the funnel often shows why a later stage has too little
         # What never got started must not stand in the way of the next try.
         started = {
             name for name in catalog.crawls if any(catalog.home.folder(EXTRACTED.name, name).glob("*.json"))
