@@ -43,6 +43,7 @@ class Node:
     deps: tuple[str, ...] = ()
     per_crawl: bool = False
     choose: Callable[[Catalog], Iterable[Unit]] | None = None  # for an asset that covers several sources
+    optional: bool = False  # a recipe may have no source for it
 
     def units(self, catalog: Catalog, crawl: str = NO_SOURCE) -> list[Unit]:
         return list(self.choose(catalog)) if self.choose else [(stage, crawl) for stage in self.stages]
@@ -63,14 +64,20 @@ def _corpora(name: str, wanted: Callable[[str], bool]) -> Node:
     def choose(catalog: Catalog) -> Iterator[Unit]:
         return ((stage, corpus) for corpus in catalog.corpora if wanted(corpus) for stage in CURATION)
 
-    return Node(name, CURATION, (URL_BLOCKLIST.name, PROFANITY_LIST.name, BENCHMARKS.name), choose=choose)
+    return Node(
+        name,
+        CURATION,
+        (URL_BLOCKLIST.name, PROFANITY_LIST.name, BENCHMARKS.name),
+        choose=choose,
+        optional=True,
+    )
 
 
 def _translation(stage: Stage, *deps: str) -> Node:
     def choose(catalog: Catalog) -> list[Unit]:
         return [(stage, source) for source in [catalog.recipe.translation.source] if source]
 
-    return Node(stage.name, (stage,), deps, choose=choose)
+    return Node(stage.name, (stage,), deps, choose=choose, optional=True)
 
 
 def _to_tokenize(catalog: Catalog) -> Iterator[Unit]:
@@ -123,14 +130,6 @@ PHASES: tuple[tuple[Node, ...], ...] = (
 NODES = {node.name: node for phase in PHASES for node in phase}
 
 
-_OPTIONAL = (
-    RAW,
-    TRANSLATED_CORPUS,
-    TRANSLATION_MODEL,
-    TRANSLATION_SCORES,
-)  # a recipe may have no source for them
-
-
 def node_named(name: str) -> Node:
     if name not in NODES:
         raise ElmodError(f"There is no asset {name}; did you mean {nearest(name, NODES)}?")
@@ -173,7 +172,7 @@ def pending(
                     w.node.name in reaching and (not crawl or w.crawl in (crawl, NO_SOURCE)) for w in found
                 )
                 work = Work(node, crawl)
-                reached &= node.choose is None or node.stages[0] not in _OPTIONAL or bool(node.units(catalog))
+                reached &= not node.optional or bool(node.units(catalog))
                 if not (settled and settled(work)) and (reached or not work.is_current(catalog)):
                     found.append(work)
     return found

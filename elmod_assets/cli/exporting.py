@@ -34,7 +34,7 @@ def corpus(
     from elmod_assets.store.pool import Pool
 
     catalog = o.open_catalog(home, recipe, settings)
-    known = [*catalog.crawls, *catalog.corpora]
+    known = catalog.sources
     if unknown := next((name for name in source or () if name not in known), None):
         raise ElmodError(f"The home has no source {unknown}; it has {', '.join(known)}.")
     built = source or [name for name in target_sources(catalog) if catalog.find(EXCLUSIONS, name)]

@@ -20,7 +20,6 @@ class Runner:
     recipe: str | None = None  # with `settings`, a variant
     settings: list[str] = field(default_factory=list)
     workers: int | None = None
-    echo: bool = True
     built: list[Work] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # crawl -> why
 
@@ -50,7 +49,7 @@ class Runner:
             "home": str(self.catalog.home.path),
             "recipe": self.recipe,
             "settings": self.settings,
-            "echo": self.echo,
+            "echo": True,
         }
         config = {"store": {"config": store}, "compute": {"config": {"workers": self.workers}}}
         result = dg.materialize(

@@ -44,10 +44,15 @@ def format_of(location: str, code: bool = False) -> Format | None:
     return _FORMATS.get(suffix) or ("plain" if code and _CODE.fullmatch(suffix) else None)
 
 
-def stamp_of(location: str) -> str | None:
+def stamp_of(location: str | None) -> str | None:
     """The content of a small local file, as a hash; None if it is elsewhere or gone."""
-    path = local_path(location)
+    path = local_path(location) if location else None
     return file_digest(path) if path and path.is_file() else None
+
+
+def has_changed(location: str | None, stamp: str | None) -> bool:
+    """A file that is gone has not: what was made from it still holds."""
+    return stamp_of(location) not in (None, stamp)
 
 
 def spread(files: list[InputFile], limit: int | None) -> list[InputFile]:

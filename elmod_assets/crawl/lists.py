@@ -127,6 +127,10 @@ def _build_blocklist(job: Job) -> Output:
     return Output(files=files, facts=facts, digest=fingerprint(file_digest(files[FIRST]), list(lists)))
 
 
+def profanity_of(manifest: Manifest) -> list[str]:
+    return manifest.file("words").read_text("utf-8").split("\n")
+
+
 def _build_profanity(job: Job) -> Output:
     words: set[str] = set()
     for location in job.recipe.lists.profanity:

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from elmod_assets.crawl.inputs import stamp_of
+from elmod_assets.crawl.inputs import has_changed, stamp_of
 from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.curate.items import Item, item_of, read_items
 from elmod_assets.errors import BadFile, ElmodError
@@ -56,10 +56,6 @@ def _files(catalog: Catalog) -> dict[str, str]:
     return catalog.recipe.evaluation.files | also
 
 
-def _stamps(catalog: Catalog) -> list[str | None]:
-    return [stamp_of(location) for location in _files(catalog).values()]
-
-
 def _build(job: Job) -> Output:
     evaluation = job.recipe.evaluation
     names = list(dict.fromkeys([*evaluation.tasks, *evaluation.as_cloze.values()]))
@@ -78,7 +74,8 @@ def _build(job: Job) -> Output:
     path = job.scratch() / "items.parquet"
     rows = [(task, *item) for task, own in items.items() for item in own]
     pl.DataFrame(rows, SCHEMA, orient="row").write_parquet(path)
-    facts = {"items": {task: len(own) for task, own in items.items()}, "stamps": _stamps(job.catalog)}
+    stamps = [stamp_of(location) for location in _files(job.catalog).values()]
+    facts = {"items": {task: len(own) for task, own in items.items()}, "stamps": stamps}
     return Output(files={"items": path}, facts=facts)
 
 
@@ -88,9 +85,8 @@ def _settings(catalog: Catalog, _: str) -> object:
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    return any(
-        now and now != then for now, then in zip(_stamps(catalog), manifest.facts["stamps"], strict=True)
-    )
+    pairs = zip(_files(catalog).values(), manifest.facts["stamps"], strict=True)
+    return any(has_changed(*pair) for pair in pairs)
 
 
 BENCHMARKS = Stage(

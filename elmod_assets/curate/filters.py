@@ -6,7 +6,7 @@ from functools import partial
 import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.lists import PROFANITY_LIST, URL_BLOCKLIST, Blocklist
+from elmod_assets.crawl.lists import PROFANITY_LIST, URL_BLOCKLIST, Blocklist, profanity_of
 from elmod_assets.curate.rules import RULES, STAGES, document_rules
 from elmod_assets.curate.signals import measure
 from elmod_assets.curate.spans import SPANS
@@ -62,9 +62,7 @@ def _usual_yield(job: Job, counts: dict[str, float]) -> Check:
 def _build(job: Job) -> Output:
     extracted, filters = job.input(EXTRACTED), job.profile.filters
     blocklist, profanity = job.input(URL_BLOCKLIST), job.input(PROFANITY_LIST)
-    work = partial(
-        _filter, filters, Blocklist.of(blocklist), profanity.file("words").read_text("utf-8").split("\n")
-    )
+    work = partial(_filter, filters, Blocklist.of(blocklist), profanity_of(profanity))
     tasks = [Task(shard.name, shard.digest, partial(work, shard)) for shard in extracted.shards()]
     shards = job.map(tasks, SCHEMA, (filters, blocklist.digest, profanity.digest)).shards
     checks = [adds_up(shards, STAGES, documents_out(extracted)), _usual_yield(job, total_counts(shards))]

@@ -30,9 +30,8 @@ def _needed(catalog: Catalog, old_models: bool) -> tuple[set[Path], set[Path]]:
     home, unfinished = catalog.home, set()
     waiting: list[Manifest | None] = []
     for node in NODES.values():
-        sources = [*catalog.crawls, *catalog.corpora]
         for stage, source in (
-            (s, source) for s in node.stages for source in (sources if s.per_source else [NO_SOURCE])
+            (s, source) for s in node.stages for source in (catalog.sources if s.per_source else [NO_SOURCE])
         ):
             waiting.append(found := catalog.find(stage, source))
             unfinished.update([] if found else [home.folder(stage.name, source)])

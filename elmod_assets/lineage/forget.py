@@ -14,7 +14,7 @@ from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.errors import ElmodError
 from elmod_assets.export.corpus import exports_of
-from elmod_assets.lineage.history import DOC_ID, sources_of, uses_of
+from elmod_assets.lineage.history import DOC_ID, uses_of
 from elmod_assets.lineage.scrub import LOCK, covered, every_shard, finish_takedowns
 from elmod_assets.store.build import Builder
 from elmod_assets.store.home import Home
@@ -38,7 +38,7 @@ class Scope:
 def _add_documents(catalog: Catalog, wanted: Takedowns, ids: set[str], by_text: bool) -> set[str]:
     """By their URLs, so that a later crawl cannot bring them back. Returns those that were found."""
     found = set()
-    for source in sources_of(catalog):
+    for source in catalog.sources:
         manifest = catalog.find(EXTRACTED, source)
         for shard in manifest.shards() if manifest and ids else ():
             rows = pl.scan_parquet(shard.path, glob=False).filter(pl.col("doc_id").is_in(ids))
@@ -113,7 +113,7 @@ def carry_out(catalog: Catalog, wanted: Takedowns) -> bool:
         known.write(catalog.home)
     finished = finish_takedowns(catalog.home)
     catalog.reload()
-    for source in sources_of(catalog):
+    for source in catalog.sources:
         if catalog.find(DECONTAMINATED, source):
             Builder(catalog).make(EXCLUSIONS, source)
     return finished

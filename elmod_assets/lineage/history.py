@@ -18,22 +18,21 @@ from elmod_assets.curate.spans import PLACEHOLDERS, Span, pieces
 from elmod_assets.lineage.views import Database
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
+from elmod_assets.tokens.allot import ANNEAL, STABLE
 from elmod_assets.tokens.mix import MIX
-from elmod_assets.training.phases import ANNEALED, BASE, PHASE_OF
+from elmod_assets.training.phases import ANNEALED, BASE
 
 DOC_ID = re.compile(r"([0-9a-f]{16}-\d+)(-[a-z])?")  # a derived document has a letter after its parent's id
 Row = dict[str, Any]
 _CLUSTER_SHOWN = 100
-
-
-def sources_of(catalog: Catalog) -> list[str]:
-    return [*catalog.crawls, *catalog.corpora]
+# Annealing goes on from the stable phase, and so has seen what that saw.
+_SEEN_BY = {STABLE: (BASE.name, ANNEALED.name), ANNEAL: (ANNEALED.name,)}
 
 
 def candidate_ids(catalog: Catalog, wanted: str) -> list[str]:
     if is_id := DOC_ID.fullmatch(wanted.strip().lower()):
         return [is_id[1]]
-    indexes = (catalog.find(URL_INDEX, source) for source in sources_of(catalog))
+    indexes = (catalog.find(URL_INDEX, source) for source in catalog.sources)
     return [doc_id for index in indexes if index for doc_id in candidates(index, wanted)]
 
 
@@ -46,7 +45,7 @@ class Lookup:
     database: Database = field(default_factory=Database)
 
     def __post_init__(self) -> None:
-        self._queries = self.database.queries(self.catalog, sources_of(self.catalog), self.ids)
+        self._queries = self.database.queries(self.catalog, self.catalog.sources, self.ids)
 
     def rows(self, view: str) -> list[Row]:
         return self.database.rows(self._queries[view]) if self.ids else []
@@ -82,7 +81,7 @@ def find(catalog: Catalog, wanted: str) -> list[Row]:
 
 
 def _cluster(catalog: Catalog, survivor: str) -> list[str]:
-    manifests = (catalog.find(DEDUPLICATED, source) for source in sources_of(catalog))
+    manifests = (catalog.find(DEDUPLICATED, source) for source in catalog.sources)
     paths = [shard.path for manifest in manifests if manifest for shard in manifest.shards()]
     copies = (
         pl.scan_parquet(paths, glob=False).filter(duplicate_of=survivor).select("doc_id").collect()
@@ -101,12 +100,10 @@ def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
         entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))
         grouped = entries.group_by("root_id", "doc_id", "phase", maintain_order=True)
         for row in grouped.agg(times=pl.len(), tokens=pl.col("length").sum()).collect().iter_rows(named=True):
-            # Annealing goes on from the stable phase, and so has seen what that saw.
-            saw = {PHASE_OF[BASE.name]: (BASE.name, ANNEALED.name), PHASE_OF[ANNEALED.name]: (ANNEALED.name,)}
             trained = [
                 m
                 for m in checkpoints
-                if m.inputs[MIX.name] == mix.fingerprint and m.stage in saw.get(row["phase"], ())
+                if m.inputs[MIX.name] == mix.fingerprint and m.stage in _SEEN_BY.get(row["phase"], ())
             ]
             is_current = bool(current and current.fingerprint == mix.fingerprint)
             rows.append(

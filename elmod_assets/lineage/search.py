@@ -13,7 +13,6 @@ from elmod_assets.crawl.urls import covering, host_and_path
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.spans import PLACEHOLDERS
 from elmod_assets.errors import ElmodError
-from elmod_assets.lineage.history import sources_of
 from elmod_assets.store.shards import Shard
 from elmod_assets.store.stage import Catalog, Stage
 from elmod_assets.tokens.sources import DERIVED
@@ -64,7 +63,7 @@ def by_site(
         rows = shard.read("doc_id", "url").drop_nulls().filter(near).iter_rows()
         return [{"doc_id": doc_id} for doc_id, url in rows if host + path in covering(url)]
 
-    return scan(shards_of(catalog, sources_of(catalog), EXTRACTED), look, start, limit, seconds)
+    return scan(shards_of(catalog, catalog.sources, EXTRACTED), look, start, limit, seconds)
 
 
 def _pattern(phrase: str) -> str:
@@ -101,4 +100,4 @@ def by_text(
                 ]
         return rows
 
-    return scan(shards_of(catalog, sources_of(catalog), EXTRACTED, *DERIVED), look, start, limit, seconds)
+    return scan(shards_of(catalog, catalog.sources, EXTRACTED, *DERIVED), look, start, limit, seconds)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.lists import PROFANITY_LIST
+from elmod_assets.crawl.lists import PROFANITY_LIST, profanity_of
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.parts import draws
 from elmod_assets.curate.rules import RULES, document_rules
@@ -62,7 +62,7 @@ def judged_again(shard: Shard, filters: Filters) -> pl.DataFrame:
 
 
 def _measured_again(catalog: Catalog, crawl: str, filters: Filters, share: float) -> Iterator[pl.DataFrame]:
-    profanity = catalog.need(PROFANITY_LIST).file("words").read_text("utf-8").split("\n")
+    profanity = profanity_of(catalog.need(PROFANITY_LIST))
     pairs = list(zip(*(catalog.need(stage, crawl).shards() for stage in (EXTRACTED, FILTERED)), strict=True))
     every = max(1, int(0.1 / share))  # of a large crawl, only some files are opened
     for text, signals in pairs[::every]:

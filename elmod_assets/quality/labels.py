@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from elmod_assets.crawl.inputs import stamp_of
+from elmod_assets.crawl.inputs import has_changed, stamp_of
 from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.crawl.tables import column, read_rows, score_in
 from elmod_assets.curate.corpus import FINAL, corpus_parts
@@ -121,7 +121,7 @@ def _build(job: Job) -> Output:
         "labels": labels["score"].count(),
         "scores": dict(sorted(Counter(str(int(score)) for score in labels["score"].drop_nulls()).items())),
         "failures": failures,
-        "stamp": settings.labels and stamp_of(settings.labels),
+        "stamp": stamp_of(settings.labels),
     }
     description = f"{failures.total():,} of {counts['judged']:,} replies of the judge are unreadable"
     mostly_read = 2 * failures.total() <= counts["judged"]
@@ -138,8 +138,7 @@ def _settings(catalog: Catalog, _: str) -> object:
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    labels = catalog.recipe.quality.labels
-    return bool(labels and stamp_of(labels) not in (None, manifest.facts["stamp"]))
+    return has_changed(catalog.recipe.quality.labels, manifest.facts["stamp"])
 
 
 LABELS = Stage(

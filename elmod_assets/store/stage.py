@@ -96,6 +96,10 @@ class Catalog:
     def corpora(self) -> list[str]:
         return self.in_order(name for name, corpus in self.recipe.corpora.items() if corpus.paths)
 
+    @property
+    def sources(self) -> list[str]:
+        return [*self.crawls, *self.corpora]
+
     def in_order(self, sources: Iterable[str]) -> list[str]:
         rank = {name: position for position, name in enumerate(self.registry.ingested)}
         return sorted(sources, key=lambda name: rank.get(name, len(rank)))

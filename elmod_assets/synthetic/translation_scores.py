@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from elmod_assets.crawl.inputs import stamp_of
+from elmod_assets.crawl.inputs import has_changed, stamp_of
 from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.curate.parts import Part
 from elmod_assets.errors import ElmodError
@@ -61,7 +61,7 @@ def _fit(job: Job) -> Output:
         for name, how in (("spearman", spearmanr), ("pearson", pearsonr))
     }
     Proxy.fit(labels, *languages).save(path)
-    facts = figures | {"labels": labels.height, "stamp": _stamp(job.catalog)}
+    facts = figures | {"labels": labels.height, "stamp": stamp_of(job.recipe.translation_quality.labels)}
     return Output(
         files={"proxy": path},
         facts=facts,
@@ -69,13 +69,8 @@ def _fit(job: Job) -> Output:
     )
 
 
-def _stamp(catalog: Catalog) -> str | None:
-    labels = catalog.recipe.translation_quality.labels
-    return stamp_of(labels) if labels else None
-
-
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    return _stamp(catalog) not in (None, manifest.facts["stamp"])
+    return has_changed(catalog.recipe.translation_quality.labels, manifest.facts["stamp"])
 
 
 def _score(

@@ -168,4 +168,3 @@ def input_of(checkpoint: Manifest, stage: Stage, catalog: Catalog) -> Manifest:
 
 BASE = _stage("base_checkpoint", STABLE)
 ANNEALED = _stage("annealed_checkpoint", ANNEAL, BASE)
-PHASE_OF = {BASE.name: STABLE, ANNEALED.name: ANNEAL}

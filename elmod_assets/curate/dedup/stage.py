@@ -38,7 +38,7 @@ def earlier_sources(catalog: Catalog, source: str) -> list[str]:
         return []
     ingested, language = catalog.registry.ingested, catalog.profile(source).language.code
     before = ingested[: ingested.index(source)] if source in ingested else ingested
-    in_use = {*catalog.crawls, *catalog.corpora}
+    in_use = set(catalog.sources)
     alike = (name for name in before if name in in_use and catalog.profile(name).language.code == language)
     return [name for name in alike if catalog.find(DEDUPLICATED, name)]
 

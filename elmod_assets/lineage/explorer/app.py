@@ -31,13 +31,13 @@ def _start() -> int:
 
 
 def _funnel(name: str) -> list[Any]:
-    if name not in history.sources_of(g.catalog):
+    if name not in g.catalog.sources:
         abort(404, f"The home has no crawl {name}.")
     return funnel_of(g.catalog, name) or abort(404, f"{name} is not built yet.")
 
 
 def overview() -> str:
-    funnels = {name: funnel_of(g.catalog, name) for name in history.sources_of(g.catalog)}
+    funnels = {name: funnel_of(g.catalog, name) for name in g.catalog.sources}
     stages = [step.stage for step in max(funnels.values(), key=len, default=[])]
     return render_template("overview.html", funnels=funnels, stages=stages)
 
