@@ -1,19 +1,16 @@
 """Building assets from Python, without Dagster: for experiments, benchmarks and scripts."""
 
-import uuid
-
 from elmod_assets.graph import node_named, pending, upstream
 from elmod_assets.lineage.scrub import finish_takedowns
 from elmod_assets.store.build import Builder
-from elmod_assets.store.runs import running
 
 
 def build(builder: Builder, *assets: str) -> None:
     """Brings the assets up to date for the builder's catalog, with all that they are made from."""
-    catalog, run_id = builder.catalog, uuid.uuid4().hex
+    catalog = builder.catalog
     names = upstream(*(node_named(asset).name for asset in assets))
     built: set[tuple[str, str, str]] = set()
-    with running(catalog.home, run_id):
+    with builder.running() as run_id:
         finish_takedowns(catalog.home, run_id)
         catalog.reload()
         # Again from the start after each, since a source that is built can put a later one out of date.

@@ -16,8 +16,11 @@ from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.errors import ElmodError
+from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.export.data_card import DATA_CARD
+from elmod_assets.export.models import EXPORTS, formats_of
+from elmod_assets.instruct.data import INSTRUCTIONS
 from elmod_assets.quality.labels import LABELS
 from elmod_assets.quality.scorer import SCORER
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
@@ -32,6 +35,7 @@ from elmod_assets.tokens.sources import feeds, mix_weights
 from elmod_assets.tokens.tokenize import TOKENIZED
 from elmod_assets.tokens.tokenizer import TOKENIZER
 from elmod_assets.training.phases import ANNEALED, BASE
+from elmod_assets.training.tuning import INSTRUCT
 
 Unit = tuple[Stage, str]  # a stage and its source
 
@@ -80,6 +84,17 @@ def _translation(stage: Stage, *deps: str) -> Node:
     return Node(stage.name, (stage,), deps, choose=choose, optional=True)
 
 
+def _tuning(stage: Stage, *deps: Stage) -> Node:
+    def choose(catalog: Catalog) -> list[Unit]:
+        return [(stage, NO_SOURCE)] * bool(catalog.recipe.instruct.in_use)
+
+    return Node(stage.name, (stage,), tuple(dep.name for dep in deps), choose=choose, optional=True)
+
+
+def _to_export(catalog: Catalog) -> list[Unit]:
+    return [(EXPORTS[kind], NO_SOURCE) for kind in formats_of(catalog)]
+
+
 def _to_tokenize(catalog: Catalog) -> Iterator[Unit]:
     return ((TOKENIZED[kind], source) for _, kind, source in feeds(catalog, mix_weights(catalog.recipe)))
 
@@ -102,7 +117,7 @@ PHASES: tuple[tuple[Node, ...], ...] = (
         _node(DECONTAMINATED, ANONYMIZED, BENCHMARKS),
         _node(EXCLUSIONS, DECONTAMINATED, URL_BLOCKLIST),
     ),
-    _CORPORA,
+    (*_CORPORA, _tuning(INSTRUCTIONS, BENCHMARKS)),
     (_node(LABELS, EXCLUSIONS), _node(SCORER, LABELS)),
     (
         _node(SCORES, EXCLUSIONS, SCORER),
@@ -125,7 +140,20 @@ PHASES: tuple[tuple[Node, ...], ...] = (
         _node(MIX, "tokenized_shards"),
         _node(DATA_CARD, MIX),
     ),
-    (_node(BASE, MIX), _node(ANNEALED, BASE), _node(EVALUATION, ANNEALED, BENCHMARKS)),
+    (
+        _node(BASE, MIX),
+        _node(ANNEALED, BASE),
+        _node(EVALUATION, ANNEALED, BENCHMARKS),
+        _tuning(INSTRUCT, ANNEALED, INSTRUCTIONS),
+        _tuning(CHAT_EVALUATION, INSTRUCT, BENCHMARKS),
+        Node(
+            "model_exports",
+            tuple(EXPORTS.values()),
+            tuple(stage.name for stage in (INSTRUCT, EVALUATION, CHAT_EVALUATION, DATA_CARD)),
+            choose=_to_export,
+            optional=True,
+        ),
+    ),
 )
 NODES = {node.name: node for phase in PHASES for node in phase}
 

@@ -1,11 +1,14 @@
 """Training processes, heard through Dagster Pipes."""
 
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 import dagster as dg
 
 from elmod_assets.training.launch import Trainer, run
+
+warnings.filterwarnings("ignore", "Function `PipesMessageReader", dg.PreviewWarning)
 
 
 class TrainerResource(dg.ConfigurableResource):

@@ -38,6 +38,14 @@ def funnel_rows(funnel: Iterable[Step], **leading: str) -> list[dict[str, Any]]:
     ]
 
 
+def reason_rows(funnel: Iterable[Step], **leading: str) -> list[dict[str, Any]]:
+    return [
+        {**leading, "stage": step.stage, "reason": reason, "documents": n}
+        for step in funnel
+        for reason, n in step.dropped.items()
+    ]
+
+
 def throughput(manifest: Manifest) -> Metadata:
     return {
         "shards": manifest.facts["shards"],
@@ -63,14 +71,11 @@ def verdicts(built: Built) -> Metadata:
     """For a stage that drops documents."""
     manifest = built.manifest
     own = steps([manifest])
-    reasons = [
-        {"stage": s.stage, "reason": reason, "documents": n} for s in own for reason, n in s.dropped.items()
-    ]
     return {
         "documents_in": own[0].documents_in,
         "documents_out": own[-1].documents_out,
         "words_out": own[-1].words_out,
-        "drop_reasons": table(reasons),
+        "drop_reasons": table(reason_rows(own)),
         "examples": _examples(built),
         "documents_per_second": round(own[0].documents_in / max(manifest.seconds, 1e-3), 1),
         **throughput(manifest),

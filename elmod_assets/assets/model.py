@@ -20,7 +20,10 @@ def _checkpoint(built: Built) -> Metadata:
         ),
         **{name: manifest.facts[name] for name in ("parameters", "last_step", "tokens")},
         **{name: round(manifest.facts[name], 3) for name in ("loss", "tokens_per_second", "utilization")},
-        "state": dg.MetadataValue.path(manifest.file(STATE)),
+        **{
+            name: dg.MetadataValue.path(manifest.file(name))
+            for name in {STATE, "weights"} & {*manifest.files}
+        },
         "tensorboard": dg.MetadataValue.path(manifest.facts["tensorboard"]),
         "explorer": dg.MetadataValue.url(f"{explorer_url(built.catalog.home)}/training"),
     }
@@ -36,6 +39,20 @@ def base_checkpoint(built: Built) -> Metadata:
 def annealed_checkpoint(built: Built) -> Metadata:
     """The base checkpoint, trained on through the annealing mix while the learning rate falls to zero."""
     return _checkpoint(built)
+
+
+@asset
+def instruct_checkpoint(built: Built) -> Metadata:
+    """The annealed model, fine-tuned on the assistant's turns of the conversations."""
+    facts = built.manifest.facts
+    names = ("conversations", "too_long", "held_out", "held_out_loss_before", "held_out_loss")
+    return _checkpoint(built) | {name: round(facts[name], 3) for name in names if name in facts}
+
+
+@asset
+def instruct_evaluation(built: Built) -> Metadata:
+    """TruthfulQA, GSM8K, IFEval and the like, asked through the chat template."""
+    return {"results": table(built.manifest.facts["results"])}
 
 
 @asset

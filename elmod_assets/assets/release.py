@@ -1,6 +1,9 @@
 import dagster as dg
 
 from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.metadata import table
+from elmod_assets.export.cards import body_of
+from elmod_assets.export.models import EXPORTS, FOLDER, lacking
 
 asset = asset_in("release")
 
@@ -9,5 +12,19 @@ asset = asset_in("release")
 def data_card(built: Built) -> Metadata:
     """Sources, filters, opt-outs, masking and the mix, as a Hugging Face card."""
     path = built.manifest.file("card")
-    body = path.read_text("utf-8").split("---\n", 2)[2]
-    return {"path": dg.MetadataValue.path(path), "card": dg.MetadataValue.md(body)}
+    return {"path": dg.MetadataValue.path(path), "card": dg.MetadataValue.md(body_of(path))}
+
+
+@asset
+def model_exports(built: Built) -> Metadata:
+    """The last checkpoint for Transformers, llama.cpp, ExecuTorch and MLX, each checked in its runtime."""
+    made = {manifest.facts["format"]: manifest for manifest in built.manifests}
+    models = [{"format": kind, **row} for kind, manifest in made.items() for row in manifest.facts["models"]]
+    left_out = [
+        {"format": k, "why": str(lacking(k) or "Not in export.formats.")} for k in EXPORTS if k not in made
+    ]
+    return {
+        "models": table(models),
+        "left_out": table(left_out),
+        **{kind: dg.MetadataValue.path(manifest.file(FOLDER)) for kind, manifest in made.items()},
+    }

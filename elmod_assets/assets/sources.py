@@ -1,18 +1,15 @@
 from elmod_assets.assets.factory import Built, Metadata, asset_in
-from elmod_assets.assets.metadata import funnel_rows, table
+from elmod_assets.assets.metadata import funnel_rows, reason_rows, table
 from elmod_assets.curate.corpus import funnel_of
+from elmod_assets.instruct.data import kept_by_source
+from elmod_assets.store.funnel import steps
 
 asset = asset_in("sources")
 
 
 def _corpora(built: Built) -> Metadata:
     funnels = {m.source: funnel_of(built.catalog, m.source) for m in built.manifests if m.source}
-    reasons = [
-        {"corpus": corpus, "stage": step.stage, "reason": reason, "documents": n}
-        for corpus, funnel in funnels.items()
-        for step in funnel
-        for reason, n in step.dropped.items()
-    ]
+    reasons = [row for corpus, funnel in funnels.items() for row in reason_rows(funnel, corpus=corpus)]
     return {
         "documents_in": sum(funnel[0].documents_in for funnel in funnels.values()),
         "documents_out": sum(funnel[-1].documents_out for funnel in funnels.values()),
@@ -49,4 +46,16 @@ def benchmarks(built: Built) -> Metadata:
     return {
         "items": sum(items.values()),
         "tasks": table({"task": task, "items": n} for task, n in items.items()),
+    }
+
+
+@asset
+def instruction_data(built: Built) -> Metadata:
+    """Conversations to fine-tune on, masked and decontaminated. The view `instructions` has every row."""
+    funnel, kept = steps([built.manifest]), kept_by_source(built.manifest)
+    return {
+        "documents_in": funnel[0].documents_in,
+        "documents_out": funnel[-1].documents_out,
+        "sources": table({"source": name, "conversations": n} for name, n in kept.items()),
+        "drop_reasons": table(reason_rows(funnel)),
     }

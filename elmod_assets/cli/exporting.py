@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from elmod_assets.cli import options as o
-from elmod_assets.cli.terminal import say, warn
+from elmod_assets.cli.terminal import say, show_table, warn
 from elmod_assets.errors import ElmodError
 
 
@@ -44,6 +44,27 @@ def corpus(
         warn(f"Left out, since they are not built: {', '.join(left_out)}.")
     documents = export_corpus(catalog, built, kind, to.expanduser().resolve(), min_score, Pool(workers))
     say(f"Wrote {documents:,} documents to {to}.")
+
+
+def model(
+    to: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
+    kind: Annotated[
+        Literal["transformers", "gguf", "executorch", "mlx"], Option("--format", case_sensitive=False)
+    ] = "transformers",
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Writes the newest checkpoint, once it has been checked in the format's own runtime."""
+    from elmod_assets.export.destination import check_free
+    from elmod_assets.export.models import copy_out, newest_export
+    from elmod_assets.store.build import Builder
+
+    check_free(folder := to.expanduser().resolve())
+    export = newest_export(Builder(o.open_catalog(home, recipe, settings), report=warn), kind)
+    copy_out(export, folder)
+    show_table(export.facts["models"])
+    say(f"Wrote {export.facts['checkpoint']} to {to}.")
 
 
 def card(recipe: o.RecipeOption = None, settings: o.SetOption = None, home: o.HomeOption = None) -> None:

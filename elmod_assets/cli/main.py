@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import typer
 
-from elmod_assets.cli import asking, building, comparing, erasing, exporting, serving
+from elmod_assets.cli import asking, building, chatting, comparing, erasing, exporting, serving
 from elmod_assets.cli.terminal import warn
 from elmod_assets.errors import ElmodError
 
@@ -17,24 +17,22 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 export = typer.Typer(
-    help="Writes the corpus or its data card out of the store.", no_args_is_help=True, rich_markup_mode=None
+    help="Writes the corpus, the model or the data card out of the store.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
 )
-export.command()(exporting.corpus)
-export.command()(exporting.card)
-_COMMANDS: list[Callable[..., None]] = [
-    *(
-        building.run,
-        building.plan,
-        building.use,
-        building.refresh,
-        building.remove,
-        comparing.ablate,
-        serving.ui,
-    ),
-    *(asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize, erasing.forget, erasing.gc),
+command: Callable[..., None]
+for command in (exporting.corpus, exporting.model, exporting.card):
+    export.command()(command)
+_COMMANDS: list[tuple[Callable[..., None], ...]] = [
+    (building.run, building.plan, building.use, building.refresh, building.remove),
+    (comparing.ablate, serving.ui, chatting.chat),
+    (asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize),
+    (erasing.forget, erasing.gc),
 ]
-for command in _COMMANDS:
-    app.command()(command)
+for group in _COMMANDS:
+    for command in group:
+        app.command()(command)
 app.add_typer(export, name="export")
 
 

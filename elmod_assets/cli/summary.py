@@ -6,8 +6,11 @@ from elmod_assets.cli.terminal import say, show_table, warn
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.locations import local_path
 from elmod_assets.crawl.snapshot import RAW, files_of, list_source
+from elmod_assets.curate.benchmarks import hub_tasks
 from elmod_assets.curate.corpus import funnel_of
+from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.export.models import EXPORTS
 from elmod_assets.graph import NODES, Work
 from elmod_assets.recipe.fields import is_url
 from elmod_assets.store.manifest import Check
@@ -51,8 +54,12 @@ def show_results(catalog: Catalog, names: set[str]) -> None:
             show_table(rows, f"Funnel of {crawl}")
         if (raw := catalog.find(RAW, crawl)) and raw.facts["ignored"]:
             warn(f"Not read, for their format: {', '.join(raw.facts['ignored'][:5])}")
-    if EVALUATION.name in names and (evaluation := catalog.find(EVALUATION)):
-        show_table(evaluation.facts["results"], "Evaluation")
+    measured = [catalog.find(stage) for stage in (EVALUATION, CHAT_EVALUATION) if stage.name in names]
+    if results := [row for manifest in measured if manifest for row in manifest.facts["results"]]:
+        show_table(results, "Evaluation")
+    exports = [(kind, catalog.find(stage)) for kind, stage in EXPORTS.items() if "model_exports" in names]
+    if models := [{"format": kind, **row} for kind, m in exports if m for row in m.facts["models"]]:
+        show_table(models, "Exports")
     say()
     for where, check in failed_checks(catalog, names):
         say(f"Warning from {where}: {check.description}")
@@ -76,7 +83,7 @@ def _cost(catalog: Catalog, work: Work) -> str:
     }
     downloads = lists.get(name, [])
     notes = [f"downloads {location}" for location in downloads if location and is_url(location)]
-    if name == "benchmarks" and (tasks := [*recipe.evaluation.tasks, *recipe.evaluation.as_cloze.values()]):
+    if name == "benchmarks" and (tasks := hub_tasks(recipe)):
         notes.append(f"downloads the items of {', '.join(tasks)}")
     units = work.node.units(catalog, work.crawl)
     notes += [

@@ -6,7 +6,7 @@ import re
 from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.recipe.curation import Crawl
-from elmod_assets.recipe.settings import NAME_PATTERN
+from elmod_assets.recipe.fields import NAME_PATTERN
 
 ARC_CRAWLS = ("CC-MAIN-2008-2009", "CC-MAIN-2009-2010", "CC-MAIN-2012")
 ARC_REASON = "is stored as ARC, the format before WARC, which ELMOD does not read"

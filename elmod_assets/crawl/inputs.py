@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal, NamedTuple
@@ -11,9 +12,10 @@ from typing import Literal, NamedTuple
 from elmod_assets.crawl.locations import local_path, suffixes
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.fields import BUNDLED
-from elmod_assets.store.files import file_digest
+from elmod_assets.store.files import file_digest, fingerprint
 
 Format = Literal["warc", "jsonl", "parquet", "arrow", "plain"]
+Wanted = Callable[[str], object]  # by a file's name
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".warc", ".wet", ".arc"), "warc"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
@@ -55,6 +57,10 @@ def has_changed(location: str | None, stamp: str | None) -> bool:
     return stamp_of(location) not in (None, stamp)
 
 
+def stamps_of(files: list[InputFile]) -> str:
+    return fingerprint([(file.name, file.stamp) for file in files])
+
+
 def spread(files: list[InputFile], limit: int | None) -> list[InputFile]:
     """Files at even distances, such that a higher limit only adds to them."""
     ranked = sorted(range(len(files)), key=lambda position: position * _GOLDEN_RATIO % 1)
@@ -70,13 +76,13 @@ def _walk(folder: Path, standard_library: bool) -> list[Path]:
     return sorted(path for path in found if path.suffix == ".py" or not standard_library)
 
 
-def _local(given: str, path: Path, code: bool, listing: Listing) -> None:
+def _local(given: str, path: Path, wanted: Wanted, listing: Listing) -> None:
     matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
     if not matches:
         raise ElmodError(f"{given} does not exist; check the path.")
     for match in matches:
         for file in _walk(match, given == f"{BUNDLED}stdlib") if match.is_dir() else [match]:
-            if file != path and (_NOT_DATA.fullmatch(file.name.lower()) or not format_of(file.name, code)):
+            if file != path and (_NOT_DATA.fullmatch(file.name.lower()) or not wanted(file.name)):
                 listing.ignored.append(str(file))
             elif file.exists():
                 name = file.name if file == match else file.relative_to(match).as_posix()
@@ -88,7 +94,7 @@ def _local(given: str, path: Path, code: bool, listing: Listing) -> None:
                 raise ElmodError(f"{file} is a link to nothing; remove it or repair it.")
 
 
-def _remote(url: str, code: bool, listing: Listing) -> None:
+def _remote(url: str, wanted: Wanted, listing: Listing) -> None:
     if url.startswith(("http://", "https://")):
         listing.files.append(InputFile(url.partition("://")[2].partition("/")[2].partition("?")[0], url))
         return
@@ -104,24 +110,22 @@ def _remote(url: str, code: bool, listing: Listing) -> None:
         raise ElmodError(f"{url} does not exist; check the address.")
     for name, info in sorted(found.items()):
         location = filesystem.unstrip_protocol(name)
-        if _NOT_DATA.fullmatch(PurePosixPath(name).name.lower()) or not format_of(name, code):
+        if _NOT_DATA.fullmatch(PurePosixPath(name).name.lower()) or not wanted(name):
             listing.ignored.append(location)
         else:
             listing.files.append(InputFile(name, location, str(info["size"]), info["size"]))
 
 
-def list_inputs(inputs: list[str], code: bool = False) -> Listing:
+def list_inputs(inputs: list[str], wanted: Wanted = format_of) -> Listing:
     listing = Listing()
     for given in inputs:
         if path := local_path(given):
-            _local(given, path, code, listing)
+            _local(given, path, wanted, listing)
         else:
-            _remote(given, code, listing)
+            _remote(given, wanted, listing)
     files = list({file.location: file for file in listing.files}.values())
     if not files:
-        raise ElmodError(
-            f"{', '.join(inputs)} holds no WARC, WET, JSONL, Parquet or text file; check the path."
-        )
+        raise ElmodError(f"{', '.join(inputs)} holds no file in a format that ELMOD reads; check the path.")
     uses = Counter(file.name for file in files)
     listing.files = sorted(
         file._replace(name=file.location) if uses[file.name] > 1 else file for file in files

@@ -11,8 +11,8 @@ from elmod_assets.crawl.extract import read_records
 from elmod_assets.crawl.inputs import list_inputs
 from elmod_assets.crawl.locations import Opener, local_path
 from elmod_assets.errors import BadFile, ElmodError
-from elmod_assets.recipe.fields import absolute
-from elmod_assets.recipe.settings import NAME_PATTERN, RESERVED_NAMES, Recipe
+from elmod_assets.recipe.fields import NAME_PATTERN, absolute
+from elmod_assets.recipe.settings import RESERVED_NAMES, Recipe
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.registry import CrawlEntry, Registry
 from elmod_assets.store.stage import SAMPLE

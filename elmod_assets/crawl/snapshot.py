@@ -1,11 +1,13 @@
 """The stage that lists a source's files. It copies none of them."""
 
+from functools import partial
+
 from elmod_assets.crawl.commoncrawl import warc_files
-from elmod_assets.crawl.inputs import InputFile, Listing, list_inputs, spread
+from elmod_assets.crawl.inputs import InputFile, Listing, format_of, list_inputs, spread, stamps_of
 from elmod_assets.crawl.locations import Opener, local_path
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.build import Job
-from elmod_assets.store.files import fingerprint, read_json, write_json
+from elmod_assets.store.files import read_json, write_json
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.registry import CrawlEntry, changing_registry
 from elmod_assets.store.stage import Catalog, Output, Stage
@@ -15,7 +17,9 @@ def list_source(catalog: Catalog, source: str) -> tuple[Listing, int]:
     """The files that the recipe takes, and how many there are."""
     origin, recipe = catalog.origin(source), catalog.recipe
     if origin.inputs:
-        listing = list_inputs(origin.inputs, code=catalog.profile(source).language.code is None)
+        listing = list_inputs(
+            origin.inputs, partial(format_of, code=catalog.profile(source).language.code is None)
+        )
     else:
         found = warc_files(source, recipe.crawl, Opener(recipe.download))
         listing = Listing([InputFile(name, location) for name, location in found.items()])
@@ -48,11 +52,7 @@ def _build(job: Job) -> Output:
         "bytes": None if None in sizes else sum(filter(None, sizes)),
         "ignored": listing.ignored[:20],
     }
-    return Output(files={"files": path}, facts=facts, digest=_content(listing.files))
-
-
-def _content(files: list[InputFile]) -> str:
-    return fingerprint([(file.name, file.stamp) for file in files])
+    return Output(files={"files": path}, facts=facts, digest=stamps_of(listing.files))
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
@@ -61,7 +61,7 @@ def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
     if not inputs or not all(map(local_path, inputs)):
         return False
     try:
-        return _content(list_source(catalog, source)[0].files) != manifest.digest
+        return stamps_of(list_source(catalog, source)[0].files) != manifest.digest
     except ElmodError:
         return False  # The files may be deleted once their text is in the store.
 

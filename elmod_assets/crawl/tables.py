@@ -19,6 +19,7 @@ from elmod_assets.recipe.yaml_file import parse
 
 Row = dict[str, Any]
 MAX_LINE_CHARACTERS = 256 << 20
+_SEPARATED = (".csv", ".tsv")
 
 
 def _lines(text: TextIO) -> Iterator[tuple[int, str]]:
@@ -61,17 +62,30 @@ def _separated(text: TextIO) -> Iterator[tuple[int, Any]]:
     reader = csv.reader(
         chain([header], lines), delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
     )
+    start = blank + 1
     try:
         names = next(reader)
-        for cells in (cells for cells in reader if any(map(str.strip, cells))):
+        start = blank + reader.line_num + 1  # a row is known by its first line
+        for cells in reader:
             if any(cells[len(names) :]):
                 raise csv.Error(f"it has {len(cells)} cells for {len(names)} columns")
-            yield blank + reader.line_num, dict(zip(names, cells, strict=False))
+            if any(map(str.strip, cells)):
+                yield start, dict(zip(names, cells, strict=False))
+            start = blank + reader.line_num + 1
     except csv.Error as error:
-        raise BadFile(f"is no valid table in line {blank + reader.line_num} ({error})") from None
+        raise BadFile(f"is no valid table in line {start} ({error})") from None
 
 
-def _values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
+def is_table(location: str) -> bool:
+    return format_of(location) in ("jsonl", "parquet", "arrow") or suffixes(location)[0] in _SEPARATED
+
+
+def place_name(location: str) -> str:
+    """What the numbers of its rows count."""
+    return "line" if suffixes(location)[0] in (*_SEPARATED, ".jsonl", ".ndjson") else "row"
+
+
+def read_values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
     kind = format_of(location)
     if kind in ("parquet", "arrow"):
         with opener.open(location, seekable=True) as file:
@@ -88,12 +102,12 @@ def _values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
             if suffix in (".yaml", ".yml"):
                 yield from enumerate(parse(text.read(), location) or [], 1)
             else:
-                yield from _separated(text) if suffix in (".csv", ".tsv") else _json_values(text)
+                yield from _separated(text) if suffix in _SEPARATED else _json_values(text)
 
 
 def read_rows(location: str, opener: Opener) -> Iterator[tuple[int, Row]]:
     """Each row with its line or row number, and its column names in lower case."""
-    for number, value in _values(location, opener):
+    for number, value in read_values(location, opener):
         if not isinstance(value, dict):
             raise BadFile(f"has no columns in row {number}; each row must be an object")
         yield number, {str(key).strip().lower(): cell for key, cell in value.items()}
@@ -121,10 +135,10 @@ def _first(row: Row, *names: str) -> str | None:
     nested = row.get("metadata")
     places = (row, nested) if isinstance(nested, dict) else (row,)
     found = next((place[name] for place in places for name in names if place.get(name) is not None), None)
-    return None if found is None else _encodable(str(found))
+    return None if found is None else encodable(str(found))
 
 
-def _encodable(text: str) -> str:
+def encodable(text: str) -> str:
     """JSON can spell half a surrogate pair, which UTF-8 cannot."""
     return text if text.isascii() else text.encode("utf-8", "ignore").decode()
 
@@ -154,7 +168,7 @@ def read_table(location: str, opener: Opener, settings: Extract) -> Iterator[Rec
             date=_first(row, "date", "WARC-Date"),
             source_id=_first(row, "id"),
         )
-        yield _sized(record, _encodable(text or ""), settings.max_page_bytes)
+        yield _sized(record, encodable(text or ""), settings.max_page_bytes)
 
 
 def read_plain(location: str, opener: Opener, settings: Extract) -> Iterator[Record]:

@@ -9,6 +9,7 @@ from elmod_assets.crawl.inputs import has_changed, stamp_of
 from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.curate.items import Item, item_of, read_items
 from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.build import Job
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog, Output, Stage
@@ -48,24 +49,30 @@ def _hub_items(names: list[str], folders: list[str]) -> dict[str, list[Item]]:
     }
 
 
-def _files(catalog: Catalog) -> dict[str, str]:
-    also = {
-        f"also:{PurePosixPath(location).name}:{n}": location
-        for n, location in enumerate(catalog.recipe.decontamination.also, 1)
-    }
-    return catalog.recipe.evaluation.files | also
+def _files(catalog: Catalog) -> dict[str, tuple[str, str]]:
+    """Each task's file, and the setting that names it."""
+    recipe = catalog.recipe
+    files = {name: (at, f"evaluation.files.{name}") for name, at in recipe.evaluation.files.items()}
+    for number, at in enumerate(recipe.decontamination.also, 1):
+        files[f"also:{PurePosixPath(at).name}:{number}"] = at, "decontamination.also"
+    return files | {f"instruct:{n}": (at, f"instruct.files.{n}") for n, at in recipe.instruct.files.items()}
+
+
+def hub_tasks(recipe: Recipe) -> list[str]:
+    evaluation = recipe.evaluation
+    return list(dict.fromkeys([*evaluation.tasks, *evaluation.as_cloze.values(), *recipe.instruct.tasks]))
 
 
 def _build(job: Job) -> Output:
     evaluation = job.recipe.evaluation
-    names = list(dict.fromkeys([*evaluation.tasks, *evaluation.as_cloze.values()]))
+    names = hub_tasks(job.recipe)
     items = _hub_items(names, evaluation.task_folders) if names else {}
     for name, task in evaluation.as_cloze.items():
         if task not in items or any(item.answer is None for item in items[task]):
             raise ElmodError(f"{task} is no single multiple-choice task; change evaluation.as_cloze.{name}.")
-    for name, location in _files(job.catalog).items():
+    for name, (location, setting) in _files(job.catalog).items():
         is_task = name in evaluation.files
-        with required(location, f"evaluation.files.{name}" if is_task else "decontamination.also"):
+        with required(location, setting):
             items[name] = list(read_items(location, Opener(job.recipe.download)))
             if not items[name]:
                 raise BadFile("has no items")
@@ -74,19 +81,20 @@ def _build(job: Job) -> Output:
     path = job.scratch() / "items.parquet"
     rows = [(task, *item) for task, own in items.items() for item in own]
     pl.DataFrame(rows, SCHEMA, orient="row").write_parquet(path)
-    stamps = [stamp_of(location) for location in _files(job.catalog).values()]
+    stamps = [stamp_of(location) for location, _ in _files(job.catalog).values()]
     facts = {"items": {task: len(own) for task, own in items.items()}, "stamps": stamps}
     return Output(files={"items": path}, facts=facts)
 
 
 def _settings(catalog: Catalog, _: str) -> object:
     tasks = catalog.recipe.evaluation.model_dump(include={"tasks", "as_cloze", "task_folders"})
-    return tasks, list(_files(catalog).items())
+    tasks["tasks"] = [*tasks["tasks"], *catalog.recipe.instruct.tasks]
+    return tasks, [(name, location) for name, (location, _) in _files(catalog).items()]
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
     pairs = zip(_files(catalog).values(), manifest.facts["stamps"], strict=True)
-    return any(has_changed(*pair) for pair in pairs)
+    return any(has_changed(location, stamp) for (location, _), stamp in pairs)
 
 
 BENCHMARKS = Stage(

@@ -20,6 +20,7 @@ from elmod_assets.store.shards import ShardWriter, Task
 from elmod_assets.store.stage import Output, Stage
 
 STAGES = ("decontaminate",)
+HOLDS_AN_ITEM = decision(STAGES[0], "benchmark_item", pl.col("overlap"), pl.col("needed"), pl.col("item"))
 
 
 class ItemIndex:
@@ -61,17 +62,20 @@ class ItemIndex:
 
 
 @lru_cache(1)
-def item_index(items: Path, shortest: int, ngram_words: int, min_overlap: float) -> ItemIndex:
+def _index(items: Path, shortest: int, ngram_words: int, min_overlap: float) -> ItemIndex:
     return ItemIndex(pl.read_parquet(items, glob=False), shortest, ngram_words, min_overlap)
 
 
+def item_index(items: Path, settings: Decontamination) -> ItemIndex:
+    return _index(items, settings.min_item_words, settings.ngram_words, settings.min_overlap)
+
+
 def _check(items: Path, settings: Decontamination, part: Part, out: ShardWriter) -> None:
-    index = item_index(items, settings.min_item_words, settings.ngram_words, settings.min_overlap)
-    found = decision(STAGES[0], "benchmark_item", pl.col("overlap"), pl.col("needed"), pl.col("item"))
+    index = item_index(items, settings)
     words = part.beside[-1].read("doc_id", "words")
     for batch in part.batches():
         batch = batch.with_columns(*index.matches(batch["text"])).join(words, "doc_id", maintain_order="left")
-        verdicts = with_verdict(batch, [(pl.col("item").is_not_null() & settings.enabled, found)])
+        verdicts = with_verdict(batch, [(pl.col("item").is_not_null() & settings.enabled, HOLDS_AN_ITEM)])
         tally(out.counts, verdicts, STAGES)
         out.write(verdicts)
 

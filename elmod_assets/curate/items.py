@@ -3,10 +3,11 @@
 import re
 import string
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from elmod_assets.crawl.locations import Opener
-from elmod_assets.crawl.tables import Row, read_rows
+from elmod_assets.crawl.tables import Row, read_rows, read_values
 from elmod_assets.errors import BadFile
 
 _QUESTIONS = ("question", "instruction", "query", "goal", "ctx", "sentence", "prompt", "text")
@@ -62,10 +63,22 @@ def item_of(row: Row, number: int) -> Item:
     return Item(name, passage, _LABELS_IN_QUERY.sub("", question), choices, _answer(row, labels, choices))
 
 
+def item_rows(location: str, opener: Opener) -> Iterator[tuple[int, Row]]:
+    """MGSM's files have no header: each line is a question and a number."""
+    rows = ((number, row) for number, row in read_rows(location, opener) if row)
+    if not (first := next(rows, None)):
+        return
+    if len(names := list(first[1])) == 2 and re.fullmatch(r"-?[\d,.]+", names[1]):
+        header = next(read_values(location, opener))[1]  # in its own case
+        for number, cells in chain([(1, header)], ((n, row.values()) for n, row in chain([first], rows))):
+            yield number, dict(zip(("question", "answer"), cells, strict=False))
+    else:
+        yield from chain([first], rows)
+
+
 def read_items(location: str, opener: Opener) -> Iterator[Item]:
-    for number, row in read_rows(location, opener):
+    for number, row in item_rows(location, opener):
         try:
-            if row:
-                yield item_of(row, number)
+            yield item_of(row, number)
         except (ValueError, KeyError, TypeError) as error:
             raise BadFile(f"has no benchmark item in row {number} ({error})") from None

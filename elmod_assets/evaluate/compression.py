@@ -17,7 +17,9 @@ def bits_per_byte(subject: Subject, texts: list[str], context: int) -> tuple[flo
     model, tokenizer = subject.model, subject.tokenizer
     context = min(context, model.config.max_position_embeddings)
     start = tokenizer.eos_token_id if tokenizer.bos_token_id is None else tokenizer.bos_token_id
-    encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+    encoded = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)[
+        "input_ids"
+    ]
     windows = [
         (doc, torch.tensor([start, *ids][at : at + context + 1]))
         for doc, ids in enumerate(encoded)

@@ -1,7 +1,9 @@
 """Running lm-eval: its own tasks, and cloze tasks made from files of items."""
 
+import contextlib
+import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -22,18 +24,36 @@ class Result(NamedTuple):
     chance: float | None
 
 
+def language_in(texts: list[str], target: Language) -> Language:
+    code = language_of(" ".join(texts[:200]))
+    return load_language(code) if code != target.code and (FOLDER / f"{code}.yaml").exists() else target
+
+
 def _prompt(items: pl.DataFrame, target: Language) -> str:
     if items["question"].str.contains("?", literal=True).sum() < _QUESTIONS * items.height:
         return "{question}"
-    code = language_of(" ".join(items["question"].head(200)))
-    shipped = code != target.code and (FOLDER / f"{code}.yaml").exists()
-    return (load_language(code) if shipped else target).cloze_prompt
+    return language_in(items["question"].to_list(), target).cloze_prompt
+
+
+def task_of(
+    name: str, rows: list[dict[str, Any]], kind: str, metrics: Iterable[str], **options: Any
+) -> dict[str, Any]:
+    """Each row's `query` is what the model is asked."""
+    import datasets
+
+    return {
+        "task": name,
+        "custom_dataset": lambda **_: datasets.DatasetDict(test=datasets.Dataset.from_list(rows)),
+        "test_split": "test",
+        "output_type": kind,
+        "doc_to_text": lambda row: row["query"],
+        "metric_list": [{"metric": m, "aggregation": "mean", "higher_is_better": True} for m in metrics],
+        **options,
+    }
 
 
 def cloze_task(name: str, items: pl.DataFrame, target: Language) -> dict[str, Any]:
     """It scores each answer's text, and not its letter, which a small model cannot use."""
-    import datasets
-
     prompt = _prompt(items, target)
     rows = [
         {
@@ -45,21 +65,17 @@ def cloze_task(name: str, items: pl.DataFrame, target: Language) -> dict[str, An
             "passage", "question", "choices", "answer"
         ).iter_rows()
     ]
-    return {
-        "task": name,
-        "custom_dataset": lambda **_: datasets.DatasetDict(test=datasets.Dataset.from_list(rows)),
-        "test_split": "test",
-        "output_type": "multiple_choice",
-        "doc_to_text": lambda row: row["query"],
-        "doc_to_choice": lambda row: row["choices"],
-        "doc_to_target": lambda row: row["gold"],
-        "metric_list": [
-            {"metric": m, "aggregation": "mean", "higher_is_better": True} for m in ("acc", "acc_norm")
-        ],
-    }
+    readers = {"doc_to_choice": lambda row: row["choices"], "doc_to_target": lambda row: row["gold"]}
+    return task_of(name, rows, "multiple_choice", ("acc", "acc_norm"), **readers)
 
 
-def run_tasks(subject: Subject, tasks: list[str | dict[str, Any]], settings: Evaluation) -> Iterator[Result]:
+def run_tasks(
+    subject: Subject,
+    tasks: list[str | dict[str, Any]],
+    settings: Evaluation,
+    answer_tokens: int | None = None,
+) -> list[Result]:
+    """With `answer_tokens`, they are asked through the chat template."""
     from lm_eval import simple_evaluate
     from lm_eval.api.task import ConfigurableTask
     from lm_eval.models.huggingface import HFLM
@@ -68,19 +84,27 @@ def run_tasks(subject: Subject, tasks: list[str | dict[str, Any]], settings: Eva
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     model = HFLM(subject.model, tokenizer=subject.tokenizer, batch_size=settings.batch_size)
     # Indexing lm-eval's thousands of task files takes seconds.
-    manager = TaskManager(include_path=settings.task_folders or None, include_defaults=bool(settings.tasks))
-    loaded = [task if isinstance(task, str) else ConfigurableTask(config=task) for task in tasks]
-    outcome = simple_evaluate(
-        model, tasks=loaded, limit=settings.limit, task_manager=manager, bootstrap_iters=1000
-    )
-    for task, metrics in outcome["results"].items():
-        samples = outcome["samples"].get(task, [])
-        is_choice = outcome["configs"].get(task, {}).get("output_type") == "multiple_choice"
-        chance = (
-            sum(1 / len(s["filtered_resps"]) for s in samples) / len(samples)
-            if is_choice and samples
-            else None
+    named = any(isinstance(task, str) for task in tasks)
+    manager = TaskManager(include_path=settings.task_folders or None, include_defaults=named)
+    with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
+        outcome = simple_evaluate(
+            model,
+            tasks=[task if isinstance(task, str) else ConfigurableTask(config=task) for task in tasks],
+            limit=settings.limit,
+            task_manager=manager,
+            bootstrap_iters=1000,
+            apply_chat_template=bool(answer_tokens),
+            gen_kwargs={"max_gen_toks": answer_tokens} if answer_tokens else None,
         )
+    return list(_results(outcome))
+
+
+def _results(outcome: dict[str, Any]) -> Iterator[Result]:
+    for task, metrics in outcome["results"].items():
+        samples, config = outcome["samples"].get(task, []), outcome["configs"].get(task, {})
+        is_choice = config.get("output_type") == "multiple_choice" and not config.get("process_results")
+        chances = [1 / len(sample["filtered_resps"]) for sample in samples if is_choice]
+        chance = sum(chances) / len(chances) if chances else None
         for key, value in metrics.items():
             metric, comma, variant = key.partition(",")
             if comma and not metric.endswith("_stderr"):

@@ -13,8 +13,9 @@ from elmod_assets.model.network import Network
 from elmod_assets.model.portable import starcoder2_config, starcoder2_weights
 from elmod_assets.model.shape import Shape
 from elmod_assets.tokens import bpe
+from elmod_assets.tokens.chat import TEMPLATE
 
-_DEVICE, _DTYPE = ("cuda", torch.bfloat16) if torch.cuda.is_available() else ("cpu", torch.float32)
+DEVICE, DTYPE = ("cuda", torch.bfloat16) if torch.cuda.is_available() else ("cpu", torch.float32)
 
 
 @dataclass(frozen=True)
@@ -23,20 +24,32 @@ class Subject:
     tokenizer: Any
 
 
-def ours(weights: Mapping[str, torch.Tensor], shape: Shape, tokenizer_file: Path) -> Subject:
+def tokenizer_of(path: Path, context: int, chat: bool) -> Any:
     from tokenizers.processors import TemplateProcessing
 
     tokenizer = PreTrainedTokenizerFast(
-        tokenizer_file=str(tokenizer_file), bos_token=bpe.START, eos_token=bpe.START, pad_token=bpe.PAD
+        tokenizer_file=str(path),
+        bos_token=bpe.START,
+        eos_token=bpe.TURN_END if chat else bpe.START,
+        pad_token=bpe.PAD,
+        chat_template=TEMPLATE if chat else None,
+        model_max_length=context,
+        model_input_names=["input_ids", "attention_mask"],
     )
     # Every text begins with the start token, as every document did in training.
     start = (bpe.START, tokenizer.bos_token_id)
     tokenizer.backend_tokenizer.post_processor = TemplateProcessing(f"{bpe.START} $A", special_tokens=[start])
-    model = AutoModelForCausalLM.from_config(
-        Starcoder2Config(**starcoder2_config(shape, start[1], start[1])), dtype=_DTYPE
-    )
+    return tokenizer
+
+
+def ours(
+    weights: Mapping[str, torch.Tensor], shape: Shape, tokenizer_file: Path, chat: bool = False
+) -> Subject:
+    tokenizer = tokenizer_of(tokenizer_file, shape.context, chat)
+    config = Starcoder2Config(**starcoder2_config(shape, tokenizer.bos_token_id, tokenizer.eos_token_id))
+    model = AutoModelForCausalLM.from_config(config, dtype=DTYPE)
     model.load_state_dict(dict(starcoder2_weights(weights, shape)))
-    return Subject(model.to(_DEVICE).eval(), tokenizer)
+    return Subject(model.to(DEVICE).eval(), tokenizer)
 
 
 def untrained(shape: Shape, seed: int, tokenizer_file: Path) -> Subject:
@@ -49,7 +62,7 @@ def untrained(shape: Shape, seed: int, tokenizer_file: Path) -> Subject:
 
 
 def baseline(name: str) -> Subject:
-    model = pretrained(AutoModelForCausalLM.from_pretrained, name, "evaluation.baselines", dtype=_DTYPE)
+    model = pretrained(AutoModelForCausalLM.from_pretrained, name, "evaluation.baselines", dtype=DTYPE)
     return Subject(
-        model.to(_DEVICE).eval(), pretrained(AutoTokenizer.from_pretrained, name, "evaluation.baselines")
+        model.to(DEVICE).eval(), pretrained(AutoTokenizer.from_pretrained, name, "evaluation.baselines")
     )

@@ -1,7 +1,5 @@
 """The stage that measures the annealed model, beside an untrained one and any baselines."""
 
-import contextlib
-import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,13 +26,13 @@ BEATS_UNTRAINED = "beats_the_untrained_model"
 BITS_PER_BYTE, UNTRAINED = "bits_per_byte", "untrained"
 
 
-def _held_out_texts(job: Job) -> dict[str, list[str]]:
-    other = job.recipe.evaluation.held_out_from
+def held_out_texts(job: Job, limit: int, other: str | None = None) -> dict[str, list[str]]:
+    """About `limit` tokens of each source, from the job's mix or the one with the fingerprint `other`."""
     mix = Manifest.read(job.catalog.home.folder(MIX.name), other) if other else job.input(MIX)
     if not mix:
         raise ElmodError(f"The home has no mix {other}; change evaluation.held_out_from.")
     tokenizer = bpe.load(input_of(mix, TOKENIZER, job.catalog).file("tokenizer"))
-    stream, limit = stream_of(mix, job.catalog.home), job.recipe.evaluation.validation_tokens
+    stream = stream_of(mix, job.catalog.home)
     entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(
         pl.col("phase").str.starts_with(VALIDATION)
     )
@@ -61,15 +59,15 @@ def _given_texts(job: Job, name: str, location: str) -> list[str]:
 
 
 def _results(job: Job) -> Iterator[dict[str, Any]]:
-    from safetensors.torch import load_file
-
     from elmod_assets.evaluate import models
     from elmod_assets.evaluate.compression import bits_per_byte
     from elmod_assets.evaluate.harness import Result, cloze_task, run_tasks
+    from elmod_assets.model.weights import Weights
 
     settings, checkpoint = job.recipe.evaluation, job.input(ANNEALED)
     shape, tokenizer = Shape(**checkpoint.facts["shape"]), job.input(TOKENIZER).file("tokenizer")
-    items, texts = pl.read_parquet(job.input(BENCHMARKS).file("items"), glob=False), _held_out_texts(job)
+    items = pl.read_parquet(job.input(BENCHMARKS).file("items"), glob=False)
+    texts = held_out_texts(job, settings.validation_tokens, settings.held_out_from)
     texts |= {name: _given_texts(job, name, location) for name, location in settings.texts.items()}
     cloze = {
         name: items.filter(task=task)
@@ -81,7 +79,7 @@ def _results(job: Job) -> Iterator[dict[str, Any]]:
         if name == UNTRAINED:
             subject = models.untrained(shape, job.recipe.mix.seed, tokenizer)
         elif name == ANNEALED.name:
-            subject = models.ours(load_file(checkpoint.file("weights")), shape, tokenizer)
+            subject = models.ours(Weights(checkpoint.file("weights")), shape, tokenizer)
         else:
             subject = models.baseline(name)
         results = [
@@ -91,8 +89,7 @@ def _results(job: Job) -> Iterator[dict[str, Any]]:
         own_tasks = [cloze_task(task, own, job.profile.language) for task, own in cloze.items()]
         tasks: list[Any] = [*settings.tasks, *own_tasks]
         if name != UNTRAINED and tasks:
-            with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
-                results += run_tasks(subject, tasks, settings)
+            results += run_tasks(subject, tasks, settings)
         yield from ({"checkpoint": name, **result._asdict()} for result in results)
 
 

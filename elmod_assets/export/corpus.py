@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 
 from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.parts import Part
-from elmod_assets.errors import ElmodError
 from elmod_assets.export import megatron
+from elmod_assets.export.destination import check_free, filling
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.recipe.learning import Tokenizer
 from elmod_assets.store.files import publishing, read_json, write_json
@@ -82,27 +82,22 @@ def export_corpus(
             catalog.need(SCORES, source)
         extra = tuple(stage for stage in (SCORES, TOPIC_LABELS) if catalog.find(stage, source))
         parts += [(source, part) for part in corpus_parts(catalog, source, (*FINAL, *extra))]
-    if to.is_file() or any(to.glob("*")):
-        raise ElmodError(f"{to} exists already; remove it, or choose another path with --to.")
+    check_free(to)
     tokenizer = catalog.need(TOKENIZER).file("tokenizer") if kind == "megatron" else None
     _record(catalog.home, to, sources)
     if to.suffix.lower() == f".{kind}" and not to.is_dir():
         return _write(to, kind, parts, min_score)
-    unfinished = to.with_name(f".{to.name}.unfinished")
-    shutil.rmtree(unfinished, ignore_errors=True)
-    unfinished.mkdir(parents=True)
-    if tokenizer:
-        shutil.copy(tokenizer, unfinished / "tokenizer.json")
-        own = {source: [part for name, part in parts if name == source] for source in sources}
-        calls = [
-            partial(_tokens, unfinished / s, own[s], min_score, tokenizer, catalog.recipe.tokenizer)
-            for s in sources
-        ]
-    else:
-        calls = [
-            partial(_write, unfinished / f"{n:06}-{p[0]}.{kind}", kind, [p], min_score)
-            for n, p in enumerate(parts)
-        ]
-    documents = sum(count for _, count in pool.run(calls))
-    unfinished.replace(to)
-    return documents
+    with filling(to) as unfinished:
+        if tokenizer:
+            shutil.copy(tokenizer, unfinished / "tokenizer.json")
+            own = {source: [part for name, part in parts if name == source] for source in sources}
+            calls = [
+                partial(_tokens, unfinished / s, own[s], min_score, tokenizer, catalog.recipe.tokenizer)
+                for s in sources
+            ]
+        else:
+            calls = [
+                partial(_write, unfinished / f"{n:06}-{p[0]}.{kind}", kind, [p], min_score)
+                for n, p in enumerate(parts)
+            ]
+        return sum(count for _, count in pool.run(calls))

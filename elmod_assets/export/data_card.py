@@ -1,8 +1,6 @@
 """The stage that describes the training data as a Hugging Face card, from the store alone."""
 
-import re
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -16,8 +14,8 @@ from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.curate.rules import RULES
+from elmod_assets.export.cards import origin_of, render
 from elmod_assets.quality.scorer import SCORER
-from elmod_assets.recipe.fields import BUNDLED, is_url
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import PASSED, with_prefix
 from elmod_assets.store.stage import Catalog, Output, Stage
@@ -26,28 +24,14 @@ from elmod_assets.tokens.sources import DERIVED
 
 _TOP_DOMAINS = 30
 _COMMON_CRAWL = "Common Crawl's terms of use; each page keeps its author's rights"
-_BUNDLED = {"stdlib": ("Python's standard library", "PSF-2.0")}
-_SAMPLE = ("ELMOD's sample, model-written", "as ELMOD's")
-
-
-def _plain(value: object) -> str:
-    """Names from a crawl or a recipe stay text in Markdown."""
-    text = f"{value:,}" if type(value) is int else " ".join(str(value).split())
-    return re.sub(r"([\\`*\[\]<>|!&])", r"\\\1", text)
 
 
 def _origin(catalog: Catalog, source: str) -> tuple[str, str]:
-    inputs, corpus = catalog.origin(source).inputs, catalog.recipe.corpora.get(source)
-    if not inputs:
-        return "Common Crawl", _COMMON_CRAWL
-    if inputs[0].startswith(BUNDLED):
-        return _BUNDLED.get(inputs[0].removeprefix(BUNDLED), _SAMPLE)
-    # A card is published, so it names no local path, and no key in a URL.
-    names = [
-        re.sub(r"\?.*|(?<=://)[^/]*@", "", given) if is_url(given) else f"local: {Path(given).name}"
-        for given in inputs
-    ]
-    return ", ".join(names[:3]), (corpus or catalog.recipe.crawl).licence or "not stated in the recipe"
+    inputs, settings = (
+        catalog.origin(source).inputs,
+        catalog.recipe.corpora.get(source) or catalog.recipe.crawl,
+    )
+    return origin_of(inputs, settings.licence) if inputs else ("Common Crawl", _COMMON_CRAWL)
 
 
 def _source(catalog: Catalog, source: str, domains: Counter[str]) -> dict[str, Any]:
@@ -102,14 +86,8 @@ def _facts(job: Job) -> dict[str, Any]:
 
 
 def _build(job: Job) -> Output:
-    from jinja2 import Environment, StrictUndefined
-
-    environment = Environment(
-        finalize=_plain, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    template = environment.from_string(Path(__file__).with_suffix(".jinja").read_text("utf-8"))
     path = job.scratch() / "README.md"
-    path.write_text(template.render(_facts(job)), encoding="utf-8")
+    path.write_text(render("data_card", _facts(job)), encoding="utf-8")
     return Output(files={"card": path})
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from elmod_assets.errors import ElmodError
+from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.graph import NODES
 from elmod_assets.store.home import Home
@@ -12,6 +13,7 @@ from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.runs import ADMISSION, live_runs
 from elmod_assets.store.stage import NO_SOURCE, Catalog
 from elmod_assets.training.phases import ANNEALED, BASE
+from elmod_assets.training.tuning import INSTRUCT
 
 _STAGES = {stage.name: stage for node in NODES.values() for stage in node.stages}
 
@@ -35,7 +37,7 @@ def _needed(catalog: Catalog, old_models: bool) -> tuple[set[Path], set[Path]]:
         ):
             waiting.append(found := catalog.find(stage, source))
             unfinished.update([] if found else [home.folder(stage.name, source)])
-    for stage in (BASE, ANNEALED, EVALUATION):
+    for stage in (BASE, ANNEALED, EVALUATION, INSTRUCT, CHAT_EVALUATION):
         waiting += [catalog.newest(stage), *([] if old_models else Manifest.all_in(home.folder(stage.name)))]
     kept: set[Path] = set()
     while waiting:

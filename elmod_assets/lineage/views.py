@@ -17,9 +17,12 @@ from elmod_assets.curate.dedup import stage as dedup
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.masking import stage as masking
 from elmod_assets.curate.spans import applied
+from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.instruct import data as instructions
 from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
 from elmod_assets.store.funnel import VERDICT
+from elmod_assets.store.shards import Shard
 from elmod_assets.store.stage import Catalog
 from elmod_assets.synthetic import rephrase, translate, translation_scores
 
@@ -151,6 +154,12 @@ class Database:
         self.connection.register(name := f"_table_{self._tables}", frame.to_arrow())
         return name
 
+    def stored(self, shards: list[Shard], schema: Any) -> str:
+        paths = ", ".join(_quoted(glob.escape(str(shard.path))) for shard in shards)
+        if not paths:
+            return self.table(pl.DataFrame(schema=schema))
+        return f"read_parquet([{paths}], hive_partitioning = false)"
+
     def queries(
         self,
         catalog: Catalog,
@@ -161,7 +170,7 @@ class Database:
         """Each view's SQL. It can be narrowed to some documents, or to the input files with some keys."""
         keys = keys if ids is None else {doc_id[:16] for doc_id in ids}
         files: list[tuple[str, str, str]] = []
-        paths: dict[str, list[str]] = {table: [] for table in _STORED}
+        shards: dict[str, list[Shard]] = {table: [] for table in _STORED}
         for source in sources:
             extracted = catalog.find(EXTRACTED, source)
             own = [
@@ -171,15 +180,8 @@ class Database:
             files += [own[at] for at in places]
             for table, (stage, _) in _STORED.items():
                 if places and (manifest := catalog.find(stage, source)):
-                    paths[table] += [
-                        _quoted(glob.escape(str(shard.path))) for shard in manifest.shards(places)
-                    ]
-        tables = {
-            table: f"read_parquet([{', '.join(own)}], hive_partitioning = false)"
-            if own
-            else self.table(pl.DataFrame(schema=_STORED[table][1]))  # type: ignore[arg-type]
-            for table, own in paths.items()
-        }
+                    shards[table] += manifest.shards(places)
+        tables = {table: self.stored(own, _STORED[table][1]) for table, own in shards.items()}
         tables["files"] = self.table(
             pl.DataFrame(files, dict.fromkeys(("key", "crawl", "file"), pl.String), orient="row")
         )
@@ -216,7 +218,10 @@ def connect(catalog: Catalog) -> Database:
     database.add_views("main", catalog, main)
     for corpus in (name for name in catalog.corpora if name not in main):
         database.add_views(corpus, catalog, [corpus])
-    evaluation = catalog.newest(EVALUATION)
-    results = pl.DataFrame(evaluation.facts["results"] if evaluation else [], _RESULTS)
+    measured = filter(None, map(catalog.newest, (EVALUATION, CHAT_EVALUATION)))
+    results = pl.DataFrame([row for manifest in measured for row in manifest.facts["results"]], _RESULTS)
     database.connection.execute(f"CREATE VIEW evaluations AS FROM {database.table(results)}")
+    conversations = catalog.find(instructions.INSTRUCTIONS)
+    stored = database.stored(conversations.shards() if conversations else [], instructions.SCHEMA)
+    database.connection.execute(f"CREATE VIEW instructions AS SELECT *, reason IS NULL AS kept FROM {stored}")
     return database

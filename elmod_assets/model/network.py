@@ -1,6 +1,7 @@
 """The decoder. Its parameters are named as in Transformers' Starcoder2, which has the same shape."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +13,14 @@ from elmod_assets.model.loss import summed_loss
 from elmod_assets.model.shape import NORM_EPSILON, ROPE_THETA, Shape
 
 _INIT_STD = 0.02
+# From queries, keys and values by batch, position and head. An export brings its own, with a cache.
+Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
+def rotations(shape: Shape, length: int, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
+    rates = ROPE_THETA ** (-torch.arange(0, shape.head_size, 2, device=device) / shape.head_size)
+    angles = torch.outer(torch.arange(length, device=device), rates)[:, None]
+    return angles.cos(), angles.sin()
 
 
 def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
@@ -32,20 +41,17 @@ class Attention(nn.Module):
         self.v_proj = nn.Linear(shape.width, shape.kv_heads * shape.head_size, bias=False)
         self.o_proj = nn.Linear(shape.width, shape.width, bias=False)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, attend: Attend | None) -> Tensor:
         q, k, v = (
-            p(x).unflatten(-1, (-1, self.shape.head_size)).transpose(1, 2)
-            for p in (self.q_proj, self.k_proj, self.v_proj)
+            p(x).unflatten(-1, (-1, self.shape.head_size)) for p in (self.q_proj, self.k_proj, self.v_proj)
         )
-        mixed = functional.scaled_dot_product_attention(
-            _rotate(q, cos, sin),
-            _rotate(k, cos, sin),
-            v,
-            is_causal=True,
-            scale=self.shape.attention_scale,
-            enable_gqa=True,
-        )
-        return self.o_proj(mixed.transpose(1, 2).flatten(2))
+        return self.o_proj((attend or self._causal)(_rotate(q, cos, sin), _rotate(k, cos, sin), v).flatten(2))
+
+    def _causal(self, *qkv: Tensor) -> Tensor:
+        q, k, v = (part.transpose(1, 2) for part in qkv)
+        return functional.scaled_dot_product_attention(
+            q, k, v, is_causal=True, scale=self.shape.attention_scale, enable_gqa=True
+        ).transpose(1, 2)
 
 
 class Mlp(nn.Module):
@@ -64,8 +70,8 @@ class Block(nn.Module):
         self.input_layernorm, self.self_attn = _norm(shape), Attention(shape)
         self.post_attention_layernorm, self.mlp = _norm(shape), Mlp(shape)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        x = x + self.self_attn(self.input_layernorm(x), cos, sin)
+    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, attend: Attend | None = None) -> Tensor:
+        x = x + self.self_attn(self.input_layernorm(x), cos, sin, attend)
         return x + self.mlp(self.post_attention_layernorm(x))
 
 
@@ -85,10 +91,7 @@ class Network(nn.Module):
 
     def hidden(self, tokens: Tensor) -> Tensor:
         """What the output layer sees, with muP's multiplier applied."""
-        size, device = self.shape.head_size, tokens.device
-        rates = ROPE_THETA ** (-torch.arange(0, size, 2, device=device) / size)
-        angles = torch.outer(torch.arange(tokens.shape[1], device=device), rates)
-        x, cos, sin = self.embed_tokens(tokens), angles.cos(), angles.sin()
+        x, (cos, sin) = self.embed_tokens(tokens), rotations(self.shape, tokens.shape[1], tokens.device)
         for layer in self.layers:
             recompute = self.checkpoint_activations and torch.is_grad_enabled()
             x = checkpoint(layer, x, cos, sin, use_reentrant=False) if recompute else layer(x, cos, sin)

@@ -5,6 +5,7 @@ import os
 import platform
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor, distributed
 
 from elmod_assets.model.network import Network
 from elmod_assets.model.plan import Plan
+from elmod_assets.model.weights import Weights
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -97,9 +99,11 @@ def build(plan: Plan, world: World, initialize: bool) -> Network:
     if world.size > 1:
         _shard(network, plan, world)
     network.to_empty(device=world.device)
+    given = Weights(Path(plan.first_weights)) if plan.first_weights else None
     with torch.no_grad():
         for name, parameter in network.named_parameters() if initialize else ():
-            value = network.initial(name, parameter.shape, plan.seed).to(world.device)
+            value = given[name] if given is not None else network.initial(name, parameter.shape, plan.seed)
+            value = value.to(world.device)
             if world.size > 1:
                 from torch.distributed.tensor import DTensor, distribute_tensor
 

@@ -26,6 +26,8 @@ class Plan:
     weight_decay: float
     clip_norm: float
     start_from: str | None = None  # a checkpoint of an earlier phase
+    first_weights: str | None = None  # to fine-tune, with a fresh optimizer
+    targets: Stream | None = None  # the same tokens, with padding for those that are not to be learnt
     steps_before: int = 0
     tokens_before: int = 0
     micro_sequences: int = 4
@@ -45,5 +47,5 @@ class Plan:
     @classmethod
     def read(cls, path: Path) -> Self:
         fields = json.loads(path.read_bytes())
-        parts = {"shape": Shape, "schedule": Schedule, "stream": Stream, "steps": Steps}
-        return cls(**fields | {name: kind(**fields[name]) for name, kind in parts.items()})
+        parts = {"shape": Shape, "schedule": Schedule, "stream": Stream, "targets": Stream, "steps": Steps}
+        return cls(**fields | {name: fields[name] and kind(**fields[name]) for name, kind in parts.items()})

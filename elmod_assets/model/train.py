@@ -16,6 +16,7 @@ from elmod_assets.model.metrics import Metrics
 from elmod_assets.model.network import Network, is_hidden
 from elmod_assets.model.parallel import World
 from elmod_assets.model.plan import FAILURE, WEIGHTS, Plan
+from elmod_assets.model.stream import Stream
 
 _BETAS = (0.9, 0.95)
 
@@ -36,9 +37,14 @@ def optimizer_for(network: Network, weight_decay: float) -> torch.optim.AdamW:
 
 def batch_of(plan: Plan, step: int, world: World) -> tuple[Tensor, Tensor]:
     positions = plan.steps.positions(step)[world.rank :: world.size]
-    rows = torch.from_numpy(np.stack([plan.stream.read(at, plan.shape.context + 1) for at in positions]))
-    rows = rows.to(world.device)
-    return rows[:, :-1], rows[:, 1:].masked_fill(rows[:, 1:] == plan.pad_id, IGNORED)
+
+    def read(stream: Stream) -> Tensor:
+        rows = np.stack([stream.read(at, plan.shape.context + 1) for at in positions])
+        return torch.from_numpy(rows).to(world.device)
+
+    tokens = read(plan.stream)
+    targets = (read(plan.targets) if plan.targets else tokens)[:, 1:]
+    return tokens[:, :-1], targets.masked_fill(targets == plan.pad_id, IGNORED)
 
 
 def take_step(
@@ -70,7 +76,9 @@ def take_step(
 
 def train(plan: Plan, world: World) -> None:
     if plan.steps.sequences % world.size:
-        raise ValueError(f"training.batch_sequences must be a multiple of the {world.size} ranks.")
+        raise ValueError(
+            f"batch_sequences is {plan.steps.sequences}; make it a multiple of the {world.size} ranks."
+        )
     folder, tokens_per_step = Path(plan.folder), plan.steps.sequences * plan.shape.context
     start = next(reversed(checkpoints.finished(folder)), plan.start_from)
     network = parallel.build(plan, world, initialize=not start)
@@ -85,10 +93,9 @@ def train(plan: Plan, world: World) -> None:
             lr = plan.schedule(tokens - tokens_per_step // 2)
             loss, norm = take_step(network, optimizer, batch_of(plan, own_step - 1, world), lr, plan, world)
             if not math.isfinite(loss + norm):
-                raise ValueError(
-                    f"The loss or its gradient is not finite at step {step}; look at its documents with "
-                    f"`elmod trace --step {step}`, or lower training.max_lr."
-                )
+                fix = f"look at its documents with `elmod trace --step {step}`, or lower training.max_lr"
+                fix = "lower instruct.max_lr" if plan.targets else fix
+                raise ValueError(f"The loss or its gradient is not finite at step {step}; {fix}.")
             speed = tokens_per_step / (time.perf_counter() - started)
             utilization = (
                 world.on_gpu * speed * plan.shape.flops_per_token / (world.size * plan.peak_tflops * 1e12)

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
 BUNDLED = "bundled:"
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 SHARES = ("weights", "anneal_weights")  # mappings that only mean something as a whole
 
 
@@ -35,6 +36,7 @@ def as_list(value: Any) -> Any:
 Location = Annotated[str, Field(min_length=1), AfterValidator(anchor)]
 Locations = Annotated[list[Location], BeforeValidator(as_list)]
 Names = Annotated[list[str], BeforeValidator(as_list)]
+SourceName = Annotated[str, Field(pattern=NAME_PATTERN)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Score = Annotated[float, Field(ge=0, le=5)]
 

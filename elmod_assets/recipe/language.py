@@ -3,7 +3,7 @@
 import re
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ValidationInfo
 
@@ -50,6 +50,8 @@ class Language(Settings):
     notices: list[re.Pattern[str]] = []  # found in paragraphs that a site shows on every page; any case
     end_of_article: Names = []  # how headings begin after which no main text follows
     cloze_prompt: str = "Question: {question}\nAnswer:"
+    decimal_mark: Literal[".", ","] = "."
+    fixed_answers: Names = []  # the three that IFEval's constrained responses choose from
     filters: Filters = Filters()
     masking: MaskingWords = MaskingWords()
     prompts: Prompts = Prompts()

@@ -1,8 +1,6 @@
 """The recipe: every setting of a pipeline, with its default."""
 
-from typing import Annotated
-
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from elmod_assets.recipe.curation import (
     Crawl,
@@ -15,7 +13,7 @@ from elmod_assets.recipe.curation import (
     Masking,
     Reading,
 )
-from elmod_assets.recipe.fields import Locations, Settings
+from elmod_assets.recipe.fields import Locations, Settings, SourceName
 from elmod_assets.recipe.language import LanguageName
 from elmod_assets.recipe.learning import (
     Evaluation,
@@ -29,12 +27,12 @@ from elmod_assets.recipe.learning import (
     Translation,
     TranslationQuality,
 )
+from elmod_assets.recipe.release import Export, Instruct
 
 ENGLISH, CODE = "english", "code"
 GERMAN, REPHRASED = "german", "rephrased"  # the mix's names for the crawls' text and its rewrites
 TRANSLATED = "translated"
 RESERVED_NAMES = (ENGLISH, CODE, GERMAN, REPHRASED, TRANSLATED)
-NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 
 
 class Corpus(Reading):
@@ -67,12 +65,14 @@ class Recipe(Settings):
     translation_quality: TranslationQuality = TranslationQuality()
     english: Corpus = Corpus()
     code: Corpus = Corpus()
-    extra: dict[Annotated[str, Field(pattern=NAME_PATTERN)], Corpus] = {}
+    extra: dict[SourceName, Corpus] = {}
     tokenizer: Tokenizer = Tokenizer()
     mix: Mix = Mix()
     model: Model = Model()
     training: Training = Training()
     evaluation: Evaluation = Evaluation()
+    instruct: Instruct = Instruct()
+    export: Export = Export()
 
     @property
     def corpora(self) -> dict[str, Corpus]:

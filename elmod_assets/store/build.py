@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import shutil
 import time
-from collections.abc import Callable, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +20,7 @@ from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.files import file_digest, fingerprint, publish
 from elmod_assets.store.manifest import Check, Manifest, total_counts
 from elmod_assets.store.pool import Pool
+from elmod_assets.store.runs import running
 from elmod_assets.store.shards import Mapped, Shard, Task, map_shards
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
 
@@ -39,6 +42,12 @@ class Builder:
     trainer: Trainer | None = None  # None: a plain subprocess
     run_id: str | None = None
     report: Callable[[str], None] = lambda message: None
+
+    @contextmanager
+    def running(self) -> Iterator[str]:
+        """For work outside a Dagster run, so that `gc` and takedowns know of it. Yields its id."""
+        with running(self.catalog.home, run_id := uuid.uuid4().hex):
+            yield run_id
 
     def make(self, stage: Stage, source: str = NO_SOURCE, refresh: bool = False) -> tuple[Manifest, bool]:
         """The stage's output, and whether it had to be built."""

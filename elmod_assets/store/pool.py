@@ -20,7 +20,7 @@ _ONE_THREAD = dict.fromkeys(
 )
 
 
-def _exit_with(parent: int) -> None:
+def exit_with(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)
@@ -41,7 +41,7 @@ class Pool:
             return
         # Workers outlive a stage, so that each imports the libraries once per run.
         executor = loky.get_reusable_executor(
-            workers, timeout=60, env=_ONE_THREAD, initializer=_exit_with, initargs=(os.getpid(),)
+            workers, timeout=60, env=_ONE_THREAD, initializer=exit_with, initargs=(os.getpid(),)
         )
         waiting = enumerate(calls)
         running: dict[Future[T], int] = {}

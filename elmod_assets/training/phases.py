@@ -71,6 +71,12 @@ def progress_of(checkpoint: str | None) -> dict[str, int]:
     return read_json(Path(checkpoint, PROGRESS)) if checkpoint else {"steps": 0, "tokens": 0}
 
 
+def carrying_out(job: Job, phase: str) -> dict[str, Any]:
+    """The part of a plan that does not change what is learnt."""
+    board = job.catalog.home.path / "tensorboard" / f"{phase}-{job.fingerprint[:8]}"
+    return job.recipe.training.model_dump(include=_HOW) | {"tensorboard": str(board)}
+
+
 def plan_of(job: Job, phase: str) -> Plan:
     catalog, settings, steps = job.catalog, job.recipe.training, _steps(job.catalog)
     stable, anneal = (steps[p].count * steps[p].sequences * steps[p].context for p in PHASES)
@@ -97,10 +103,9 @@ def plan_of(job: Job, phase: str) -> Plan:
         settings.weight_decay,
         settings.clip_norm,
         start,
-        progress_of(start)["steps"],
-        progress_of(start)["tokens"],
-        tensorboard=str(catalog.home.path / "tensorboard" / f"{phase}-{job.fingerprint[:8]}"),
-        **settings.model_dump(include=_HOW),
+        steps_before=progress_of(start)["steps"],
+        tokens_before=progress_of(start)["tokens"],
+        **carrying_out(job, phase),
     )
 
 
@@ -110,6 +115,21 @@ def read_metrics(path: Path) -> list[dict[str, Any]]:
 
 def _mean(rows: list[dict[str, Any]], name: str) -> float:
     return sum(row[name] for row in rows) / len(rows)
+
+
+def facts_of(plan: Plan, rows: list[dict[str, Any]]) -> dict[str, Any]:
+    return {
+        "shape": vars(plan.shape),
+        "parameters": plan.shape.parameters,
+        "steps": vars(plan.steps),
+        "steps_before": plan.steps_before,
+        "last_step": rows[-1]["step"],
+        "tokens": rows[-1]["tokens"],
+        "loss": _mean(rows[-max(1, len(rows) // 10) :], "loss"),
+        "tokens_per_second": len(rows) / sum(1 / row["tokens_per_second"] for row in rows),
+        "utilization": _mean(rows, "utilization"),
+        "tensorboard": plan.tensorboard,
+    }
 
 
 def hold_the_mix(job: Job) -> None:
@@ -126,18 +146,7 @@ def _build(phase: str, job: Job) -> Output:
     from_the_start = (read_metrics(job.input(BASE).file("metrics")) if phase == ANNEAL else []) + rows
     tenth = max(1, len(from_the_start) // 10)
     first, last = _mean(from_the_start[:tenth], "loss"), _mean(rows[-tenth:], "loss")
-    facts = {
-        "shape": vars(plan.shape),
-        "parameters": plan.shape.parameters,
-        "steps": vars(plan.steps),
-        "steps_before": plan.steps_before,
-        "last_step": rows[-1]["step"],
-        "tokens": rows[-1]["tokens"],
-        "loss": last,
-        "tokens_per_second": len(rows) / sum(1 / row["tokens_per_second"] for row in rows),
-        "utilization": _mean(rows, "utilization"),
-        "tensorboard": plan.tensorboard,
-    }
+    facts = facts_of(plan, rows) | {"loss": last}
     files = {"weights": folder / WEIGHTS, "metrics": folder / METRICS, STATE: max(folder.glob("step-*"))}
     check = Check(
         name=LEARNS, passed=last < first, description=f"The loss went from {first:.3f} to {last:.3f}."

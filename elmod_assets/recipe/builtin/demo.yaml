@@ -38,3 +38,13 @@ evaluation:
   files:
     smoke_test: bundled:smoke_test.jsonl
   validation_tokens: 20000
+instruct:
+  sources:
+    sample:
+      paths: bundled:conversations.jsonl
+  validation_share: 0.15
+  epochs: 8
+  batch_sequences: 4
+  max_lr: 0.001
+export:
+  check_tokens: 512

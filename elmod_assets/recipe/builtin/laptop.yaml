@@ -34,3 +34,10 @@ evaluation:
   as_cloze: {arc_de_cloze: arc_de}
   limit: 500
   validation_tokens: 100000
+instruct:
+  sources:
+    gsm8k:
+      paths: hf://datasets/openai/gsm8k/main/train-*.parquet
+      licence: MIT
+  batch_sequences: 8
+  max_lr: 0.0005

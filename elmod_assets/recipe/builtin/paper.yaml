@@ -53,3 +53,17 @@ mix:
 evaluation:
   tasks: [arc_easy, arc_challenge, hellaswag, mmlu_continuation, piqa, hellaswag_de]
   as_cloze: {arc_de_cloze: arc_de, mmlu_de_cloze: m_mmlu_de}
+instruct:
+  sources:
+    systemchat:
+      paths: hf://datasets/QuixiAI/SystemChat-2.0/SystemChat_filtered.jsonl
+      licence: Apache-2.0
+    gsm8k:
+      paths: hf://datasets/openai/gsm8k/main/train-*.parquet
+      licence: MIT
+    winogrande:
+      paths: hf://datasets/allenai/winogrande/winogrande_xl/train-*.parquet
+      licence: CC-BY
+  tasks: [truthfulqa_mc2, truthfulqa_de_mc2, gsm8k, mgsm_native_cot_de, ifeval]
+export:
+  formats: [transformers, gguf, executorch, mlx]

@@ -147,3 +147,5 @@ filters:
       zurück, zusammen, zwanzig, zwar, zwei, zweite, zweiten, zweiter, zweites, zwischen, á, über,
       überhaupt, übrigens
     ]
+decimal_mark: ","
+fixed_answers: [Meine Antwort ist ja., Meine Antwort ist nein., Meine Antwort ist vielleicht.]

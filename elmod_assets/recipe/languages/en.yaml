@@ -92,3 +92,4 @@ filters:
       whether, which, while, whither, who, whoever, whole, whom, whose, why, will, with, within, without,
       would, yet, you, your, yours, yourself, yourselves
     ]
+fixed_answers: [My answer is yes., My answer is no., My answer is maybe.]

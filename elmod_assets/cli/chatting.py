@@ -1,0 +1,43 @@
+"""`elmod chat`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from elmod_assets.cli import options as o
+from elmod_assets.cli.terminal import inert, say, warn
+from elmod_assets.errors import ElmodError
+
+
+def chat(
+    system: Annotated[str | None, Option(metavar="TEXT", help="A system message.")] = None,
+    temperature: Annotated[float, Option(min=0, help="0 always takes the likeliest token.")] = 0.7,
+    max_tokens: Annotated[int, Option(min=1, help="Of one answer; at most half the context.")] = 512,
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Talks to the newest model, a line at a time. /new starts afresh, and Ctrl-D ends."""
+    from elmod_assets.export.models import FOLDER, newest_export
+    from elmod_assets.store.build import Builder
+
+    export = newest_export(Builder(o.open_catalog(home, recipe, settings), report=warn), "transformers")
+    from elmod_assets.export.conversation import Conversation
+
+    conversation = Conversation(export.file(FOLDER), system, temperature, max_tokens)
+    if not conversation.is_chat:
+        warn("This model is not fine-tuned, so it continues each line; instruct.sources would change that.")
+    prompt = "> " * sys.stdin.isatty()
+    while True:
+        print(prompt, end="", flush=True)
+        if not (line := sys.stdin.readline()):
+            return
+        if line.strip() == "/new":
+            conversation.turns.clear()
+        elif line.strip():
+            try:
+                conversation.answer(line.strip(), lambda piece: print(inert(piece), end="", flush=True))
+                say()
+            except ElmodError as error:
+                warn(str(error))

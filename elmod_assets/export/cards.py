@@ -1,0 +1,40 @@
+"""What the cards share. They get published, so they name no local path and no key."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from elmod_assets.recipe.fields import BUNDLED, is_url
+
+_BUNDLED = {"stdlib": ("Python's standard library", "PSF-2.0")}
+_SAMPLE = ("ELMOD's sample, model-written", "as ELMOD's")
+
+
+def _plain(value: object) -> str:
+    """Names from a crawl or a recipe stay text in Markdown."""
+    text = f"{value:,}" if type(value) is int else " ".join(str(value).split())
+    return re.sub(r"([\\`*\[\]<>|!&])", r"\\\1", text)
+
+
+def origin_of(inputs: list[str], licence: str | None) -> tuple[str, str]:
+    if inputs[0].startswith(BUNDLED):
+        return _BUNDLED.get(inputs[0].removeprefix(BUNDLED), _SAMPLE)
+    names = [
+        re.sub(r"\?.*|(?<=://)[^/]*@", "", given) if is_url(given) else f"local: {Path(given).name}"
+        for given in inputs
+    ]
+    return ", ".join(names[:3]), licence or "not stated in the recipe"
+
+
+def render(name: str, facts: dict[str, Any]) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    environment = Environment(
+        finalize=_plain, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.from_string(Path(__file__).with_name(f"{name}.jinja").read_text("utf-8")).render(facts)
+
+
+def body_of(card: Path) -> str:
+    """Without its front matter."""
+    return card.read_text("utf-8").split("---\n", 2)[2]

@@ -1,0 +1,121 @@
+"""The stages that export the last checkpoint. An export that disagrees with it is not published."""
+
+import shutil
+from functools import partial
+from importlib.util import find_spec
+from itertools import chain, zip_longest
+from pathlib import Path
+from typing import get_args
+
+from elmod_assets.errors import ElmodError, missing_extra
+from elmod_assets.evaluate.stage import held_out_texts
+from elmod_assets.export.apart import apart
+from elmod_assets.export.destination import filling
+from elmod_assets.export.model_card import card_inputs, write_card
+from elmod_assets.export.runtimes.source import Source
+from elmod_assets.model.shape import Shape
+from elmod_assets.recipe.release import Format
+from elmod_assets.store.build import Builder, Job
+from elmod_assets.store.manifest import Check, Manifest
+from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.training.phases import hold_the_mix
+from elmod_assets.training.tuning import INSTRUCT, hold_the_newest, last_phase
+
+FOLDER = "model"
+_PACKAGES = {"executorch": "executorch", "mlx": "mlx_lm"}
+
+
+def lacking(kind: str) -> ElmodError | None:
+    """Why this machine cannot check the format."""
+    if kind in _PACKAGES and not find_spec(_PACKAGES[kind]):
+        return missing_extra(kind, f"The {kind} export")
+    if kind == "gguf" and not (shutil.which("llama-results") and shutil.which("llama-bench")):
+        return ElmodError(
+            "The gguf export is checked with llama.cpp's llama-results and llama-bench; put them on "
+            "the PATH, "
+            "for example with `conda install -c conda-forge llama.cpp`."
+        )
+    return None
+
+
+def _check_name(kind: str) -> str:
+    return f"{kind}_agrees"
+
+
+def _build(kind: str, job: Job) -> Output:
+    if error := lacking(kind):
+        raise error
+    checkpoint, folder, log = (
+        job.input(last_phase(job.catalog)),
+        job.scratch() / FOLDER,
+        job.scratch() / "log.txt",
+    )
+    shape, tokenizer = Shape(**checkpoint.facts["shape"]), job.input(TOKENIZER).file("tokenizer")
+    source = Source(checkpoint.file("weights"), shape, tokenizer, checkpoint.stage == INSTRUCT.name)
+    sources = len({row["source"] for row in job.input(MIX).facts["table"] if row["tokens"]})
+    texts = held_out_texts(job, job.recipe.export.check_tokens // sources).values()
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        apart(log, "write", kind, source, folder)
+        rows = apart(log, "check", kind, source, folder, [*filter(None, chain(*zip_longest(*texts)))])
+    except Exception as error:  # each runtime raises errors of its own
+        if isinstance(error, OSError) and error.errno:
+            raise
+        cause = str(error).strip().partition("\n")[0][:300]
+        rows = [{"file": f"The {kind} export", "problem": f"cannot be made or loaded ({cause})"}]
+    if bad := next((row for row in rows if "problem" in row), None):
+        description = (
+            f"{bad['file']} {bad['problem']}, so it is not published; {log} has the runtime's words."
+        )
+        return Output(
+            checks=[Check(name=_check_name(kind), passed=False, description=description, gate=True)]
+        )
+    write_card(job, checkpoint, kind, rows, folder / "README.md")
+    description = " ".join(
+        f"{row['file']} has the same token ids, logits within {row['logit_error']:.3f} of their spread, "
+        f"and {row['bits_per_byte_cost']:+.2%} in bits per byte."
+        for row in rows
+    )
+    return Output(
+        files={FOLDER: folder},
+        facts={"format": kind, "checkpoint": checkpoint.stage, "models": rows},
+        checks=[Check(name=_check_name(kind), passed=True, description=description, gate=True)],
+    )
+
+
+def _settings(catalog: Catalog, _: str) -> object:
+    return catalog.need(last_phase(catalog)).digest, card_inputs(catalog), catalog.recipe.export.check_tokens
+
+
+EXPORTS = {
+    kind: Stage(
+        f"export_{kind}",
+        1,
+        _settings,
+        partial(_build, kind),
+        needs=(TOKENIZER, MIX),
+        checks=(_check_name(kind),),
+        prepare=hold_the_mix,
+    )
+    for kind in get_args(Format)
+}
+
+
+def formats_of(catalog: Catalog) -> list[str]:
+    chosen = catalog.recipe.export.formats
+    return [kind for kind in EXPORTS if (not lacking(kind) if chosen == "installed" else kind in chosen)]
+
+
+def newest_export(builder: Builder, kind: str) -> Manifest:
+    """Of the newest checkpoint. It is made and checked first if the home has none."""
+    hold_the_newest(builder.catalog)
+    with builder.running():
+        return builder.make(EXPORTS[kind])[0]
+
+
+def copy_out(export: Manifest, to: Path) -> None:
+    with filling(to) as unfinished:
+        shutil.copytree(export.file(FOLDER), unfinished, dirs_exist_ok=True)

@@ -1,0 +1,124 @@
+"""GGUF files for llama.cpp in f16 and q8_0, and a Modelfile for Ollama."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+import torch
+
+from elmod_assets.export.runtimes.source import Loaded, Source
+from elmod_assets.model.network import Network
+from elmod_assets.model.portable import starcoder2_weights
+from elmod_assets.model.shape import NORM_EPSILON, ROPE_THETA
+from elmod_assets.model.weights import Weights
+from elmod_assets.tokens.bpe import TURN_END, TURN_START
+from elmod_assets.tokens.chat import ASSISTANT
+
+Kind = gguf.GGMLQuantizationType
+_FILES = {16: "model-f16.gguf", 8: "model-q8_0.gguf"}
+# Ollama wants the chat template in Go's syntax, and adds the start token itself.
+_CHAT = (
+    f'TEMPLATE """{{{{ range .Messages }}}}{TURN_START}{{{{ .Role }}}}\n{{{{ .Content }}}}{TURN_END}\n'
+    f'{{{{ end }}}}{TURN_START}{ASSISTANT}\n"""\nPARAMETER stop "{TURN_END}"\n'
+)
+
+
+def _pattern_name(tokenizer: dict[str, Any]) -> str:
+    """llama.cpp knows the ways of splitting text only by name."""
+    splitter = json.dumps(tokenizer["pre_tokenizer"])
+    return "llama-bpe" if "{1,3}" in splitter else "qwen2" if "Split" in splitter else "gpt-2"
+
+
+def _describe(writer: gguf.GGUFWriter, source: Source) -> None:
+    shape, tokenizer = source.shape, source.tokenizer
+    writer.add_name("ELMOD")
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_context_length(shape.context)
+    writer.add_embedding_length(shape.width)
+    writer.add_block_count(shape.layers)
+    writer.add_feed_forward_length(shape.mlp_width)
+    writer.add_head_count(shape.heads)
+    writer.add_head_count_kv(shape.kv_heads)
+    writer.add_layer_norm_eps(NORM_EPSILON)
+    writer.add_rope_freq_base(ROPE_THETA)
+    stored, known = json.loads(source.tokenizer_file.read_bytes()), len(tokenizer)
+    special = {token["id"] for token in stored["added_tokens"]}
+    types = [gguf.TokenType.CONTROL if n in special else gguf.TokenType.NORMAL for n in range(known)]
+    unused = [f"[unused {n}]" for n in range(known, shape.vocab_size)]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(_pattern_name(stored))
+    writer.add_token_list(tokenizer.convert_ids_to_tokens(range(known)) + unused)
+    writer.add_token_types(types + [gguf.TokenType.UNUSED] * len(unused))
+    writer.add_token_merges([" ".join(pair) for pair in stored["model"]["merges"]])
+    writer.add_bos_token_id(tokenizer.bos_token_id)
+    writer.add_eos_token_id(tokenizer.eos_token_id)
+    writer.add_pad_token_id(tokenizer.pad_token_id)
+    writer.add_add_bos_token(True)
+    if source.chat:
+        writer.add_chat_template(tokenizer.chat_template)
+
+
+def _kind(size: torch.Size, bits: int) -> Kind:
+    return Kind.F32 if len(size) == 1 else Kind.Q8_0 if bits == 8 and size[1] % 32 == 0 else Kind.F16
+
+
+def _write(source: Source, path: Path, bits: int) -> None:
+    """The list of tensors comes first, so that they can then be converted one at a time."""
+    writer, shape, weights = gguf.GGUFWriter(path, "starcoder2"), source.shape, Weights(source.weights)
+    _describe(writer, source)
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0 if bits == 8 else gguf.LlamaFileType.MOSTLY_F16)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.STARCODER2, shape.layers)
+    with torch.device("meta"):
+        outline = Network(shape).state_dict()
+    for name, tensor in starcoder2_weights({name: outline[name] for name in weights}, shape):
+        kind = _kind(tensor.shape, bits)
+        in_bytes = gguf.quant_shape_to_byte_shape(tensor.shape, kind)
+        own = names.get_name(name, [".weight", ".bias"]) or name
+        writer.add_tensor_info(own, in_bytes, np.dtype(np.uint8), int(np.prod(in_bytes)), kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_ti_data_to_file()
+    for _, tensor in starcoder2_weights(weights, shape):
+        writer.write_tensor_data(gguf.quantize(tensor.numpy(), _kind(tensor.shape, bits)))
+    writer.close()
+
+
+def write(source: Source, folder: Path) -> None:
+    for bits, name in _FILES.items():
+        _write(source, folder / name, bits)
+    modelfile = f"FROM ./{_FILES[8]}\nPARAMETER num_ctx {source.shape.context}\n" + _CHAT * source.chat
+    (folder / "Modelfile").write_text(modelfile, encoding="utf-8")
+
+
+def _run(program: str, model: Path, *options: object) -> str:
+    command = [program, "--model", str(model), "--threads", str(torch.get_num_threads()), *map(str, options)]
+    done = subprocess.run(command, capture_output=True, errors="replace", stdin=subprocess.DEVNULL)
+    if done.returncode:
+        raise RuntimeError(f"{program} ended with status {done.returncode}: {done.stderr.strip()[-200:]}")
+    return done.stdout
+
+
+def _read(model: Path, text: str) -> tuple[list[int], np.ndarray]:
+    with tempfile.TemporaryDirectory() as folder:
+        prompt, results = Path(folder, "prompt"), Path(folder, "results.gguf")
+        prompt.write_bytes(text.encode())
+        _run("llama-results", model, "--binary-file", prompt, "--no-escape", "--output", results)
+        tensors = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(results).tensors}
+    return tensors["tokens"].tolist(), tensors["logits"].reshape(len(tensors["tokens"]), -1)
+
+
+def _speed(model: Path, tokens: int) -> float:
+    options = ("--n-prompt", 0, "--n-gen", tokens, "--repetitions", 1, "--output", "json")
+    return json.loads(_run("llama-bench", model, *options))[0]["avg_ts"]
+
+
+def loaded(source: Source, folder: Path) -> Iterator[Loaded]:
+    for bits, name in _FILES.items():
+        path = folder / name
+        yield Loaded(path, bits, partial(_read, path), partial(_speed, path, source.timed_tokens))

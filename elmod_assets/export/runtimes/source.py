@@ -1,0 +1,51 @@
+"""What every export is made from, and what it shows of itself once it is loaded."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from elmod_assets.model.shape import Shape
+
+TIMED_TOKENS = 32
+
+
+@dataclass(frozen=True)
+class Source:
+    weights: Path
+    shape: Shape
+    tokenizer_file: Path
+    chat: bool
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        from elmod_assets.evaluate.models import tokenizer_of
+
+        return tokenizer_of(self.tokenizer_file, self.shape.context, self.chat)
+
+    @property
+    def end_ids(self) -> list[int]:
+        """A document ends where the next would start."""
+        return list(dict.fromkeys([self.tokenizer.eos_token_id, self.tokenizer.bos_token_id]))
+
+    @property
+    def timed_tokens(self) -> int:
+        return min(TIMED_TOKENS, self.shape.context // 2)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    file: Path
+    bits: int
+    read: Callable[[str], tuple[list[int], np.ndarray]]  # the runtime's own ids of a text, and their logits
+    tokens_per_second: Callable[[], float]
+
+
+def rate(generate: Callable[[], int]) -> float:
+    """`generate` returns how many tokens it wrote."""
+    started = time.perf_counter()
+    return generate() / (time.perf_counter() - started)

@@ -1,0 +1,1 @@
+"""Conversations for fine-tuning: read, masked, decontaminated and packed."""

@@ -1,0 +1,124 @@
+"""The stage that fine-tunes the annealed model on conversations."""
+
+from pathlib import Path
+
+import numpy as np
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.instruct.data import INSTRUCTIONS
+from elmod_assets.instruct.pack import pack
+from elmod_assets.model.plan import METRICS, WEIGHTS, Plan
+from elmod_assets.model.schedule import Schedule
+from elmod_assets.model.shape import Shape
+from elmod_assets.model.stream import Steps
+from elmod_assets.store.build import Job
+from elmod_assets.store.manifest import Check, Manifest
+from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.tokens import bpe
+from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.training.launch import launch
+from elmod_assets.training.phases import (
+    ANNEALED,
+    carrying_out,
+    facts_of,
+    hold_the_mix,
+    input_of,
+    read_metrics,
+)
+
+ANSWERS_IMPROVE = "held_out_loss_falls"
+_WARM_UP = 0.05  # of all tokens
+
+
+def _answer_loss(weights: Path, plan: Plan, conversations: list[np.ndarray]) -> float:
+    import torch
+
+    from elmod_assets.model.loss import IGNORED
+    from elmod_assets.model.weights import load_network
+
+    network, total, count = load_network(weights, plan.shape), 0.0, 0
+    for rows in conversations:
+        tokens, targets = torch.tensor(rows.astype(np.int64), device=network.lm_head.weight.device)
+        counted = targets[1:] != plan.pad_id
+        with torch.inference_mode():
+            logits = network(tokens[None, :-1])[0]
+        targets = targets[1:].where(counted, IGNORED)
+        total += torch.nn.functional.cross_entropy(logits, targets, reduction="sum").item()
+        count += int(counted.sum())
+    return total / count
+
+
+def _build(job: Job) -> Output:
+    settings, base, tokenizer = job.recipe.instruct, job.input(ANNEALED), job.input(TOKENIZER)
+    shape, folder, seed = Shape(**base.facts["shape"]), job.scratch(), job.recipe.mix.seed
+    loaded = bpe.load(tokenizer.file("tokenizer"))
+    packed = pack(job.input(INSTRUCTIONS), loaded, settings, shape.context, seed, folder)
+    if not packed.sequences:
+        raise ElmodError(
+            f"No conversation is left to train on: {packed.counts['too_long']:,} do not fit into "
+            f"{shape.context:,} tokens; add shorter ones to instruct.sources, or raise model.context."
+        )
+    tokens = packed.sequences * shape.context
+    plan = Plan(
+        str(folder),
+        shape,
+        Schedule("cosine", settings.max_lr, 0, 0, 0, int(_WARM_UP * tokens), tokens, None),
+        packed.tokens,
+        Steps(0, tokens + 1, settings.batch_sequences, shape.context),
+        tokenizer.facts["pad_id"],
+        seed,
+        settings.weight_decay,
+        job.recipe.training.clip_norm,
+        targets=packed.targets,
+        first_weights=str(base.file("weights")),
+        **carrying_out(job, "instruct"),
+    )
+    launch(plan, job.recipe.training, job.builder.trainer)
+    facts = facts_of(plan, read_metrics(folder / METRICS))
+    facts |= {name: packed.counts[name] for name in ("conversations", "held_out", "too_long")}
+    passed, description = False, "No conversation is held out; raise instruct.validation_share."
+    if packed.held_out:
+        before, after = (
+            _answer_loss(w, plan, packed.held_out) for w in (base.file("weights"), folder / WEIGHTS)
+        )
+        facts |= {"held_out_loss_before": before, "held_out_loss": after}
+        passed, description = (
+            after < before,
+            f"The loss on held-out answers went from {before:.3f} to {after:.3f}.",
+        )
+    return Output(
+        files={"weights": folder / WEIGHTS, "metrics": folder / METRICS},
+        facts=facts,
+        checks=[Check(name=ANSWERS_IMPROVE, passed=passed, description=description)],
+    )
+
+
+def _settings(catalog: Catalog, _: str) -> object:
+    settings = catalog.recipe.instruct
+    weights = {name: source.weight for name, source in settings.in_use.items()}
+    return weights, settings.model_dump(exclude={"sources", "tasks", "files", "max_answer_tokens"})
+
+
+INSTRUCT = Stage(
+    "instruct_checkpoint",
+    1,
+    _settings,
+    _build,
+    needs=(TOKENIZER, MIX, ANNEALED, INSTRUCTIONS),
+    checks=(ANSWERS_IMPROVE,),
+    prepare=hold_the_mix,
+)
+
+
+def last_phase(catalog: Catalog) -> Stage:
+    return INSTRUCT if catalog.recipe.instruct.in_use else ANNEALED
+
+
+def hold_the_newest(catalog: Catalog) -> Manifest:
+    """Lets the catalog see the newest checkpoint and its inputs, even if a crawl has arrived since."""
+    checkpoint = catalog.newest(last_phase(catalog)) or catalog.need(last_phase(catalog))
+    catalog.hold(checkpoint)
+    for stage in last_phase(catalog).needs:
+        catalog.hold(input_of(checkpoint, stage, catalog))
+    return checkpoint
