@@ -1,4 +1,4 @@
-"""A real llama-server on loopback, with the demo's chat model converted to GGUF."""
+"""A real llama-server on loopback, by default with the demo's chat model."""
 
 import json
 import subprocess
@@ -55,22 +55,11 @@ def _convert(path):
 
 
 @contextmanager
-def llama_server(folder):
+def llama_server(folder, model=None):
     executable, port = program("llama-server"), free_port()
-    _convert(folder / "model.gguf")
-    command = [
-        executable,
-        "-m",
-        folder / "model.gguf",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "-c",
-        "8192",
-        "-np",
-        "4",
-    ]
+    if not model:
+        _convert(model := folder / "model.gguf")
+    command = [executable, "-m", model, *f"--host 127.0.0.1 --port {port} -c 8192 -np 4".split()]
 
     def is_up():
         assert process.poll() is None, (folder / "llama.log").read_text()

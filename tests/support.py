@@ -31,7 +31,7 @@ from elmod_assets.store.stage import Catalog
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
 ELMOD = str(Path(sys.executable).with_name("elmod"))
-NO_LLM = {"rephrase": {"token_budget": 0}, "code": {"max_files": 4}}
+NO_LLM = {"rephrase": {"token_budget": 0}, "code": {"max_files": 4}, "export": {"formats": []}}
 REAL = NO_LLM | {
     "crawl": {"index_url": f"{DATA}/mirror/collinfo.json", "data_url": f"{DATA}/mirror"},
     "lists": {
