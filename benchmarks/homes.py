@@ -6,7 +6,6 @@ from elmod_assets import direct
 from elmod_assets.recipe.load import Draft
 from elmod_assets.store.build import Builder
 from elmod_assets.store.home import Home
-from elmod_assets.store.pool import Pool
 from elmod_assets.store.registry import CrawlEntry, changing_registry
 from elmod_assets.store.stage import Catalog
 
@@ -23,5 +22,5 @@ def new_home(folder: str | Path, changes: dict | None = None, *inputs: str | Pat
 
 
 def build(catalog: Catalog, *assets: str, workers: int | None = 1) -> Catalog:
-    direct.build(Builder(catalog, Pool(workers)), *assets)
+    direct.build(Builder(catalog, workers), *assets)
     return catalog

@@ -1,5 +1,12 @@
 """Failures that a user can fix. Each message is one sentence with the cause and the fix."""
 
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_FULL = re.compile("No space left on device|database or disk is full")
+
 
 class ElmodError(Exception):
     """Shown without a traceback."""
@@ -15,3 +22,24 @@ class BadFile(ElmodError):
 
 def missing_extra(extra: str, purpose: str) -> ElmodError:
     return ElmodError(f"{purpose} needs an extra; in ELMOD's folder, run `pip install '.[{extra}]'`.")
+
+
+@contextmanager
+def store_errors() -> Iterator[None]:
+    """Turns a full disk and a failing bucket into sentences. s3fs raises botocore's errors, or wraps them."""
+    try:
+        yield
+    except Exception as error:
+        again = "run again, which keeps the finished shards"
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _FULL.search(str(error)):
+            raise ElmodError(
+                f"The disk is full; free some space, for example with `elmod gc`, and {again}."
+            ) from None
+        packages = {type(cause).__module__.partition(".")[0] for cause in (error, error.__cause__)}
+        if packages & {"botocore", "aiobotocore", "aiohttp"}:
+            raise ElmodError(
+                f"The bucket cannot be used ({str(error).rstrip('.')}); check the server and the AWS_ "
+                "variables, "
+                f"and {again}."
+            ) from None
+        raise

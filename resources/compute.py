@@ -3,13 +3,8 @@
 import dagster as dg
 from pydantic import Field
 
-from elmod_assets.store.pool import Pool
-
 
 class ComputeResource(dg.ConfigurableResource):
-    """A pool of processes on this machine."""
+    """Processes on this machine, or the Ray cluster that `elmod deploy` has named."""
 
     workers: int | None = Field(default=None, ge=1, description="By default one for each core.")
-
-    def pool(self) -> Pool:
-        return Pool(self.workers)

@@ -10,7 +10,7 @@ from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.graph import pending
 from elmod_assets.quality.scores import SCORES
 from elmod_assets.sensors.launching import attempt, sensor_for
-from elmod_assets.store.files import fingerprint
+from elmod_assets.store.files import entries, fingerprint
 from elmod_assets.store.stage import Catalog
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 from elmod_assets.tokens.mix import MIX
@@ -35,7 +35,7 @@ def mix_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.Sens
     """Brings the mix up to date with the crawls that are built."""
     crawls = ready_crawls(catalog)
     by_sensor = any(entry.by_sensor for entry in catalog.registry.crawls.values())
-    if not crawls or not (by_sensor or catalog.home.folder(MIX.name).exists()):
+    if not crawls or not (by_sensor or entries(catalog.home.folder(MIX.name))):
         return _result([], "There is no mix yet, and no sensor has built a crawl.")
     if _is_busy(context, crawl_job.name, mix_job.name):
         return _result([], "A crawl or the mix is being built.")

@@ -7,7 +7,7 @@ import dagster as dg
 
 from elmod_assets.assets.factory import CRAWLS
 from elmod_assets.assets.jobs import CRAWL_ASSETS
-from elmod_assets.errors import ElmodError
+from elmod_assets.errors import ElmodError, store_errors
 from elmod_assets.graph import Work, pending
 from elmod_assets.resources.store import StoreResource, close_dead_runs
 from elmod_assets.store.files import fingerprint
@@ -34,7 +34,8 @@ def sensor_for(job: object, running: bool = True) -> Callable[[Tick], dg.SensorD
         def evaluate(context: dg.SensorEvaluationContext, store: StoreResource) -> dg.SensorResult:
             try:
                 close_dead_runs(store.catalog.home, context.instance)
-                return tick(context, store.catalog)
+                with store_errors():
+                    return tick(context, store.catalog)
             except ElmodError as error:
                 raise dg.Failure(str(error)) from None
 

@@ -24,7 +24,6 @@ from elmod_assets.recipe.load import Draft
 from elmod_assets.sample.pack import page_html, pages, warc_record
 from elmod_assets.store.build import Builder
 from elmod_assets.store.home import Home
-from elmod_assets.store.pool import Pool
 from elmod_assets.store.registry import CrawlEntry, changing_registry
 from elmod_assets.store.stage import Catalog
 
@@ -56,7 +55,7 @@ def make_home(path, *changes, crawls=None):
 
 
 def build(catalog, *assets, workers=1):
-    direct.build(Builder(catalog, Pool(workers)), *assets)
+    direct.build(Builder(catalog, workers), *assets)
     return catalog
 
 

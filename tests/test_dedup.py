@@ -12,9 +12,12 @@ from hypothesis import strategies as st
 from support import NO_LLM, build, curated, make_home, prose, reasons, sql, stored_files, write_jsonl
 
 from elmod_assets.curate.dedup import minhash, segments
-from elmod_assets.curate.dedup.piles import Piles
+from elmod_assets.curate.dedup.members import Member
+from elmod_assets.curate.dedup.piles import rows_in
+from elmod_assets.curate.dedup.shuffle import Shuffle
 from elmod_assets.curate.words import Words
 from elmod_assets.sample.pack import pages
+from elmod_assets.store.pool import Pool
 from elmod_assets.store.registry import changing_registry
 
 DISCLAIMER = next(page["append"].strip() for page in pages() if "sparplan" in page["url"])
@@ -48,18 +51,23 @@ def test_the_kernel_gives_datasketchs_signatures(texts):
         assert (ours == theirs.hashvalues).all()
 
 
-@given(st.lists(st.integers(0, 20), max_size=200), st.booleans())
-def test_piles_that_spill_find_what_a_dictionary_finds(tmp_path_factory, values, to_first):
-    keys = np.array(values, np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    piles, seen, expected = Piles(tmp_path_factory.mktemp("piles"), len(keys), budget=1000), {}, {}
-    for place, value in enumerate(values):
-        piles.add(keys[place : place + 1], np.array([place]))
-        if value in seen:
-            expected[place] = seen[value]
-        seen[value] = seen.get(value, place) if to_first else place
-    assert {
-        int(p): int(e) for found in piles.repeats(to_first) for p, e in zip(*found, strict=True)
-    } == expected
+@given(st.lists(st.lists(st.integers(0, 40), max_size=30), min_size=3, max_size=6), st.booleans())
+def test_a_shuffle_in_many_small_tasks_finds_what_a_dictionary_finds(tmp_path_factory, shards, to_first):
+    def keyed(member):
+        values = np.array(shards[member.number], np.uint64)
+        keys = (values * np.uint64(0x9E3779B97F4A7C15)).view(np.int64)
+        yield np.stack([keys, np.arange(len(keys)) + (member.number << 32), values.view(np.int64)], axis=1)
+
+    seen, expected = {}, {}
+    for doc, value in ((n << 32 | at, v) for n, own in enumerate(shards) for at, v in enumerate(own)):
+        if value in seen and doc >> 32 >= 2:
+            expected[doc] = seen[value]
+        seen[value] = seen.get(value, doc) if to_first else doc
+    members = [Member(number, None) for number in range(len(shards))]
+    shuffle = Shuffle(Pool(1).run, tmp_path_factory.mktemp("piles"), 2000, members[:2], members[2:])
+    groups = shuffle.links(keyed, lambda member: len(shards[member.number]), to_first, lambda rows: rows)
+    links = [row for _, pile in groups for row in rows_in(pile).tolist()]
+    assert {doc: other for doc, _, other in links if doc >> 32 >= 2} == expected
 
 
 @given(st.text("aü.\n ", max_size=80))

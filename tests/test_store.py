@@ -20,8 +20,8 @@ from support import (
 from elmod_assets.errors import ElmodError
 from elmod_assets.graph import NODES, pending, upstream
 from elmod_assets.store.home import Home
+from elmod_assets.store.mapping import Task, map_shards
 from elmod_assets.store.pool import Pool
-from elmod_assets.store.shards import Task, map_shards
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.mix import MIX
 

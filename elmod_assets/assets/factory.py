@@ -83,7 +83,7 @@ def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDef
             catalog, crawl = store.catalog, context.partition_key if node.per_crawl else NO_SOURCE
             builder = Builder(
                 catalog,
-                compute.pool(),
+                compute.workers,
                 llm.models(),
                 trainer.trainer(context, lambda line: store.show(f"{node.name}: {line}")),
                 context.run.run_id,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 from elmod_assets.cli import options as o
 from elmod_assets.cli.terminal import say, show_json, show_table, warn
@@ -63,13 +63,18 @@ def run(
     settings: o.SetOption = None,
     until: o.Until = None,
     workers: o.Workers = None,
+    verify: Annotated[
+        bool, Option("--verify", help="Reads every stored shard, to find damaged ones.")
+    ] = False,
     home: o.HomeOption = None,
 ) -> None:
     """Builds what is missing or out of date, and prints the funnel."""
     from elmod_assets.cli.runner import Runner
-    from elmod_assets.cli.summary import failed_checks, show_results
+    from elmod_assets.cli.summary import failed_checks, manifests_of, show_results
     from elmod_assets.crawl.extract import ALL_READ, EXTRACTED
     from elmod_assets.lineage.scrub import finish_takedowns
+    from elmod_assets.store.damage import discard_damaged
+    from elmod_assets.store.files import entries
     from elmod_assets.store.registry import changing_registry
 
     request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
@@ -79,6 +84,8 @@ def run(
         new = [name for name in request.crawls if name not in registry.crawls]
         registry.crawls.update(request.crawls)
     finish_takedowns(catalog.home)
+    for shard in discard_damaged(catalog.home, manifests_of(catalog, request.assets), verify):
+        warn(f"{shard.path} is damaged or missing, and is built again.")
     catalog.reload()
     is_variant = catalog.home.recipe() != catalog.recipe if recipe or settings else False
     runner = (
@@ -89,9 +96,8 @@ def run(
     except ElmodError:
         show_results(catalog, request.assets)  # the funnel often shows why a later stage has too little
         # What never got started must not stand in the way of the next try.
-        started = {
-            name for name in catalog.crawls if any(catalog.home.folder(EXTRACTED.name, name).glob("*.json"))
-        }
+        folders = {name: catalog.home.folder(EXTRACTED.name, name) for name in catalog.crawls}
+        started = {name for name, at in folders.items() if any(n.endswith(".json") for n in entries(at))}
         with changing_registry(catalog.home) as registry:
             registry.crawls = {
                 name: e for name, e in registry.crawls.items() if name in started or name not in new
@@ -129,12 +135,24 @@ def plan(
 ) -> None:
     """Says what `run` would build, reuse and download. It changes nothing."""
     from elmod_assets.cli.summary import plan_rows
+    from elmod_assets.crawl.snapshot import RAW
     from elmod_assets.graph import pending
+    from elmod_assets.lineage.projection import projection
 
     request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
     catalog = request.catalog
     rows = plan_rows(catalog, request.assets, pending(catalog, request.assets, catalog.crawls))
-    (show_json if json else show_table)(rows)
+    whole = {crawl: projection(catalog, crawl) for crawl in catalog.crawls}
+    if json:
+        show_json(
+            [row | {"whole_crawl": whole[row["crawl"]]} if row["asset"] == RAW.name else row for row in rows]
+        )
+        return
+    show_table(rows)
+    if projected := list(filter(None, whole.values())):
+        show_table(projected, "Each whole crawl, at the measured rates")
+    if None in whole.values():
+        say("\nOnce a few files are built, as with --max-files 4, this also says what a whole crawl costs.")
 
 
 def use(

@@ -23,9 +23,8 @@ def ablate(
     """Trains a set of recipe variants and compares them."""
     from elmod_assets.experiments.run import run_experiment
     from elmod_assets.store.build import Builder
-    from elmod_assets.store.pool import Pool
 
-    builder = Builder(o.open_catalog(home), Pool(workers), report=warn)
+    builder = Builder(o.open_catalog(home), workers, report=warn)
     comparison = run_experiment(builder, experiment, recipe, settings or [])
     if json:
         show_json(comparison.rows)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 import typer
 
-from elmod_assets.cli import asking, building, chatting, comparing, erasing, exporting, serving
+from elmod_assets.cli import asking, building, chatting, comparing, deploying, erasing, exporting, serving
 from elmod_assets.cli.terminal import warn
-from elmod_assets.errors import ElmodError
+from elmod_assets.errors import ElmodError, store_errors
 
 app = typer.Typer(
     help="From Common Crawl to a German-first language model.",
@@ -25,7 +25,7 @@ command: Callable[..., None]
 for command in (exporting.corpus, exporting.model, exporting.card):
     export.command()(command)
 _COMMANDS: list[tuple[Callable[..., None], ...]] = [
-    (building.run, building.plan, building.use, building.refresh, building.remove),
+    (building.run, building.plan, building.use, building.refresh, building.remove, deploying.deploy),
     (comparing.ablate, serving.ui, chatting.chat),
     (asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize),
     (erasing.forget, erasing.gc),
@@ -39,7 +39,8 @@ app.add_typer(export, name="export")
 def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
-        app()
+        with store_errors():
+            app()
     except ElmodError as error:
         warn(str(error))
         sys.exit(1)

@@ -3,6 +3,7 @@
 The runs go into the home's Dagster instance, and show in its UI.
 """
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -29,7 +30,10 @@ class Runner:
 
         from elmod_assets.resources.store import close_dead_runs
 
-        instance = dg.DagsterInstance.from_config(str(self.catalog.home.dagster))
+        home = self.catalog.home
+        if (variable := home.deployment.postgres_env) and not os.environ.get(variable):
+            raise ElmodError(f"{variable} is not set; set it to the URL of the home's Postgres database.")
+        instance = dg.DagsterInstance.from_config(str(home.dagster))
         close_dead_runs(self.catalog.home, instance)
         return instance
 

@@ -13,7 +13,7 @@ from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.export.models import EXPORTS
 from elmod_assets.graph import NODES, Work
 from elmod_assets.recipe.fields import is_url
-from elmod_assets.store.manifest import Check
+from elmod_assets.store.manifest import Check, Manifest
 from elmod_assets.store.stage import NO_SOURCE, Catalog
 from elmod_assets.synthetic.estimate import tokens_to_pay
 
@@ -27,12 +27,15 @@ def all_work(catalog: Catalog, names: set[str]) -> list[Work]:
     ]
 
 
+def manifests_of(catalog: Catalog, names: set[str]) -> list[Manifest]:
+    units = (unit for work in all_work(catalog, names) for unit in work.node.units(catalog, work.crawl))
+    return list(filter(None, (catalog.find(*unit) for unit in units)))
+
+
 def failed_checks(catalog: Catalog, names: set[str]) -> list[tuple[str, Check]]:
-    units = [unit for work in all_work(catalog, names) for unit in work.node.units(catalog, work.crawl)]
-    manifests = filter(None, (catalog.find(*unit) for unit in units))
     return [
         (f"{m.stage} {m.source or ''}".strip(), check)
-        for m in manifests
+        for m in manifests_of(catalog, names)
         for check in m.checks
         if not check.passed
     ]

@@ -14,6 +14,7 @@ import httpx
 
 from elmod_assets.errors import BadFile
 from elmod_assets.recipe.curation import Download
+from elmod_assets.store.files import write_text
 
 _TRY_AGAIN = {408, 429, 500, 502, 503, 504}
 # A server that has never answered is more likely a wrong address than a busy one.
@@ -109,8 +110,7 @@ class HttpStream(io.RawIOBase):
     def _check(self, response: httpx.Response) -> None:
         status = response.status_code
         if status == 403 and self._pause_file:
-            self._pause_file.parent.mkdir(parents=True, exist_ok=True)
-            self._pause_file.touch()
+            write_text(self._pause_file, "")
             raise _Setback("HTTP 403")
         if status in _TRY_AGAIN:
             asked = response.headers.get("Retry-After", "")

@@ -1,6 +1,6 @@
 """The stage that turns files into text, and decides on each page's language. Text is stored here alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
@@ -20,7 +20,8 @@ from elmod_assets.store.build import Job
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, tally
 from elmod_assets.store.manifest import Check, Manifest, total_counts
-from elmod_assets.store.shards import ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.processes import Apart, Crashed
 from elmod_assets.store.stage import Catalog, Output, Stage
 
 if TYPE_CHECKING:
@@ -49,20 +50,30 @@ def file_key(source: str, name: str) -> str:
     return fingerprint(source, name)[:16]
 
 
+def _is_warc(location: str, code: bool) -> bool:
+    return format_of(location, code) in ("warc", None)
+
+
 def read_records(location: str, opener: Opener, settings: Extract, code: bool) -> Iterator[Record]:
     from elmod_assets.crawl.tables import read_plain, read_table
     from elmod_assets.crawl.warc import read_warc
 
-    kind = format_of(location, code)
     if ".wat" in location.lower()[-8:]:
         raise BadFile("is a WAT file, which holds no pages; use the WARC or WET file")
-    if kind == "plain":
-        yield from read_plain(location, opener, settings)
-    elif kind in ("jsonl", "parquet", "arrow"):
-        yield from read_table(location, opener, settings)
-    else:
+    if _is_warc(location, code):
         with opener.open(location) as stream:
             yield from read_warc(stream, settings.max_page_bytes)
+    else:
+        yield from (read_plain if format_of(location, code) == "plain" else read_table)(
+            location, opener, settings
+        )
+
+
+def _guarded(process: Apart, extractor: "Extractor", record: Record) -> Record:
+    try:
+        return process.call(extractor.extract, record)
+    except Crashed:
+        return record.drop("crashed_parser")
 
 
 @dataclass(frozen=True)
@@ -73,12 +84,15 @@ class _Work:
     opener: Opener
     takedowns: Takedowns  # no part of the fingerprint: what is stored already is blanked where it lies
 
-    def __call__(self, file: InputFile, out: ShardWriter) -> None:
+    def __call__(self, file: InputFile, careful: bool, out: ShardWriter) -> None:
         from elmod_assets.crawl.html import Extractor
         from elmod_assets.crawl.normalize import to_documents
 
         key = file_key(self.source, file.name)
-        for records in self._batches(file, Extractor(self.settings, self.language)):
+        extractor = Extractor(self.settings, self.language)
+        for records in self._batches(
+            file, partial(_guarded, Apart(), extractor) if careful else extractor.extract
+        ):
             place = pl.int_range(pl.len()) + int(out.counts["records"])
             batch = to_documents(records, self.language, self.takedowns).with_columns(
                 doc_id=pl.format(f"{key}-{{}}", place)
@@ -86,16 +100,15 @@ class _Work:
             out.counts["records"] += len(records)
             tally(out.counts, batch, STAGES)
             out.write(batch)
+            out.counts["input_bytes"] = file.size or records[-1].offset
 
-    def _batches(self, file: InputFile, extractor: "Extractor") -> Iterator[list[Record]]:
+    def _batches(self, file: InputFile, extract: Callable[[Record], Record]) -> Iterator[list[Record]]:
         records = read_records(file.location, self.opener, self.settings, self.language.code is None)
         batch: list[Record] = []
         characters = 0
         for record in islice(records, self.settings.max_documents):
-            if record.html is not None:
-                extractor.extract(record)
-            batch.append(record)
-            characters += len(record.text or "")
+            batch.append(record if record.html is None else extract(record))
+            characters += len(batch[-1].text or "")
             if characters > _BATCH_CHARACTERS or len(batch) == _BATCH_RECORDS:
                 yield batch
                 batch, characters = [], 0
@@ -120,13 +133,19 @@ def _build(job: Job) -> Output:
     )
     work = _Work(job.source, profile.extract, profile.language, opener, job.catalog.takedowns)
     files = {file.name: file for file in files_of(job.input(RAW))}
-    tasks = [Task(name, (job.source, name, file.stamp), partial(work, file)) for name, file in files.items()]
+    tasks = [
+        Task(
+            name,
+            (job.source, name, file.stamp),
+            partial(work, file, False),
+            partial(work, file, True) if _is_warc(file.location, profile.language.code is None) else None,
+        )
+        for name, file in files.items()
+    ]
     mapped = job.map(tasks, SCHEMA, settings)
     if any(not local_path(files[name].location) for name in mapped.bad_files):
-        reused, mapped = (
-            mapped.reused,
-            job.map(tasks, SCHEMA, settings),
-        )  # it may have been damaged on the way
+        # It may have been damaged on the way.
+        reused, mapped = mapped.reused, job.map(tasks, SCHEMA, settings)
         job.reused_shards = reused
     bad_files = {files[name].location: cause for name, cause in mapped.bad_files.items()}
     return Output(

@@ -16,7 +16,7 @@ from elmod_assets.crawl.urls import canonical, covering
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.recipe.yaml_file import nearest
 from elmod_assets.store.build import Job
-from elmod_assets.store.files import file_digest, fingerprint
+from elmod_assets.store.files import file_digest, fingerprint, local
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Output, Stage
 
@@ -47,12 +47,12 @@ class Blocklist:
 
     @classmethod
     def of(cls, manifest: Manifest, edition: str = FIRST) -> Self:
-        return cls(manifest.file(edition), manifest.facts["categories"])
+        return cls(manifest.stored(edition), manifest.facts["categories"])
 
     def categories_of(self, urls: Iterable[str | None]) -> list[str | None]:
         candidates = [covering(url) if url else [] for url in urls]
         found: list[str | None] = [None] * len(candidates)
-        listed = np.load(self.path, mmap_mode="r")
+        listed = np.load(local(self.path), mmap_mode="r")
         if len(listed):
             keys = _keys(entry for entries in candidates for entry in entries)
             owners = np.repeat(np.arange(len(candidates)), [len(entries) for entries in candidates])

@@ -39,7 +39,7 @@ class Opener:
     @classmethod
     def patient(cls, home: Home, download: Download) -> "Opener":
         """For Common Crawl, whose 403 means "slow down"."""
-        return cls(download, home.path / "locks" / "download-pause")
+        return cls(download, home.base / "locks" / "download-pause")
 
     @contextmanager
     def open(self, location: str, seekable: bool = False) -> Iterator[BinaryIO]:

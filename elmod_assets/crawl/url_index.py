@@ -10,8 +10,10 @@ import xxhash
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.urls import canonical
 from elmod_assets.store.build import Job
+from elmod_assets.store.files import local
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Output, Stage
 
 _FILES_PER_INDEX = 512  # about 15 million pages of Common Crawl, which a worker can sort in memory
@@ -45,10 +47,10 @@ def candidates(index: Manifest, url: str) -> Iterator[str]:
     wanted = np.uint32(_hash(url))
     for shard in index.shards():
         if shard.counts["urls"]:
-            hashes = np.memmap(shard.side(_HASHES), "<u4", "r")
+            hashes = np.memmap(local(shard.side(_HASHES)), "<u4", "r")
             first, end = (np.searchsorted(hashes, wanted, side) for side in ("left", "right"))
             first_ids = shard.read()["doc_id"].to_list() if end > first else []
-            for file, row in np.memmap(shard.side(_PLACES), _PLACE, "r")[first:end].tolist():
+            for file, row in np.memmap(local(shard.side(_PLACES)), _PLACE, "r")[first:end].tolist():
                 yield f"{first_ids[file].partition('-')[0]}-{row}"
 
 

@@ -11,12 +11,13 @@ from elmod_assets.curate.benchmarks import BENCHMARKS
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import ANONYMIZED
-from elmod_assets.curate.parts import Part, parts_of
+from elmod_assets.curate.parts import Part, part_tasks, parts_of
 from elmod_assets.curate.words import Words
 from elmod_assets.recipe.curation import Decontamination
 from elmod_assets.store.build import Job
+from elmod_assets.store.files import local
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, decision, documents_out, tally, with_verdict
-from elmod_assets.store.shards import ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Output, Stage
 
 STAGES = ("decontaminate",)
@@ -63,7 +64,7 @@ class ItemIndex:
 
 @lru_cache(1)
 def _index(items: Path, shortest: int, ngram_words: int, min_overlap: float) -> ItemIndex:
-    return ItemIndex(pl.read_parquet(items, glob=False), shortest, ngram_words, min_overlap)
+    return ItemIndex(pl.read_parquet(local(items), glob=False), shortest, ngram_words, min_overlap)
 
 
 def item_index(items: Path, settings: Decontamination) -> ItemIndex:
@@ -82,10 +83,10 @@ def _check(items: Path, settings: Decontamination, part: Part, out: ShardWriter)
 
 def _build(job: Job) -> Output:
     settings, benchmarks = job.recipe.decontamination, job.input(BENCHMARKS)
-    work = partial(_check, benchmarks.file("items"), settings)
+    work = partial(_check, benchmarks.stored("items"), settings)
     # Before masking: a placeholder would hide an item that has a phone number in it.
     parts = parts_of([job.input(stage) for stage in (EXTRACTED, FILTERED, DEDUPLICATED)])
-    tasks = [Task(part.name, part.digests, partial(work, part)) for part in parts]
+    tasks = part_tasks(work, parts)
     shards = job.map(tasks, pl.Schema(VERDICT), (settings, benchmarks.digest)).shards
     checks = [adds_up(shards, STAGES, documents_out(job.input(DEDUPLICATED)))]
     return Output(shards, facts={"stages": STAGES}, checks=checks)

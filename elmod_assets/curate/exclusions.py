@@ -20,7 +20,8 @@ from elmod_assets.store.funnel import (
     tally,
     with_verdict,
 )
-from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 
 STAGES = ("exclude",)

@@ -7,6 +7,7 @@ import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.lists import PROFANITY_LIST, URL_BLOCKLIST, Blocklist, profanity_of
+from elmod_assets.curate.parts import shard_tasks
 from elmod_assets.curate.rules import RULES, STAGES, document_rules
 from elmod_assets.curate.signals import measure
 from elmod_assets.curate.spans import SPANS
@@ -14,7 +15,8 @@ from elmod_assets.recipe.curation import Filters
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, documents_out, steps_of, tally, with_verdict
 from elmod_assets.store.manifest import Check, total_counts
-from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Output, Stage
 
 SCHEMA = pl.Schema(
@@ -63,7 +65,7 @@ def _build(job: Job) -> Output:
     extracted, filters = job.input(EXTRACTED), job.profile.filters
     blocklist, profanity = job.input(URL_BLOCKLIST), job.input(PROFANITY_LIST)
     work = partial(_filter, filters, Blocklist.of(blocklist), profanity_of(profanity))
-    tasks = [Task(shard.name, shard.digest, partial(work, shard)) for shard in extracted.shards()]
+    tasks = shard_tasks(work, extracted)
     shards = job.map(tasks, SCHEMA, (filters, blocklist.digest, profanity.digest)).shards
     checks = [adds_up(shards, STAGES, documents_out(extracted)), _usual_yield(job, total_counts(shards))]
     return Output(shards, facts={"stages": STAGES}, checks=checks)

@@ -1,8 +1,9 @@
 """Reading the documents that are left: a shard of text, joined with the narrow shards beside it."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
 import xxhash
@@ -10,7 +11,8 @@ import xxhash
 from elmod_assets.curate.spans import SPANS, Span, applied, apply
 from elmod_assets.store.funnel import PASSED
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.shards import Shard
+from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.shard import Shard
 
 _SPAN_COLUMNS = ("cuts", "masks")
 _CARRIED = ("fwe_de", "topic", "parent_id", "quality", "too_short")
@@ -52,15 +54,22 @@ class Part:
 
 
 def _passed(shard: Shard) -> pl.DataFrame:
-    stored = pl.read_parquet_schema(shard.path)
-    frame = shard.read("doc_id", *(name for name in ("reason", *_SPAN_COLUMNS, *_CARRIED) if name in stored))
-    return frame.filter(PASSED).drop("reason") if "reason" in stored else frame
+    frame = shard.read("doc_id", "reason", *_SPAN_COLUMNS, *_CARRIED)
+    return frame.filter(PASSED).drop("reason") if "reason" in frame.columns else frame
 
 
 def parts_of(manifests: Sequence[Manifest]) -> list[Part]:
     """The first manifest is that of the text."""
     rows = zip(*(manifest.shards() for manifest in manifests), strict=True)
     return [Part(text, tuple(beside)) for text, *beside in rows]
+
+
+def part_tasks(work: Callable[[Part, ShardWriter], None], parts: Iterable[Part]) -> list[Task]:
+    return [Task(part.name, part.digests, partial(work, part)) for part in parts]
+
+
+def shard_tasks(work: Callable[[Shard, ShardWriter], None], manifest: Manifest) -> list[Task]:
+    return [Task(shard.name, shard.digest, partial(work, shard)) for shard in manifest.shards()]
 
 
 def draws(ids: pl.Series, seed: int) -> pl.Series:

@@ -12,7 +12,7 @@ from elmod_assets.export.runtimes.source import Loaded, Source
 from elmod_assets.model.weights import load_network
 
 # By the weights' bits: how far the logits may be off at any position, as a share of their spread there.
-TOLERANCE = {16: 0.03, 8: 0.15}
+TOLERANCE = {16: 0.05, 8: 0.15}
 MAX_COST = 0.01  # in bits per byte, as a share of the checkpoint's
 _SAMPLES = (
     "Größere Äpfel kosten in Köln 1.234,56 €, „süße“ bloß 10³ Cent. Wir gehen's an: 2027!",

@@ -100,4 +100,4 @@ def export_corpus(
                 partial(_write, unfinished / f"{n:06}-{p[0]}.{kind}", kind, [p], min_score)
                 for n, p in enumerate(parts)
             ]
-        return sum(count for _, count in pool.run(calls))
+        return sum(pool.run(calls))

@@ -1,6 +1,7 @@
 """The stage that describes the training data as a Hugging Face card, from the store alone."""
 
 from collections import Counter
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -18,11 +19,12 @@ from elmod_assets.export.cards import origin_of, render
 from elmod_assets.quality.scorer import SCORER
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import PASSED, with_prefix
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.tokens.sources import DERIVED
 
-_TOP_DOMAINS = 30
+_TOP_DOMAINS, _SHARDS_AT_ONCE = 30, 1000
 _COMMON_CRAWL = "Common Crawl's terms of use; each page keeps its author's rights"
 
 
@@ -34,21 +36,28 @@ def _origin(catalog: Catalog, source: str) -> tuple[str, str]:
     return origin_of(inputs, settings.licence) if inputs else ("Common Crawl", _COMMON_CRAWL)
 
 
-def _source(catalog: Catalog, source: str, domains: Counter[str]) -> dict[str, Any]:
-    dates, funnel = list[str](), funnel_of(catalog, source)
-    for text, verdicts in zip(
-        *(catalog.need(stage, source).shards() for stage in (EXTRACTED, EXCLUSIONS)), strict=True
-    ):
-        kept = (
-            verdicts.read("doc_id", "reason", "words")
-            .filter(PASSED)
-            .join(text.read("doc_id", "url", "date"), "doc_id")
-        )
+def _domains_and_days(shards: list[tuple[Shard, Shard]]) -> tuple[Counter[str], list[str]]:
+    domains, dates = Counter[str](), list[str]()
+    for text, verdicts in shards:
+        kept = verdicts.read("doc_id", "reason", "words").filter(PASSED)
+        kept = kept.join(text.read("doc_id", "url", "date"), "doc_id")
         domains.update(
             dict(kept.group_by(host_of(pl.col("url"))).agg(pl.col("words").sum()).drop_nulls().rows())
         )
         days = kept["date"].str.extract(r"^(\d{4}-\d\d-\d\d)").drop_nulls().sort()
         dates += [*days.head(1), *days.tail(1)]
+    return domains, dates
+
+
+def _source(job: Job, source: str, domains: Counter[str]) -> dict[str, Any]:
+    catalog, dates, funnel = job.catalog, list[str](), funnel_of(job.catalog, source)
+    pairs = list(
+        zip(*(catalog.need(stage, source).shards() for stage in (EXTRACTED, EXCLUSIONS)), strict=True)
+    )
+    groups = (pairs[at : at + _SHARDS_AT_ONCE] for at in range(0, len(pairs), _SHARDS_AT_ONCE))
+    for own, days in job.run([partial(_domains_and_days, group) for group in groups]):
+        domains.update(own)
+        dates += days
     origin, licence = _origin(catalog, source)
     return {
         "name": source,
@@ -65,7 +74,7 @@ def _source(catalog: Catalog, source: str, domains: Counter[str]) -> dict[str, A
 def _facts(job: Job) -> dict[str, Any]:
     catalog, mix, domains = job.catalog, job.input(MIX), Counter[str]()
     names = list(dict.fromkeys(source for _, source, _ in mix.facts["made_from"]))
-    sources = [_source(catalog, name, domains) for name in names]
+    sources = [_source(job, name, domains) for name in names]
     derived = [manifest for stage in DERIVED for name in names if (manifest := catalog.find(stage, name))]
     return {
         "recipe": job.recipe,

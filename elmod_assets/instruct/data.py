@@ -25,7 +25,8 @@ from elmod_assets.recipe.release import Conversations
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, decision, tally, with_verdict
 from elmod_assets.store.manifest import Check, Manifest, total_counts
-from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 
 STAGES = ("read", "decontaminate")
@@ -104,7 +105,7 @@ def _all_usable(files: list[tuple[str, Conversations, InputFile]], shards: list[
 
 def _build(job: Job) -> Output:
     files, benchmarks, masker = _files(job.catalog), job.input(BENCHMARKS), masker_of(job.catalog)
-    work = _Work(masker, benchmarks.file("items"), job.recipe.decontamination, Opener(job.recipe.download))
+    work = _Work(masker, benchmarks.stored("items"), job.recipe.decontamination, Opener(job.recipe.download))
     tasks = [
         Task(
             file.location,

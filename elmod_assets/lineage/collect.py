@@ -1,6 +1,5 @@
 """Finding the stored files that nothing needs any more."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,20 +7,19 @@ from elmod_assets.errors import ElmodError
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.graph import NODES
+from elmod_assets.store.files import entries, remove, size_of, subfolders
 from elmod_assets.store.home import Home
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.runs import ADMISSION, live_runs
-from elmod_assets.store.stage import NO_SOURCE, Catalog
+from elmod_assets.store.stage import NO_SOURCE, STAGES, Catalog
 from elmod_assets.training.phases import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
-
-_STAGES = {stage.name: stage for node in NODES.values() for stage in node.stages}
 
 
 def _inputs(home: Home, manifest: Manifest) -> Iterator[Manifest | None]:
     for stage, address in manifest.inputs.items():
         yield Manifest.read(
-            home.folder(stage, manifest.source if _STAGES[stage].per_source else None), address
+            home.folder(stage, manifest.source if STAGES[stage].per_source else None), address
         )
     for stage, source, address in manifest.facts.get("made_from", ()):
         yield Manifest.read(home.folder(stage, source), address)
@@ -45,7 +43,7 @@ def _needed(catalog: Catalog, old_models: bool) -> tuple[set[Path], set[Path]]:
             folder = home.folder(manifest.stage, manifest.source)
             if (own := folder / "manifests" / manifest.fingerprint) not in kept:
                 kept |= {own, _stem(folder / "manifests" / manifest.shard_list)}
-                kept |= {_stem(manifest.file(name)) for name in manifest.files} | {
+                kept |= {_stem(manifest.stored(name)) for name in manifest.files} | {
                     s.stem for s in manifest.shards()
                 }
                 waiting += _inputs(home, manifest)
@@ -56,12 +54,6 @@ def _stem(path: Path) -> Path:
     return path.with_name(path.name.partition(".")[0] or path.name)
 
 
-def _size(path: Path) -> int:
-    return sum(
-        file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path]) if file.is_file()
-    )
-
-
 def collect(catalog: Catalog, old_models: bool, dry_run: bool) -> dict[str, int]:
     """The bytes freed, by stage. Stored LLM replies always stay, since they were paid for."""
     home, freed = catalog.home, dict[str, int]()
@@ -70,15 +62,15 @@ def collect(catalog: Catalog, old_models: bool, dry_run: bool) -> dict[str, int]
             raise ElmodError(f"Run {live[0]} is at work in this home; collect once it has ended.")
         kept, unfinished = _needed(catalog, old_models)
         continued = catalog.recipe.training.continue_from
-        for stage in _STAGES.values():
-            root = home.folder(stage.name)
+        for stage in STAGES.values():
+            sources = subfolders(home.folder(stage.name)) if stage.per_source else [NO_SOURCE]
             # A stage that was interrupted has shards without a manifest, and resumes from them.
-            for folder in set(root.glob("*/") if stage.per_source else [root]) - unfinished:
+            for folder in {home.folder(stage.name, source) for source in sources} - unfinished:
                 # Manifests go first, so that an interruption leaves none that names a missing file.
-                manifests = sorted(folder.glob("manifests/*"), key=lambda path: len(path.name))
-                for path in [*manifests, *(path for path in folder.glob("*") if path.name != "manifests")]:
-                    if _stem(path) not in kept and str(path) != continued:
-                        freed[stage.name] = freed.get(stage.name, 0) + _size(path)
+                manifests = [folder / "manifests" / n for n in sorted(entries(folder / "manifests"), key=len)]
+                for path in [*manifests, *(folder / name for name in entries(folder) if name != "manifests")]:
+                    if _stem(path) not in kept and path.name != Path(continued or "").name:
+                        freed[stage.name] = freed.get(stage.name, 0) + size_of(path)
                         if not dry_run:
-                            shutil.rmtree(path) if path.is_dir() else path.unlink()
+                            remove(path)
     return {stage: size for stage, size in freed.items() if size}

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.extract import EXTRACTED, file_key
 from elmod_assets.crawl.takedowns import Takedowns, text_hash
 from elmod_assets.crawl.urls import canonical, host_and_path
 from elmod_assets.curate.decontaminate import DECONTAMINATED
@@ -37,12 +37,14 @@ class Scope:
 
 def _add_documents(catalog: Catalog, wanted: Takedowns, ids: set[str], by_text: bool) -> set[str]:
     """By their URLs, so that a later crawl cannot bring them back. Returns those that were found."""
-    found = set()
+    found, keys = set(), {doc_id.partition("-")[0] for doc_id in ids}
     for source in catalog.sources:
         manifest = catalog.find(EXTRACTED, source)
         for shard in manifest.shards() if manifest and ids else ():
-            rows = pl.scan_parquet(shard.path, glob=False).filter(pl.col("doc_id").is_in(ids))
-            for doc_id, url, text in rows.select("doc_id", "url", "text").collect().iter_rows():
+            if file_key(source, shard.name) not in keys:
+                continue
+            batches = (b.filter(pl.col("doc_id").is_in(ids)) for b in shard.batches("doc_id", "url", "text"))
+            for doc_id, url, text in (row for batch in batches for row in batch.iter_rows()):
                 found.add(doc_id)
                 wanted.urls.update([canonical(url)] if url else ())
                 wanted.texts.update([text_hash(text)] if text and (by_text or not url) else ())

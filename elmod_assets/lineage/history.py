@@ -11,6 +11,7 @@ from elmod_assets.crawl.snapshot import RAW, files_of
 from elmod_assets.crawl.url_index import URL_INDEX, candidates
 from elmod_assets.crawl.urls import canonical
 from elmod_assets.curate.corpus import DROPPING
+from elmod_assets.curate.dedup import stage as dedup
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.rules import RULES
@@ -82,13 +83,12 @@ def find(catalog: Catalog, wanted: str) -> list[Row]:
 
 def _cluster(catalog: Catalog, survivor: str) -> list[str]:
     manifests = (catalog.find(DEDUPLICATED, source) for source in catalog.sources)
-    paths = [shard.path for manifest in manifests if manifest for shard in manifest.shards()]
-    copies = (
-        pl.scan_parquet(paths, glob=False).filter(duplicate_of=survivor).select("doc_id").collect()
-        if paths
-        else None
+    shards, database = (
+        [shard for manifest in manifests if manifest for shard in manifest.shards()],
+        Database(),
     )
-    return [survivor, *(copies["doc_id"] if copies is not None else ())]
+    query = f"SELECT doc_id FROM {database.stored(shards, dedup.SCHEMA)} WHERE duplicate_of = ?"
+    return [survivor, *(row["doc_id"] for row in database.rows(query, survivor))]
 
 
 def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:

@@ -3,7 +3,6 @@
 Each step can be repeated, so an interruption is harmless.
 """
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,10 +15,10 @@ from elmod_assets.crawl.takedowns import Takedowns
 from elmod_assets.llm.cache import ReplyCache
 from elmod_assets.llm.client import cache_path
 from elmod_assets.quality.labels import LABELS
-from elmod_assets.store.files import publishing
+from elmod_assets.store.files import opened, publishing, remove, subfolders
 from elmod_assets.store.home import Home
 from elmod_assets.store.runs import ADMISSION, live_runs
-from elmod_assets.store.shards import Shard, entomb, stored_shards
+from elmod_assets.store.shard import PARQUET, Shard, entomb, stored_shards
 from elmod_assets.store.stage import Stage
 from elmod_assets.tokens.sources import DERIVED
 from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
@@ -30,8 +29,8 @@ LOCK = "takedowns"
 def every_shard(home: Home, *stages: Stage) -> Iterator[tuple[str, Shard]]:
     """With its source. Those of other recipes and of removed crawls are among them."""
     for stage in stages:
-        for folder in sorted(home.folder(stage.name).glob("*/")):
-            yield from ((folder.name, shard) for shard in stored_shards(folder))
+        for source in subfolders(home.folder(stage.name)):
+            yield from ((source, shard) for shard in stored_shards(home.folder(stage.name, source)))
 
 
 def covered(takedowns: Takedowns, shard: Shard) -> pl.DataFrame:
@@ -50,11 +49,10 @@ def _blank(path: Path, rows: pl.Series) -> None:
     if not rows.any():
         return
     with (
-        pq.ParquetFile(path) as file,
+        opened(path) as stream,
+        pq.ParquetFile(stream) as file,
         publishing(path) as temporary,
-        pq.ParquetWriter(
-            temporary, file.schema_arrow, compression="zstd", write_statistics=["doc_id"]
-        ) as writer,
+        pq.ParquetWriter(temporary, file.schema_arrow, **PARQUET) as writer,
     ):
         done = 0
         for group in range(file.num_row_groups):
@@ -67,12 +65,13 @@ def _blank(path: Path, rows: pl.Series) -> None:
 
 def _pad(shard: Shard, ids: list[str]) -> None:
     """Padding of equal length, so that every position in every mix still means what it did."""
-    entries = shard.read("root_id", "start", "tokens", "pad_id").filter(pl.col("root_id").is_in(ids))
-    for _, start, count, pad_id in entries.iter_rows() if shard.side(TOKENS).exists() else ():
-        tokens = np.memmap(shard.side(TOKENS), "<u2", "r+", 2 * start, count)
-        tokens[:] = pad_id
-        tokens.flush()
-    if entries.height:
+    rows = shard.read("root_id", "start", "tokens", "pad_id").filter(pl.col("root_id").is_in(ids))
+    if rows.height and shard.side(TOKENS).exists():
+        tokens = np.frombuffer(bytearray(shard.side(TOKENS).read_bytes()), "<u2")
+        for _, start, count, pad_id in rows.iter_rows():
+            tokens[start : start + count] = pad_id
+        with publishing(shard.side(TOKENS)) as temporary:
+            temporary.write_bytes(tokens.data)
         entomb(shard)
 
 
@@ -96,8 +95,8 @@ def _scrub(home: Home, takedowns: Takedowns) -> None:
             entomb(shard)
     for _, shard in every_shard(home, *TOKENIZED.values()):
         _pad(shard, ids)
-    for path in home.folder(LABELS.name).glob("*.parquet"):
-        labels = pl.read_parquet(path, glob=False)
+    for shard in stored_shards(home.folder(LABELS.name)):
+        labels, path = shard.read(), shard.path
         _blank(
             path,
             takedowns.cover(labels["url"], labels["text"]) | labels["doc_id"].is_in(ids).fill_null(False),
@@ -122,7 +121,7 @@ def finish_takedowns(home: Home, own_run: str | None = None) -> bool:
         if alone:
             for leftover in (home.path / "store").rglob(".*.tmp*"):  # of a killed run
                 leftover.unlink()
-            shutil.rmtree(home.folder(LABELS.name) / "scratch", ignore_errors=True)
+            remove(home.scratch(LABELS.name))
             takedowns.finished = True
             takedowns.write(home)
     return alone

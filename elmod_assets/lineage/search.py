@@ -13,7 +13,7 @@ from elmod_assets.crawl.urls import covering, host_and_path
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.spans import PLACEHOLDERS
 from elmod_assets.errors import ElmodError
-from elmod_assets.store.shards import Shard
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Stage
 from elmod_assets.tokens.sources import DERIVED
 

@@ -24,7 +24,7 @@ _EXCERPT_TOKENS = 64
 def _unfinished(catalog: Catalog, stage: Stage) -> Path | None:
     """The metrics of a run that is at work, or has stopped."""
     try:
-        path = catalog.home.folder(stage.name) / "scratch" / catalog.fingerprint(stage, NO_SOURCE) / METRICS
+        path = catalog.home.scratch(stage.name) / catalog.fingerprint(stage, NO_SOURCE) / METRICS
     except NotBuilt:
         return None
     return path if path.exists() else None

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Collection
-from typing import Any
+from typing import Any, cast
 
 import duckdb
 import polars as pl
@@ -21,8 +21,9 @@ from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.instruct import data as instructions
 from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
+from elmod_assets.store.files import is_remote
 from elmod_assets.store.funnel import VERDICT
-from elmod_assets.store.shards import Shard
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog
 from elmod_assets.synthetic import rephrase, translate, translation_scores
 
@@ -158,6 +159,8 @@ class Database:
         paths = ", ".join(_quoted(glob.escape(str(shard.path))) for shard in shards)
         if not paths:
             return self.table(pl.DataFrame(schema=schema))
+        if is_remote(path := shards[0].path) and not self.connection.filesystem_is_registered("s3"):
+            self.connection.register_filesystem(cast(Any, path).fs)
         return f"read_parquet([{paths}], hive_partitioning = false)"
 
     def queries(

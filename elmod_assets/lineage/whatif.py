@@ -19,7 +19,7 @@ from elmod_assets.quality.scores import SCORES
 from elmod_assets.recipe.curation import Filters
 from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.funnel import documents_out, with_verdict
-from elmod_assets.store.shards import Shard
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog
 
 _EXAMPLES = 3

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ _GOLDEN_RATIO = 0.6180339887498949
 class Stream:
     order: str  # a NumPy file of entries
     files: str  # a JSON list of paths
-    root: str  # which they are relative to
+    root: str  # which they are relative to: a folder, or a place in a bucket
 
     @cached_property
     def _entries(self) -> np.ndarray:
@@ -34,17 +35,28 @@ class Stream:
             low, high = (middle, high) if self._entries[middle]["position"] <= position else (low, middle)
         return low
 
-    def read(self, position: int, count: int) -> np.ndarray:
-        pieces, at, end = [], self.entry_at(position), position + count
+    def _ranges(self, position: int, count: int) -> Iterator[tuple[str, int, int]]:
+        at, end = self.entry_at(position), position + count
         while position < end:
             begins, file, start, length = self._entries[at].item()
-            size = min(end, begins + length) - position
-            offset = 2 * (start + position - begins)
-            pieces.append(
-                np.memmap(Path(self.root, self._paths[file]), "<u2", "r", offset, size).astype(np.int64)
-            )
+            size, offset = min(end, begins + length) - position, start + position - begins
+            yield f"{self.root}/{self._paths[file]}", 2 * offset, 2 * (offset + size)
             position, at = position + size, at + 1
-        return np.concatenate(pieces)
+
+    def rows(self, positions: list[int], count: int) -> np.ndarray:
+        """`count` tokens from each position. From a bucket, all their pieces are fetched at once."""
+        ranges = [piece for position in positions for piece in self._ranges(position, count)]
+        if "://" in self.root:
+            import fsspec
+
+            bucket = fsspec.url_to_fs(self.root)[0]
+            pieces = bucket.cat_ranges(*map(list, zip(*ranges, strict=True)), on_error="raise")
+        else:
+            pieces = [np.fromfile(path, np.uint8, end - start, offset=start) for path, start, end in ranges]
+        return np.frombuffer(b"".join(pieces), "<u2").astype(np.int64).reshape(len(positions), count)
+
+    def read(self, position: int, count: int) -> np.ndarray:
+        return self.rows([position], count)[0]
 
 
 @dataclass(frozen=True)

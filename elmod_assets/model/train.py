@@ -6,7 +6,6 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,8 +38,7 @@ def batch_of(plan: Plan, step: int, world: World) -> tuple[Tensor, Tensor]:
     positions = plan.steps.positions(step)[world.rank :: world.size]
 
     def read(stream: Stream) -> Tensor:
-        rows = np.stack([stream.read(at, plan.shape.context + 1) for at in positions])
-        return torch.from_numpy(rows).to(world.device)
+        return torch.from_numpy(stream.rows(positions, plan.shape.context + 1)).to(world.device)
 
     tokens = read(plan.stream)
     targets = (read(plan.targets) if plan.targets else tokens)[:, 1:]

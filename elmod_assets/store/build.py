@@ -2,30 +2,35 @@
 
 from __future__ import annotations
 
-import shutil
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import polars as pl
 
-from elmod_assets.errors import ElmodError
+from elmod_assets.errors import ElmodError, store_errors
 from elmod_assets.llm.client import LanguageModels
 from elmod_assets.recipe.profile import Profile
 from elmod_assets.recipe.settings import Recipe
-from elmod_assets.store.files import file_digest, fingerprint, publish
+from elmod_assets.store.damage import discard, unit_of
+from elmod_assets.store.files import file_digest, fingerprint, is_remote, keep_copy, publish, remove
 from elmod_assets.store.manifest import Check, Manifest, total_counts
+from elmod_assets.store.mapping import Mapped, Task, map_shards
 from elmod_assets.store.pool import Pool
+from elmod_assets.store.registry import changing_registry
 from elmod_assets.store.runs import running
-from elmod_assets.store.shards import Mapped, Shard, Task, map_shards
-from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
+from elmod_assets.store.shard import Damaged, Shard
+from elmod_assets.store.stage import NO_SOURCE, STAGES, Catalog, Output, Stage
 
 if TYPE_CHECKING:
     from elmod_assets.training.launch import Trainer
+
+T = TypeVar("T")
 
 
 class CheckFailed(ElmodError):
@@ -37,11 +42,15 @@ class CheckFailed(ElmodError):
 @dataclass
 class Builder:
     catalog: Catalog
-    pool: Pool = field(default_factory=Pool)
+    workers: int | None = None  # None: one per core
     llm: LanguageModels = field(default_factory=LanguageModels)
     trainer: Trainer | None = None  # None: a plain subprocess
     run_id: str | None = None
     report: Callable[[str], None] = lambda message: None
+
+    @property
+    def pool(self) -> Pool:
+        return Pool(self.workers, self.catalog.home.deployment.ray)
 
     @contextmanager
     def running(self) -> Iterator[str]:
@@ -50,7 +59,22 @@ class Builder:
             yield run_id
 
     def make(self, stage: Stage, source: str = NO_SOURCE, refresh: bool = False) -> tuple[Manifest, bool]:
-        """The stage's output, and whether it had to be built."""
+        """The stage's output, and whether it had to be built. A damaged input is built again first."""
+        repaired: set[Path] = set()
+        with store_errors():
+            while True:
+                try:
+                    return self._make(stage, source, refresh)
+                except Damaged as error:
+                    if error.shard.stem in repaired:
+                        raise
+                    repaired.add(error.shard.stem)
+                    self.report(f"{error.shard.path} is damaged or missing, and is built again")
+                    discard(self.catalog.home, error.shard)
+                    name, of = unit_of(self.catalog.home, error.shard)
+                    self.make(STAGES[name], of)
+
+    def _make(self, stage: Stage, source: str, refresh: bool) -> tuple[Manifest, bool]:
         catalog, started = self.catalog, time.monotonic()
         source = source if stage.per_source else NO_SOURCE
         job = Job(self, stage, source, refresh)
@@ -67,6 +91,9 @@ class Builder:
                 if check.gate and not check.passed:
                     raise CheckFailed(check)
             manifest = _commit(job, output, time.monotonic() - started)
+            if (stage.name, source) in catalog.registry.damaged:
+                with changing_registry(catalog.home) as registry:
+                    registry.damaged.discard((stage.name, source))
         catalog.reload()
         return manifest, True
 
@@ -81,6 +108,7 @@ class Job:
     refresh: bool
     fingerprint: str = ""
     reused_shards: int = 0
+    cpu_seconds: float = 0  # beside those of its shards
     _last_progress: float = field(default_factory=time.monotonic)
 
     @property
@@ -101,9 +129,20 @@ class Job:
 
     def scratch(self) -> Path:
         """A working folder that survives a crash, and goes when the output is committed."""
-        path = self.folder / "scratch" / self.fingerprint
+        path = self.catalog.home.scratch(self.stage.name, self.source) / self.fingerprint
         path.mkdir(parents=True, exist_ok=True)
         return path
+
+    @property
+    def shared_scratch(self) -> Path:
+        """Likewise, but in the store, where every worker can reach it."""
+        return self.folder / "scratch" / self.fingerprint
+
+    def run(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+        """On the workers, for work that makes no shard."""
+        timed = self.builder.pool.run([partial(_timed, call) for call in calls])
+        self.cpu_seconds += sum(seconds for _, seconds in timed)
+        return [result for result, _ in timed]
 
     def input(self, stage: Stage) -> Manifest:
         return self.catalog.need(stage, self.source)
@@ -132,15 +171,20 @@ class Job:
         return mapped
 
 
+def _timed(call: Callable[[], T]) -> tuple[T, float]:
+    started = time.process_time()
+    return call(), time.process_time() - started
+
+
 def _store_file(path: Path, folder: Path) -> str:
     inside = sorted(path.iterdir()) if path.is_dir() else None
     name = (
         fingerprint([(f.name, file_digest(f)) for f in inside]) if inside else file_digest(path) + path.suffix
     )
-    if not (folder / name).exists():
-        for file in inside or ():
-            publish(file, file)
-        path.rename(folder / name) if inside else publish(path, folder / name)
+    # In a bucket, a folder that is there may be half of an interrupted upload.
+    if is_remote(folder) or not inside or not (folder / name).exists():
+        publish(path, folder / name)
+        keep_copy(path, folder / name)
     return name
 
 
@@ -152,6 +196,7 @@ def _commit(job: Job, output: Output, seconds: float) -> Manifest:
     files = {name: _store_file(path, job.folder) for name, path in output.files.items()}
     inputs = [job.input(stage) for stage in job.stage.needs]
     content = fingerprint(_listing(output.shards), files, [manifest.digest for manifest in inputs])
+    counts = total_counts(output.shards)
     manifest = Manifest(
         stage=job.stage.name,
         source=job.source or None,
@@ -162,12 +207,13 @@ def _commit(job: Job, output: Output, seconds: float) -> Manifest:
         finished=time.time(),
         seconds=seconds,
         inputs={manifest.stage: manifest.fingerprint for manifest in inputs},
-        counts=total_counts(output.shards),
+        counts=counts | {"cpu_seconds": counts.get("cpu_seconds", 0) + job.cpu_seconds},
         shard_list=fingerprint(content, [shard.stem.name for shard in output.shards]) + ".shards.json",
         files=files,
         facts=output.facts | {"shards": len(output.shards), "reused_shards": job.reused_shards},
         checks=output.checks,
     )
     manifest.commit(job.folder, output.shards)
-    shutil.rmtree(job.folder / "scratch" / job.fingerprint, ignore_errors=True)
+    for scratch in (job.scratch(), job.shared_scratch):
+        remove(scratch)
     return manifest

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from elmod_assets.store.manifest import Check, Manifest, total_counts
-from elmod_assets.store.shards import Shard
+from elmod_assets.store.shard import Shard
 
 DECISION = pl.Struct(
     {"stage": pl.String, "rule": pl.String, "value": pl.Float64, "threshold": pl.Float64, "detail": pl.String}

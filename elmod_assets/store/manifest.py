@@ -8,11 +8,11 @@ from typing import Any, Self
 
 from pydantic import BaseModel, PrivateAttr
 
-from elmod_assets.store.files import read_json, write_json, write_text
-from elmod_assets.store.shards import Shard
+from elmod_assets.store.files import entries, local, read_json, write_json, write_text
+from elmod_assets.store.shard import Shard
 
 # A listing is named by its content, so it never changes.
-_listing = lru_cache(16)(read_json)
+_listing = lru_cache(16)(lambda path: read_json(local(path)))
 
 
 class Check(BaseModel):
@@ -41,17 +41,19 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, folder: Path, fingerprint: str) -> Self | None:
-        path = folder / "manifests" / f"{fingerprint}.json"
-        if not path.exists():
+        try:
+            manifest = cls.model_validate_json(
+                local(folder / "manifests" / f"{fingerprint}.json").read_bytes()
+            )
+        except FileNotFoundError:
             return None
-        manifest = cls.model_validate_json(path.read_bytes())
         manifest._folder = folder
         return manifest
 
     @classmethod
     def all_in(cls, folder: Path) -> list[Self]:
         """Of every recipe, oldest first."""
-        names = (path.stem for path in folder.glob("manifests/*.json") if "." not in path.stem)
+        names = (name.partition(".")[0] for name in entries(folder / "manifests") if name.count(".") == 1)
         return sorted(filter(None, (cls.read(folder, name) for name in names)), key=lambda m: m.finished)
 
     def commit(self, folder: Path, shards: list[Shard]) -> None:
@@ -71,8 +73,12 @@ class Manifest(BaseModel):
         rows = rows if places is None else [rows[place] for place in places]
         return [Shard(name, self._folder / stem, digest, counts) for name, stem, digest, counts in rows]
 
-    def file(self, name: str) -> Path:
+    def stored(self, name: str) -> Path:
+        """Where the file is in the store. A task takes this, and calls `local` on its own machine."""
         return self._folder / self.files[name]
+
+    def file(self, name: str) -> Path:
+        return local(self.stored(name))
 
     def count(self, key: str) -> int:
         return int(self.counts.get(key, 0))

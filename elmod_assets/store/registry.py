@@ -20,6 +20,7 @@ class Registry(BaseModel):
     crawls: dict[str, CrawlEntry] = {}  # those that someone asked for
     listed: dict[str, list[str]] = {}  # per index, the crawls that the sensor has dealt with
     ingested: list[str] = []  # of two copies of a text, the one in the earlier source stays
+    damaged: set[tuple[str, str]] = set()  # stages and sources with a shard to build again
 
 
 def read_registry(home: Home) -> Registry:

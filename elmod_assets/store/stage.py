@@ -15,7 +15,7 @@ from elmod_assets.store.files import fingerprint
 from elmod_assets.store.home import Home
 from elmod_assets.store.manifest import Check, Manifest
 from elmod_assets.store.registry import CrawlEntry, Registry, read_registry
-from elmod_assets.store.shards import Shard
+from elmod_assets.store.shard import Shard
 
 if TYPE_CHECKING:
     from elmod_assets.store.build import Job
@@ -51,6 +51,12 @@ class Stage:
     prepare: Callable[[Job], None] | None = None  # runs before the fingerprint is taken
     outdated: Callable[[Catalog, Manifest], bool] | None = None  # by something outside the home
     lock: str | None = None  # shared by all sources, where they must be built one at a time
+
+    def __post_init__(self) -> None:
+        STAGES[self.name] = self
+
+
+STAGES: dict[str, Stage] = {}
 
 
 class Catalog:
@@ -152,6 +158,8 @@ class Catalog:
         return earlier[-1] if earlier else None
 
     def current(self, stage: Stage, source: str = NO_SOURCE) -> Manifest | None:
-        """Like `find`, but also looks whether the files that it was made from have changed."""
+        """Like `find`, but also looks whether it is damaged or the files it was made from have changed."""
         manifest = self.find(stage, source)
+        if manifest and (stage.name, manifest.source or NO_SOURCE) in self.registry.damaged:
+            return None
         return None if manifest and stage.outdated and stage.outdated(self, manifest) else manifest

@@ -26,7 +26,9 @@ from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import VERDICT, decision, tally, with_verdict
 from elmod_assets.store.manifest import total_counts
-from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.pool import Pool
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
 from elmod_assets.synthetic.checks import OVER_BUDGET, USABLE
@@ -182,7 +184,11 @@ def _build(job: Job) -> Output:
             left = budget.left
             task = Task(part.name, (part.digests, str(left)), partial(work, part))
             shards += job.map(
-                [task], SCHEMA, (_settings(job.catalog, job.source), scorer.files["scorer"]), quiet=True
+                [task],
+                SCHEMA,
+                (_settings(job.catalog, job.source), scorer.files["scorer"]),
+                Pool(1),
+                quiet=True,
             ).shards
             counts = Counter(shards[-1].counts)
             budget.left = 0 if counts["budget_ran_out"] else left - counts["tokens_in"] - counts["tokens_out"]

@@ -9,13 +9,13 @@ from elmod_assets.curate.corpus import MASKED, corpus_parts
 from elmod_assets.curate.lines import count_words
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.curate.parts import Part, draws
+from elmod_assets.curate.parts import Part, draws, part_tasks
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import VERDICT, decision, tally, with_verdict
 from elmod_assets.store.manifest import total_counts
+from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.pool import Pool
-from elmod_assets.store.shards import ShardWriter, Task
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
 from elmod_assets.synthetic.chunks import route
@@ -104,7 +104,7 @@ def _build(job: Job) -> Output:
     with job.builder.llm.open(llm, catalog.home) as model:
         translator = Translator(settings, str(job.profile.language.code), language, model)
         work = partial(_translate, translator, masker_of(catalog), job.recipe.seed)
-        tasks = [Task(p.name, p.digests, partial(work, p)) for p in corpus_parts(catalog, job.source, MASKED)]
+        tasks = part_tasks(work, corpus_parts(catalog, job.source, MASKED))
         shards = job.map(tasks, SCHEMA, _settings(catalog, job.source), Pool(1)).shards
     check = checks.usable(total_counts(shards), STAGES, f"translations by {llm.model}", "translation.llm")
     return Output(shards, facts={"stages": STAGES, "model": llm.model}, checks=[check])

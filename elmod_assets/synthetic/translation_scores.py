@@ -8,14 +8,15 @@ import polars as pl
 
 from elmod_assets.crawl.inputs import has_changed, stamp_of
 from elmod_assets.crawl.locations import Opener, required
-from elmod_assets.curate.parts import Part
+from elmod_assets.curate.parts import Part, shard_tasks
 from elmod_assets.errors import ElmodError
 from elmod_assets.quality.scorer import BEATS_CHANCE, beats_chance
 from elmod_assets.recipe.language import Language
 from elmod_assets.recipe.learning import TranslationQuality
 from elmod_assets.store.build import Job
+from elmod_assets.store.files import local
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.shards import ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import translation_labels
 from elmod_assets.synthetic.proxy import Proxy, features, ratios_of
@@ -80,7 +81,7 @@ def _score(
     part: Part,
     out: ShardWriter,
 ) -> None:
-    model, quality = Proxy.load(proxy), pl.col("quality")
+    model, quality = Proxy.load(local(proxy)), pl.col("quality")
     for batch in part.batches("length_ratio"):
         batch = batch.with_columns(
             quality=model.predict(features(batch["text"], batch["length_ratio"], *languages))
@@ -103,10 +104,8 @@ def _score_settings(catalog: Catalog, _: str) -> object:
 
 def _build_scores(job: Job) -> Output:
     model = job.input(TRANSLATION_MODEL)
-    work = partial(_score, model.file("proxy"), job.recipe.translation_quality, _languages(job.catalog))
-    tasks = [
-        Task(s.name, s.digest, partial(work, Part(s, ()))) for s in job.input(TRANSLATED_CORPUS).shards()
-    ]
+    work = partial(_score, model.stored("proxy"), job.recipe.translation_quality, _languages(job.catalog))
+    tasks = shard_tasks(lambda shard, out: work(Part(shard, ()), out), job.input(TRANSLATED_CORPUS))
     return Output(job.map(tasks, SCHEMA, (model.digest, _score_settings(job.catalog, job.source))).shards)
 
 

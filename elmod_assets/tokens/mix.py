@@ -65,7 +65,7 @@ def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
             frame = tokenized.read().filter(pl.col("root_id").is_in(allowed.implode()))
             frame = frame.with_columns(source=pl.lit(name), file=len(files), topic=pl.lit(None, pl.String))
             frames.append(frame.update(topics[number].read(), on="doc_id") if topics else frame)
-            files.append(tokenized.side(TOKENS).relative_to(catalog.home.path).as_posix())
+            files.append(tokenized.side(TOKENS).relative_to(catalog.home.base).as_posix())
     if not frames:
         raise NotBuilt(
             "tokenized_shards is missing or out of date; materialize it first, or use `elmod run`."
@@ -168,7 +168,7 @@ def _build(job: Job) -> Output:
 
 
 def stream_of(mix: Manifest, home: Home) -> Stream:
-    return Stream(str(mix.file("order")), str(mix.file("files")), str(home.path))
+    return Stream(str(mix.file("order")), str(mix.file("files")), str(home.base))
 
 
 MIX = Stage(

@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from elmod_assets.curate.corpus import corpus_parts
-from elmod_assets.curate.parts import Part
+from elmod_assets.curate.parts import Part, part_tasks
 from elmod_assets.recipe import learning
 from elmod_assets.store.build import Job
-from elmod_assets.store.shards import ShardWriter, Task
+from elmod_assets.store.files import local
+from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.sources import CORPUS, CRAWLED, REWRITTEN, TRANSLATIONS, Kind
@@ -31,7 +32,7 @@ TOKENS = ".bin"  # little-endian, two bytes each
 
 
 def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Part, out: ShardWriter) -> None:
-    tokenizer = bpe.load(path)
+    tokenizer = bpe.load(local(path))
     start = [tokenizer.token_to_id(bpe.START)]
     with out.side(TOKENS).open("wb") as file:
         for batch in part.batches(where=taken):
@@ -62,9 +63,9 @@ def _stage(name: str, kind: Kind) -> Stage:
 
     def build(job: Job) -> Output:
         tokenizer = job.input(TOKENIZER)
-        work = partial(_tokenize, tokenizer.file("tokenizer"), job.recipe.tokenizer, kind.taken(job.recipe))
+        work = partial(_tokenize, tokenizer.stored("tokenizer"), job.recipe.tokenizer, kind.taken(job.recipe))
         parts = corpus_parts(job.catalog, job.source, kind.stages)
-        tasks = [Task(part.name, part.digests, partial(work, part)) for part in parts]
+        tasks = part_tasks(work, parts)
         return Output(job.map(tasks, SCHEMA, (tokenizer.digest, settings(job.catalog, job.source))).shards)
 
     return Stage(name, 1, settings, build, per_source=True, needs=(*kind.stages, TOKENIZER))

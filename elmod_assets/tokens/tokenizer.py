@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -13,6 +14,7 @@ from elmod_assets.curate.parts import Part, sample
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.llm.hub import pretrained
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
+from elmod_assets.recipe import learning
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.manifest import Check
@@ -28,7 +30,7 @@ class _Sample:
     """Streams the training text, and keeps a little of each source back to measure on."""
 
     def __init__(self, job: Job) -> None:
-        self._job, self._settings = job, job.recipe.tokenizer
+        self._seed, self._settings = job.recipe.seed, job.recipe.tokenizer
         self.words: Counter[str] = Counter()
         self.held_out: dict[str, list[str]] = defaultdict(list)
         self._parts: dict[str, list[Part]] = defaultdict(list)
@@ -50,7 +52,7 @@ class _Sample:
                 self.held_out[name],
             )
             share = 1.2 * wanted / max(1, self._available[name])
-            for batch in sample(parts, share, self._job.recipe.seed):
+            for batch in sample(parts, share, self._seed):
                 texts = bpe.normalized(batch["text"], self._settings)
                 for number, (text, words) in enumerate(zip(texts, count_words(texts), strict=True)):
                     if number % _HELD_OUT_EVERY == 1 and len(held_out) < _HELD_OUT_DOCUMENTS:
@@ -73,10 +75,7 @@ def _tokens_per_word(tokenizer: Any, held_out: dict[str, pl.Series]) -> dict[str
     }
 
 
-def _build(job: Job) -> Output:
-    if not ready_crawls(job.catalog):
-        raise NotBuilt("The tokenizer needs a crawl that is curated and scored; build one first.")
-    settings, texts, path = job.recipe.tokenizer, _Sample(job), job.scratch() / "tokenizer.json"
+def _fit(settings: learning.Tokenizer, texts: _Sample) -> tuple[str, dict[str, Any], Check]:
     if settings.pretrained:
         tokenizer = _from_hub(settings.pretrained, "tokenizer.pretrained")
         tokenizer.add_special_tokens(bpe.SPECIAL)
@@ -88,7 +87,6 @@ def _build(job: Job) -> Output:
             pass
     else:
         tokenizer = bpe.train(texts, settings)
-    tokenizer.save(str(path))
     tokenizer.encode_special_tokens = True
     held_out = {name: pl.Series(own) for name, own in texts.held_out.items() if own}
     others = {name: _from_hub(name, "tokenizer.compare_with") for name in settings.compare_with}
@@ -96,7 +94,6 @@ def _build(job: Job) -> Output:
         "vocab_size": tokenizer.get_vocab_size(),
         "pad_id": tokenizer.token_to_id(bpe.PAD),
         "sample_words": texts.words,
-        "fitted_on": ready_crawls(job.catalog),
         "tokens_per_word": {
             name: _tokens_per_word(t, held_out) for name, t in ({"ours": tokenizer} | others).items()
         },
@@ -108,7 +105,15 @@ def _build(job: Job) -> Output:
         "changes it." if changed else "gives it back exactly."
     )
     check = Check(name=LOSSLESS, passed=not changed, description=description)
-    return Output(files={"tokenizer": path}, facts=facts, checks=[check])
+    return tokenizer.to_str(pretty=True), facts, check
+
+
+def _build(job: Job) -> Output:
+    if not (crawls := ready_crawls(job.catalog)):
+        raise NotBuilt("The tokenizer needs a crawl that is curated and scored; build one first.")
+    ((content, facts, check),) = job.run([partial(_fit, job.recipe.tokenizer, _Sample(job))])
+    (path := job.scratch() / "tokenizer.json").write_bytes(content.encode())
+    return Output(files={"tokenizer": path}, facts=facts | {"fitted_on": crawls}, checks=[check])
 
 
 def _settings(catalog: Catalog, _: str) -> object:

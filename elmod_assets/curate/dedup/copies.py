@@ -1,131 +1,153 @@
 """Exact and near copies. Documents are taken in order, and one is dropped if it matches an earlier survivor.
 
-So a text never loses its last copy to a chain of documents that each resemble the next.
+So a text never loses its last copy to a chain of documents that each resemble the next. That choice is one
+task, which sees only the documents that share a key with another.
 """
 
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numba import njit
 
-from elmod_assets.curate.dedup.ledger import Ids, Table
+from elmod_assets.curate.dedup.members import SHARD_SHIFT, Group, Member, ids_of
 from elmod_assets.curate.dedup.minhash import Short, document_keys
-from elmod_assets.curate.dedup.piles import Bloom, Piles
-from elmod_assets.curate.dedup.signatures import Fingerprints, read_fingerprints
-from elmod_assets.curate.words import Hashes, Positions
+from elmod_assets.curate.dedup.piles import Dealt, Pile, Rows, deal, pile_of, rows_in
+from elmod_assets.curate.dedup.shuffle import Shuffle
+from elmod_assets.curate.dedup.signatures import read_fingerprints
+from elmod_assets.curate.words import Positions
 from elmod_assets.recipe.curation import Dedup
-from elmod_assets.store.shards import Shard
 
 EXACT_COPY, NEAR_COPY = "exact_duplicate", "near_duplicate"
 _EXACT = 2.0  # stands in for a similarity
 # Thousands of pages from one template can share a band without being copies. Comparing each with all
 # the others would be quadratic.
 _MAX_CANDIDATES = 64
+_ROWS_AT_ONCE = 50_000
+_NONE = -1
 
 
-class Earlier(NamedTuple):
-    """One shard of a source that was ingested before."""
+def _keyed(settings: Dedup, member: Member) -> Iterator[Rows]:
+    """The detail is the key's slot: 0 for the exact hash, and then one for each band."""
+    dropped = member.dropped()
+    for batch in read_fingerprints(member.signatures):
+        stays = ~np.isin(numbers := member.numbers(batch.ids), dropped)
+        keys = document_keys(batch.exact, batch.minhash, settings.bands, settings.rows)[stays]
+        rows = np.empty((*keys.shape, 3), np.int64)
+        rows[..., 0], rows[..., 1] = keys.view(np.int64), numbers[stays, None]
+        rows[..., 2] = np.arange(keys.shape[1])
+        yield rows.reshape(-1, 3)
 
-    signatures: Shard
-    verdicts: Shard
 
-    def survives(self, ids: pl.Series) -> np.ndarray:
-        copies = self.verdicts.read("doc_id", "duplicate_of").drop_nulls()["doc_id"]
-        return ~ids.is_in(copies.implode()).to_numpy()
+def _with_both_ends(links: Rows) -> Rows:
+    ends = np.full_like(links, _NONE)
+    ends[:, 0] = links[:, 2]
+    return np.concatenate([links, ends])
+
+
+def _width(settings: Dedup) -> int:
+    """Of a candidate's row: its number, its exact hash, a link for each slot, and its MinHash."""
+    return 3 + settings.bands + 1 + -(-settings.permutations // 4)
+
+
+def _candidates(settings: Dedup, group: Group, pile: Pile, stem: Path) -> list[Dealt]:
+    links, end = rows_in(pile), 3 + settings.bands + 1
+    numbers, places = np.unique(links[:, 0], return_inverse=True)
+    previous = np.full((len(numbers), settings.bands + 2), _NONE)  # the last slot takes the far ends
+    previous[places, links[:, 1]] = links[:, 2]
+    shards = set((numbers >> SHARD_SHIFT).tolist())
+
+    def batches() -> Iterator[tuple[Rows, Positions]]:
+        for member in (member for member in group if member.number in shards):
+            for batch in read_fingerprints(member.signatures):
+                own = member.numbers(batch.ids)
+                places = np.searchsorted(numbers, own).clip(max=len(numbers) - 1)
+                linked = numbers[places] == own
+                rows = np.zeros((linked.sum(), _width(settings)), np.int64)
+                rows[:, 0], rows[:, 1:3] = own[linked], batch.exact[linked].view(np.int64)
+                rows[:, 3:end] = previous[places[linked], :-1]
+                rows.view(np.uint16)[:, 4 * end :][:, : settings.permutations] = batch.minhash[linked]
+                yield rows, np.zeros(len(rows), np.int64)
+
+    return deal(batches(), 1, _ROWS_AT_ONCE, stem)
 
 
 @njit(cache=True)
 def _choose(
-    exact: Hashes,
-    short: Short,
-    previous: Positions,
-    first: int,
-    needed: float,
-    match: Positions,
-    score: np.ndarray,
-) -> None:
-    """`previous` and `match` hold a document's number plus one, and zero for none."""
-    slots = previous.shape[1]
-    for doc in range(first, len(exact)):
+    numbers: Positions, table: Rows, short: Short, slots: int, size: int, first: int, needed: float
+) -> tuple[Positions, np.ndarray]:
+    """For each candidate from `first` on, the row that it is a copy of, and how alike they are."""
+    match = np.full(len(table), _NONE, np.int64)
+    score, previous, at = np.zeros(len(table)), table[:, 3 : 3 + slots], 4 * (3 + slots)
+    for doc in range(len(table)):
         for slot in range(slots):
-            other = previous[doc, slot]
-            if other and match[other - 1]:  # skip it, so that chains hold survivors only
-                other = previous[doc, slot] = previous[other - 1, slot]
-            for _ in range(_MAX_CANDIDATES):
-                if not other:
+            if previous[doc, slot] == _NONE:
+                continue
+            other = np.searchsorted(numbers, previous[doc, slot])
+            if match[other] != _NONE:  # skip it, so that chains hold survivors only
+                other = previous[other, slot]
+            previous[doc, slot] = other
+            for _ in range(_MAX_CANDIDATES if doc >= first else 0):
+                if other == _NONE:
                     break
                 if slot:
-                    similarity = np.count_nonzero(short[doc] == short[other - 1]) / short.shape[1]
+                    similarity = (
+                        np.count_nonzero(short[doc][at : at + size] == short[other][at : at + size]) / size
+                    )
                 else:
-                    similarity = _EXACT if exact[doc, 1] == exact[other - 1, 1] else -1.0
+                    similarity = np.float64(_EXACT if table[doc, 2] == table[other, 2] else -1.0)
                 if similarity >= needed and similarity > score[doc]:
                     match[doc], score[doc] = other, similarity
-                other = previous[other - 1, slot]
+                other = previous[other, slot]
+    return match, score
 
 
-class Copies:
-    def __init__(
-        self, own: Sequence[Shard], earlier: Sequence[Earlier], settings: Dedup, folder: Path
-    ) -> None:
-        self._settings, self._budget = settings, settings.memory_mb << 18  # a quarter each
-        self._ids = Ids(folder / "ids")
-        self._exact = Table(folder / "exact", np.uint64, 2)
-        self._short = Table(folder / "minhash", np.uint16, settings.permutations)
-        slots = settings.bands + 1
-        keys = slots * sum(int(shard.counts.get("documents", 0)) for shard in own)
-        piles = Piles(folder, 2 * keys if earlier else keys, self._budget)
-        for batch in self._relevant(own, earlier, keys):
-            self._enter(batch, piles)
-        self.first = self._ids.rows
-        for shard in own:
-            for batch in read_fingerprints(shard):
-                self._enter(batch, piles)
-        documents = self._ids.rows
-        previous = Table(folder / "previous", np.int64, slots).mapped(documents)
-        for places, before in piles.repeats(to_first=False):
-            previous.ravel()[places] = before // slots + 1
-        self._match = Table(folder / "match", np.int64).mapped(documents).ravel()
-        self._score = Table(folder / "score", np.float64).mapped(documents).ravel()
-        tables = self._exact.mapped(), self._short.mapped()
-        _choose(*tables, previous, self.first, settings.min_similarity, self._match, self._score)
-
-    def _keys(self, batch: Fingerprints) -> Hashes:
-        return document_keys(batch.exact, batch.minhash, self._settings.bands, self._settings.rows)
-
-    def _relevant(
-        self, own: Sequence[Shard], earlier: Sequence[Earlier], keys: int
-    ) -> Iterator[Fingerprints]:
-        """The earlier survivors that may share a key with this source."""
-        bloom = Bloom(keys, self._budget)
-        for shard in own if earlier else ():
-            for batch in read_fingerprints(shard):
-                bloom.add(self._keys(batch))
-        for other in earlier:
-            for batch in read_fingerprints(other.signatures):
-                if (hit := bloom.may_hold(self._keys(batch)).any(axis=1)).any():
-                    hit &= other.survives(batch.ids)
-                    yield Fingerprints(batch.ids.filter(hit), batch.exact[hit], batch.minhash[hit])
-
-    def _enter(self, batch: Fingerprints, piles: Piles) -> None:
-        keys = self._keys(batch)
-        rows = self._ids.add(batch.ids)
-        self._exact.append(batch.exact)
-        self._short.append(batch.minhash)
-        piles.add(keys, rows[:, None] * keys.shape[1] + np.arange(keys.shape[1]))
-
-    def survives(self, start: int, count: int) -> np.ndarray:
-        """`start` counts the source's own documents."""
-        return self._match[self.first + start :][:count] == 0
-
-    def verdicts(self, start: int, count: int) -> pl.DataFrame:
-        match, score = (column[self.first + start :][:count] for column in (self._match, self._score))
-        frame = pl.DataFrame({"other": self._ids.at(match - 1), "similarity": score, "copy": match > 0})
-        is_exact = pl.col("similarity") == _EXACT
-        return frame.select(
-            duplicate_of=pl.when("copy").then("other"),
-            level=pl.when(is_exact).then(pl.lit(EXACT_COPY)).when("copy").then(pl.lit(NEAR_COPY)),
-            similarity=pl.col("similarity").clip(upper_bound=1),
+def _decide(settings: Dedup, candidates: Pile, own: range, stem: Path) -> list[Dealt]:
+    """Rows of a copy, its survivor, and their similarity. The candidates are mapped from a local file."""
+    with tempfile.TemporaryFile() as file:
+        numbers = []
+        for piece in candidates:
+            file.write((rows := rows_in([piece], _width(settings))).data)
+            numbers.append(rows[:, 0].copy())
+        file.flush()
+        table, known = (
+            np.asarray(np.memmap(file, np.int64, "r+")).reshape(-1, _width(settings)),
+            np.concatenate(numbers),
         )
+        first = int(np.searchsorted(known, own.start << SHARD_SHIFT))
+        sizes = settings.bands + 1, settings.permutations
+        match, score = _choose(known, table, table.view(np.uint16), *sizes, first, settings.min_similarity)
+    copies = np.flatnonzero(match != _NONE)
+    rows = np.stack([known[copies], known[match[copies]], score[copies].view(np.int64)], axis=1)
+    return deal([(rows, (rows[:, 0] >> SHARD_SHIFT) - own.start)], len(own), len(rows), stem)
+
+
+def with_copies(shuffle: Shuffle, settings: Dedup) -> list[Member]:
+    """The source's own shards, each with its copies."""
+    own, folder = range(shuffle.own[0].number, shuffle.own[-1].number + 1), shuffle.folder
+    groups = shuffle.links(
+        partial(_keyed, settings),
+        lambda m: (settings.bands + 1) * m.count("documents"),
+        False,
+        _with_both_ends,
+    )
+    calls = [
+        partial(_candidates, settings, g, pile, folder / f"candidates-{g[0].number}") for g, pile in groups
+    ]
+    candidates = pile_of(shuffle.deal(calls), 0)
+    files = shuffle.deal([partial(_decide, settings, candidates, own, folder / "copies")] * bool(candidates))
+    return [replace(member, copies=pile_of(files, place)) for place, member in enumerate(shuffle.own)]
+
+
+def verdicts(member: Member, keys: Path) -> pl.DataFrame:
+    """A row for each copy in the shard."""
+    rows, similarity = rows_in(member.copies), pl.col("similarity")
+    frame = pl.DataFrame(
+        {"number": rows[:, 0], "duplicate_of": ids_of(rows[:, 1], keys), "similarity": rows[:, 2].view(float)}
+    )
+    level = pl.when(similarity == _EXACT).then(pl.lit(EXACT_COPY)).otherwise(pl.lit(NEAR_COPY))
+    return frame.with_columns(similarity.clip(upper_bound=1), level=level)

@@ -13,11 +13,12 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.dedup import minhash, segments
 from elmod_assets.curate.dedup.segments import Segments
 from elmod_assets.curate.filters import FILTERED
-from elmod_assets.curate.parts import Part, parts_of
+from elmod_assets.curate.parts import Part, part_tasks, parts_of
 from elmod_assets.curate.spans import blank
 from elmod_assets.curate.words import Hashes, Words
 from elmod_assets.store.build import Job
-from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 
 _SEGMENT_COLUMNS = Segments._fields[1:]
@@ -80,7 +81,7 @@ def _settings(catalog: Catalog, source: str) -> tuple[int, int]:
 def _build(job: Job) -> Output:
     settings = _settings(job.catalog, job.source)
     parts = parts_of([job.input(EXTRACTED), job.input(FILTERED)])
-    tasks = [Task(part.name, part.digests, partial(_sign, *settings, part)) for part in parts]
+    tasks = part_tasks(partial(_sign, *settings), parts)
     return Output(job.map(tasks, SCHEMA, settings).shards)
 
 

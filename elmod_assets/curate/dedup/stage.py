@@ -1,16 +1,25 @@
 """The stage that picks survivors. It reads signatures, its own and earlier sources', and no text."""
 
+import uuid
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import polars as pl
 
-from elmod_assets.curate.dedup.copies import EXACT_COPY, NEAR_COPY, Copies, Earlier
-from elmod_assets.curate.dedup.passages import REPEATED_PASSAGE, Passages
+from elmod_assets.crawl.extract import file_key
+from elmod_assets.curate.dedup import copies, passages
+from elmod_assets.curate.dedup.copies import EXACT_COPY, NEAR_COPY
+from elmod_assets.curate.dedup.members import Member
+from elmod_assets.curate.dedup.passages import REPEATED_PASSAGE
+from elmod_assets.curate.dedup.piles import Pile, rows_in
+from elmod_assets.curate.dedup.shuffle import Shuffle
 from elmod_assets.curate.dedup.signatures import SIGNATURES, read_segments
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.spans import SPANS, by_document
 from elmod_assets.recipe.profile import Profile
 from elmod_assets.store.build import Job
+from elmod_assets.store.files import remove, write_text
 from elmod_assets.store.funnel import (
     ADDS_UP,
     PASSED,
@@ -21,9 +30,9 @@ from elmod_assets.store.funnel import (
     tally,
     with_verdict,
 )
-from elmod_assets.store.pool import Pool
+from elmod_assets.store.mapping import ShardWriter, Task
 from elmod_assets.store.registry import changing_registry
-from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 
 STAGES = ("deduplicate",)
@@ -57,13 +66,7 @@ def _take_a_place(job: Job) -> None:
 
 
 def _write(
-    profile: Profile,
-    copies: Copies,
-    passages: Passages | None,
-    signatures: Shard,
-    filtered: Shard,
-    start: int,
-    out: ShardWriter,
+    profile: Profile, keys: Path, member: Member, repeated: Pile, filtered: Shard, out: ShardWriter
 ) -> None:
     words = filtered.read("words", "reason").filter(PASSED)["words"].cast(pl.Int64)
     min_words = profile.filters.document.min_words if profile.filters.document.enabled else 1
@@ -77,11 +80,13 @@ def _write(
             decision(STAGES[0], REPEATED_PASSAGE, pl.col("words"), min_words, owners.list.first()),
         ),
     ]
-    done = 0
-    for ids, segments in read_segments(signatures):
-        frame = copies.verdicts(start + done, len(ids)).with_columns(ids, words.slice(done, len(ids)))
+    done, found, windows = 0, copies.verdicts(member, keys), rows_in(repeated)
+    for ids, segments in read_segments(member.signatures):
+        numbers = member.numbers(ids)
+        frame = pl.DataFrame({"number": numbers}).join(found, "number", "left", maintain_order="left")
+        frame = frame.with_columns(ids, words.slice(done, len(ids)))
         frame = frame.with_columns(cuts=pl.lit([], SPANS), passage_owners=pl.lit([], pl.List(pl.String)))
-        if passages and (cuts := passages.cuts(segments, start + done)).height:
+        if len(windows) and (cuts := passages.cuts(windows, numbers, segments, keys)).height:
             per_document = cuts.group_by("doc").agg("owner", cut=pl.col("words").sum())
             frame = frame.with_row_index("doc").join(per_document, "doc", "left", maintain_order="left")
             frame = frame.with_columns(
@@ -96,25 +101,37 @@ def _write(
         done += len(ids)
 
 
+def _shuffle(job: Job, sources: list[str], keys: Path) -> Shuffle:
+    """Writes the file that turns a document's number back into its id."""
+    catalog, earlier, names = job.catalog, list[Member](), list[str]()
+    for name in sources:
+        for signatures, verdicts in zip(
+            *(catalog.need(s, name).shards() for s in (SIGNATURES, DEDUPLICATED)), strict=True
+        ):
+            earlier.append(Member(len(earlier), signatures, verdicts))
+            names.append(file_key(name, signatures.name))
+    own = [Member(number, shard) for number, shard in enumerate(job.input(SIGNATURES).shards(), len(earlier))]
+    write_text(keys, "".join([*names, *(file_key(job.source, member.signatures.name) for member in own)]))
+    return Shuffle(job.run, keys.parent, job.profile.dedup.memory_mb << 20, earlier, own)
+
+
 def _build(job: Job) -> Output:
-    catalog, settings, folder = job.catalog, job.profile.dedup, job.scratch()
-    own, sources = job.input(SIGNATURES).shards(), earlier_sources(catalog, job.source)
-    earlier = [
-        Earlier(*shards)
-        for name in sources
-        for shards in zip(*(catalog.need(s, name).shards() for s in (SIGNATURES, DEDUPLICATED)), strict=True)
-    ]
-    copies, passages = Copies(own, earlier, settings, folder), None
-    if settings.min_passage_bytes:
-        passages = Passages(
-            own, earlier, copies, settings.min_passage_bytes, settings.memory_mb << 18, folder
+    settings, sources = job.profile.dedup, earlier_sources(job.catalog, job.source)
+    remove(job.shared_scratch)
+    # A folder of its own, since workers of a run that was killed may still be writing to theirs.
+    keys = job.shared_scratch / uuid.uuid4().hex / "file-keys"
+    shuffle = _shuffle(job, sources, keys)
+    shuffle = replace(shuffle, own=copies.with_copies(shuffle, settings))
+    repeated = passages.repeated_windows(shuffle, size) if (size := settings.min_passage_bytes) else {}
+    tasks = [
+        Task(
+            filtered.name,
+            (job.fingerprint, filtered.name),
+            partial(_write, job.profile, keys, member, repeated.get(member.number, []), filtered),
         )
-    tasks, start = [], 0
-    for signatures, filtered in zip(own, job.input(FILTERED).shards(), strict=True):
-        work = partial(_write, job.profile, copies, passages, signatures, filtered, start)
-        tasks.append(Task(signatures.name, (job.fingerprint, signatures.name), work))
-        start += int(signatures.counts.get("documents", 0))
-    shards = job.map(tasks, SCHEMA, pool=Pool(1)).shards
+        for member, filtered in zip(shuffle.own, job.input(FILTERED).shards(), strict=True)
+    ]
+    shards = job.map(tasks, SCHEMA).shards
     checks = [adds_up(shards, STAGES, documents_out(job.input(FILTERED)))]
     return Output(shards, facts={"stages": STAGES, "against": sources}, checks=checks)
 

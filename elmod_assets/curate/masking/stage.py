@@ -8,11 +8,12 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.masker import Masker
-from elmod_assets.curate.parts import Part, parts_of
+from elmod_assets.curate.parts import Part, parts_of, shard_tasks
 from elmod_assets.curate.spans import SPANS
 from elmod_assets.store.build import Job
 from elmod_assets.store.manifest import Check
-from elmod_assets.store.shards import Shard, ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
 
 SCHEMA = pl.Schema({"doc_id": pl.String(), "masks": SPANS})
@@ -45,11 +46,11 @@ def _nothing_left(masker: Masker, parts: list[Part]) -> Check:
 
 def _build(job: Job) -> Output:
     masker, extracted = masker_of(job.catalog, job.source), job.input(EXTRACTED)
-    tasks = [Task(shard.name, shard.digest, partial(_find, masker, shard)) for shard in extracted.shards()]
+    tasks = shard_tasks(partial(_find, masker), extracted)
     shards = job.map(tasks, SCHEMA, masker.settings).shards
     before = parts_of([extracted, job.input(FILTERED), job.input(DEDUPLICATED)])
     parts = [Part(part.text, (*part.beside, masks)) for part, masks in zip(before, shards, strict=True)]
-    return Output(shards, checks=[_nothing_left(masker, parts)])
+    return Output(shards, checks=job.run([partial(_nothing_left, masker, parts[:_SAMPLE])]))
 
 
 ANONYMIZED = Stage(

@@ -18,7 +18,7 @@ from pytorch_tokenizers import CppHFTokenizer
 from torch import Tensor, nn
 from torchao import quantization
 
-from elmod_assets.export.runtimes.source import Loaded, Source
+from elmod_assets.export.runtimes.source import Loaded, Source, rate
 from elmod_assets.model.network import Network, rotations
 from elmod_assets.model.weights import load_network
 
@@ -106,9 +106,14 @@ def write(source: Source, folder: Path) -> None:
 def _speed(source: Source, folder: Path) -> float:
     runner, found = TextLLMRunner(str(folder / _PROGRAM), str(folder / "tokenizer.json")), list[Any]()
     settings = GenerationConfig(echo=False, max_new_tokens=source.timed_tokens, temperature=0)
-    runner.generate("A", settings, stats_callback=found.append)
-    seconds = max(1, found[0].inference_end_ms - found[0].inference_start_ms) / 1000
-    return (found[0].num_generated_tokens + 1) / seconds
+
+    def generate() -> int:
+        runner.reset()
+        runner.generate("A", settings, stats_callback=found.append)
+        return found[-1].num_generated_tokens + 1
+
+    generate()  # loads the program
+    return rate(generate)
 
 
 def loaded(source: Source, folder: Path) -> Iterator[Loaded]:

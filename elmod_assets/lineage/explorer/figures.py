@@ -15,7 +15,7 @@ from elmod_assets.lineage.search import Found, scan
 from elmod_assets.quality.scores import SCORES
 from elmod_assets.store.funnel import PASSED
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.shards import Shard
+from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.sources import DERIVED
 
@@ -57,9 +57,7 @@ class Reach:
         return cls(list(range(0, files, 1 + extracted.count("records") // _RECORDS)), files)
 
     def read(self, manifest: Manifest, *columns: str) -> pl.DataFrame:
-        return pl.read_parquet(
-            [shard.path for shard in manifest.shards(self.places)], columns=list(columns), glob=False
-        )
+        return pl.concat(shard.read(*columns) for shard in manifest.shards(self.places))
 
 
 def _histogram(values: pl.Series, setting: str, threshold: float, below: bool, moved: float | None) -> Row:

@@ -1,0 +1,31 @@
+"""`elmod deploy`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from elmod_assets.cli import options as o
+from elmod_assets.cli.terminal import show_table
+
+_HELP = "store=s3://BUCKET/PREFIX, ray=ADDRESS or postgres_env=VARIABLE. An empty value takes one back."
+
+
+def deploy(
+    changes: Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help=_HELP)] = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Puts the home's store into a bucket, its work onto a Ray cluster, or its runs into Postgres."""
+    from elmod_assets.errors import ElmodError
+    from elmod_assets.recipe.yaml_file import validate
+    from elmod_assets.store.deployment import Deployment
+    from elmod_assets.store.home import Home
+
+    found = Home.at(home)
+    settings = found.deployment.model_dump()
+    for key, equals, value in (change.partition("=") for change in changes or ()):
+        if not equals:
+            raise ElmodError(f"{key} is no KEY=VALUE; give {_HELP}")
+        settings[key.strip().lower()] = value.strip() or None
+    if changes:
+        found.deploy(validate(Deployment, settings, "the deployment"))
+    show_table([{"setting": key, "value": value} for key, value in settings.items()])
