@@ -4,16 +4,14 @@ python -m benchmarks.exports [PRESET] [--formats gguf executorch] [--folder DIR]
 """
 
 import argparse
-import multiprocessing
-import resource
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import torch
 from safetensors.torch import save_file
 
+from benchmarks.measuring import in_own_process
 from elmod_assets.export import agreement
 from elmod_assets.export.runtimes.source import Source
 from elmod_assets.model.network import Network
@@ -31,16 +29,10 @@ def random_weights(source: Source) -> None:
     )
 
 
-def _measured(step, *arguments):
-    started, result = time.perf_counter(), step(*arguments)
-    peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return f"{time.perf_counter() - started:.0f} s, {peak / 2**20:.1f} GiB {result or ''}"
-
-
 def measure(title: str, step, *arguments) -> None:
-    """In a process of its own, whose peak counts mapped files too."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        print(f"{title}: {process.submit(_measured, step, *arguments).result()}", flush=True)
+    started = time.perf_counter()
+    result, peak = in_own_process(step, *arguments)
+    print(f"{title}: {time.perf_counter() - started:.0f} s, {peak / 1024:.1f} GiB {result or ''}", flush=True)
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ def url_of(number: int) -> str:
 
 
 def write_crawl(
-    folder: Path, records: int, words: int, german_every: int = 1, per_file: int = 25_000
+    folder: Path, records: int, words: int, german_every: int = 1, per_file: int = 25_000, seed: int = 0
 ) -> Path:
     """Of the German documents, one in ten is a copy, one in ten a near copy, and one in ten shares a
     passage.
@@ -29,7 +29,7 @@ def write_crawl(
     for first in range(0, records, per_file):
         numbers = np.arange(first, min(records, first + per_file))
         german = numbers[numbers % german_every == 0]
-        drawn = np.random.default_rng(first).integers(0, len(vocabulary), (len(german), words))
+        drawn = np.random.default_rng(first + seed).integers(0, len(vocabulary), (len(german), words))
         # From the first file, so that copies meet across files.
         originals = np.random.default_rng(0).integers(0, len(vocabulary), drawn.shape)[
             np.arange(len(german)) // 10 * 10

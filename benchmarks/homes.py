@@ -14,11 +14,16 @@ def new_home(folder: str | Path, changes: dict | None = None, *inputs: str | Pat
     """On the demo recipe, with the inputs as its crawl `own`."""
     home = Home.at(Path(folder, "home"))
     home.create(Draft("demo", changes or {}))
-    with changing_registry(home) as registry:
-        registry.crawls.update(
-            {"own": CrawlEntry(inputs=[str(Path(i).resolve()) for i in inputs])} if inputs else {}
-        )
-    return Catalog(home, home.recipe())
+    catalog = Catalog(home, home.recipe())
+    if inputs:
+        add_crawl(catalog, "own", *inputs)
+    return catalog
+
+
+def add_crawl(catalog: Catalog, name: str, *inputs: str | Path) -> None:
+    with changing_registry(catalog.home) as registry:
+        registry.crawls[name] = CrawlEntry(inputs=[str(Path(given).resolve()) for given in inputs])
+    catalog.reload()
 
 
 def build(catalog: Catalog, *assets: str, workers: int | None = 1) -> Catalog:

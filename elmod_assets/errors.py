@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_FULL = re.compile("No space left on device|database or disk is full")
+_FULL = re.compile("No space left on device|database or disk is full|disk I/O error")  # two are SQLite's
 
 
 class ElmodError(Exception):
@@ -33,7 +33,7 @@ def store_errors() -> Iterator[None]:
         again = "run again, which keeps the finished shards"
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or _FULL.search(str(error)):
             raise ElmodError(
-                f"The disk is full; free some space, for example with `elmod gc`, and {again}."
+                f"The disk is full or failing; free some space, for example with `elmod gc`, and {again}."
             ) from None
         packages = {type(cause).__module__.partition(".")[0] for cause in (error, error.__cause__)}
         if packages & {"botocore", "aiobotocore", "aiohttp"}:

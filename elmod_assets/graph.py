@@ -1,4 +1,4 @@
-"""The asset graph without Dagster: which stages each asset builds, and what is out of date."""
+"""The asset graph without Dagster: which stages each asset builds, and from what."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -170,37 +170,4 @@ def upstream(*names: str) -> set[str]:
     for node in reversed(NODES.values()):
         if node.name in found:
             found.update(node.deps)
-    return found
-
-
-@dataclass(frozen=True)
-class Work:
-    node: Node
-    crawl: str = NO_SOURCE
-
-    def is_current(self, catalog: Catalog) -> bool:
-        return all(catalog.current(*unit) for unit in self.node.units(catalog, self.crawl))
-
-
-def pending(
-    catalog: Catalog, names: Iterable[str], crawls: list[str], settled: Callable[[Work], bool] | None = None
-) -> list[Work]:
-    """What is missing or out of date, and what may be once that is built, in the order to build it.
-
-    `settled` picks out work that has been tried already.
-    """
-    found: list[Work] = []
-    wanted = set(names)
-    for phase in PHASES:
-        for crawl in crawls if phase[0].per_crawl else [NO_SOURCE]:
-            for node in (node for node in phase if node.name in wanted):
-                # New data does not reach a pinned asset, but a change in what it is fitted from does.
-                reaching = {need.name for need in node.stages[-1].needs} if node.pinned else set(node.deps)
-                reached = any(
-                    w.node.name in reaching and (not crawl or w.crawl in (crawl, NO_SOURCE)) for w in found
-                )
-                work = Work(node, crawl)
-                reached &= not node.optional or bool(node.units(catalog))
-                if not (settled and settled(work)) and (reached or not work.is_current(catalog)):
-                    found.append(work)
     return found

@@ -7,7 +7,6 @@ import dagster as dg
 
 from elmod_assets.assets.jobs import MIX_ASSETS, MODEL_ASSETS, crawl_job, mix_job, model_job
 from elmod_assets.curate.exclusions import EXCLUSIONS
-from elmod_assets.graph import pending
 from elmod_assets.quality.scores import SCORES
 from elmod_assets.sensors.launching import attempt, sensor_for
 from elmod_assets.store.files import entries, fingerprint
@@ -16,6 +15,7 @@ from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.tokens.sources import ready_crawls
 from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.work import pending
 
 _UNDER_WAY = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
 

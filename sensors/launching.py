@@ -8,12 +8,12 @@ import dagster as dg
 from elmod_assets.assets.factory import CRAWLS
 from elmod_assets.assets.jobs import CRAWL_ASSETS
 from elmod_assets.errors import ElmodError, store_errors
-from elmod_assets.graph import Work, pending
 from elmod_assets.resources.store import StoreResource, close_dead_runs
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+from elmod_assets.work import Work, pending
 
 _GOAL = "elmod/goal"  # the same on every attempt at one thing
 _SLOWEST_TICK = 30

@@ -5,16 +5,18 @@ import json
 import os
 import random
 import shutil
+import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 
 from elmod_assets import direct
@@ -145,19 +147,33 @@ def free_port():
                 continue
 
 
-def wait_for(condition, seconds=240):
+def wait_for(condition, seconds=240, pause=0.2):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.2)
+        time.sleep(pause)
     return result
 
 
+def cannot(why):
+    (pytest.fail if os.environ.get("ELMOD_TEST_EVERYTHING") else pytest.skip)(why)
+
+
 def program(name):
-    found = shutil.which(name)
-    if not found:
-        (pytest.fail if os.environ.get("ELMOD_TEST_EVERYTHING") else pytest.skip)(f"{name} is not installed")
-    return found
+    return shutil.which(name) or cannot(f"{name} is not installed")
+
+
+def family(pid):
+    """A process that a test started, and all that it has started in turn."""
+    with suppress(psutil.NoSuchProcess):
+        return [pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))]
+    return []
+
+
+def kill_family(pid):
+    for member in family(pid):
+        with suppress(ProcessLookupError):
+            os.kill(member, signal.SIGKILL)
 
 
 @contextmanager

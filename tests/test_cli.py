@@ -5,7 +5,21 @@ import shlex
 import dagster as dg
 import polars as pl
 import pytest
-from support import DATA, NO_LLM, ROOT, elmod, make_home, prose, sql, stored_files, write_jsonl, write_warc
+from cluster import island
+from support import (
+    DATA,
+    ELMOD,
+    NO_LLM,
+    ROOT,
+    elmod,
+    make_home,
+    program,
+    prose,
+    sql,
+    stored_files,
+    write_jsonl,
+    write_warc,
+)
 
 from elmod_assets.definitions import defs
 from elmod_assets.graph import NODES
@@ -23,9 +37,23 @@ def test_the_definitions_load_with_an_asset_for_each_node():
     assert defs.resolve_sensor_def("training_sensor").default_status == dg.DefaultSensorStatus.STOPPED
 
 
-def test_the_demo_builds_every_asset_and_then_nothing(tmp_path):
-    home = tmp_path / "home"
-    first = elmod(home, "run").stdout
+def test_the_demo_builds_every_asset_with_no_network_and_then_nothing(tmp_path):
+    home, trace = tmp_path / "home", tmp_path / "trace"
+    watched = [
+        program("strace"),
+        "-f",
+        "--seccomp-bpf",
+        "-qq",
+        "-e",
+        "trace=connect,sendto,sendmmsg",
+        "-o",
+        trace,
+    ]
+    with island(tmp_path / "island") as place:
+        online = {"HF_HUB_OFFLINE": "0", "HF_DATASETS_OFFLINE": "0"}
+        first = place.run(*watched, ELMOD, "run", "--home", home, env=online).stdout
+    assert [line for line in trace.read_text().splitlines() if "AF_INET" in line] == []
+    assert "model.pte" in first
     assert "Funnel of sample" in first
     assert re.search(r"passed 0 of \d rewrites .* set llm.model to a stronger model", first)
     instance = dg.DagsterInstance.from_config(str(home / "dagster"))

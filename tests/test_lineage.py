@@ -23,7 +23,7 @@ from elmod_assets.crawl.takedowns import Takedowns
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.errors import ElmodError
 from elmod_assets.export.data_card import DATA_CARD
-from elmod_assets.graph import NODES, pending
+from elmod_assets.graph import NODES
 from elmod_assets.lineage import forget, scrub
 from elmod_assets.lineage.collect import collect
 from elmod_assets.lineage.history import explain
@@ -36,6 +36,7 @@ from elmod_assets.tokens import bpe
 from elmod_assets.tokens.mix import MIX, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
 from elmod_assets.training.phases import BASE, steps_of
+from elmod_assets.work import pending
 
 MARKER = "Zwiebelkönig verschenkt heute siebzehn Gummistiefel"
 

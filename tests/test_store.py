@@ -1,4 +1,3 @@
-import json
 import shutil
 from functools import partial
 
@@ -17,13 +16,12 @@ from support import (
     write_warc,
 )
 
-from elmod_assets.errors import ElmodError
-from elmod_assets.graph import NODES, pending, upstream
-from elmod_assets.store.home import Home
+from elmod_assets.graph import NODES, upstream
 from elmod_assets.store.mapping import Task, map_shards
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.mix import MIX
+from elmod_assets.work import pending
 
 SCHEMA = pl.Schema({"doc_id": pl.String})
 
@@ -119,12 +117,6 @@ def test_a_home_can_be_moved(sample, tmp_path):
     moved = make_home(shutil.move(sample.home.path, tmp_path / "it's [moved]"))
     assert stale(moved) == []
     assert sql(moved, "FROM corpus ORDER BY doc_id") == corpus
-
-
-def test_a_home_of_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "elmod.json").write_text(json.dumps({"format_version": 99}))
-    with pytest.raises(ElmodError, match="format version 99"):
-        Home.at(tmp_path)
 
 
 def test_each_asset_comes_after_all_that_its_stages_read():

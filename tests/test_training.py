@@ -1,13 +1,10 @@
-import os
 import shutil
-import signal
 import subprocess
-from contextlib import suppress
 from pathlib import Path
 
 import dagster as dg
 import pytest
-from support import build, elmod, make_home, prose, wait_for, write_jsonl
+from support import build, elmod, kill_family, make_home, prose, wait_for, write_jsonl
 
 from elmod_assets import direct
 from elmod_assets.errors import ElmodError
@@ -25,13 +22,6 @@ def curve(catalog, stage=BASE):
     return [row["loss"] for row in read_metrics(catalog.need(stage).file("metrics"))]
 
 
-def family(pid):
-    children = (
-        child for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()
-    )
-    return [pid, *(member for child in children for member in family(int(child)))]
-
-
 def test_four_ranks_match_one_process_and_resume_on_two_after_a_kill(sample, tmp_path):
     other = shutil.copytree(sample.home.path, tmp_path / "other")
     alone = curve(build(sample, "base_checkpoint"))
@@ -45,9 +35,7 @@ def test_four_ranks_match_one_process_and_resume_on_two_after_a_kill(sample, tmp
                     or (log.with_name(METRICS).exists() and len(read_metrics(log.with_name(METRICS))) >= 7)
                 )
             )
-            for pid in family(process.pid):
-                with suppress(ProcessLookupError):
-                    os.kill(pid, signal.SIGKILL)
+            kill_family(process.pid)
         on_four.extend(row["loss"] for row in read_metrics(log.with_name(METRICS)))
         assert len(list(log.parent.glob("step-*"))) <= 3
         return process.returncode

@@ -136,8 +136,8 @@ def plan(
     """Says what `run` would build, reuse and download. It changes nothing."""
     from elmod_assets.cli.summary import plan_rows
     from elmod_assets.crawl.snapshot import RAW
-    from elmod_assets.graph import pending
     from elmod_assets.lineage.projection import projection
+    from elmod_assets.work import pending
 
     request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
     catalog = request.catalog
@@ -163,10 +163,11 @@ def use(
     home: o.HomeOption = None,
 ) -> None:
     """Changes the home's recipe, and says what that puts out of date."""
-    from elmod_assets.graph import NODES, pending
+    from elmod_assets.graph import NODES
     from elmod_assets.recipe.load import Draft
     from elmod_assets.store.home import Home
     from elmod_assets.store.stage import Catalog
+    from elmod_assets.work import pending
 
     found = Home.at(home)
     draft = (Draft.read(recipe) if recipe else found.draft()).with_settings(settings or ())
@@ -185,7 +186,8 @@ def refresh(
 ) -> None:
     """Fits or downloads a pinned asset again."""
     from elmod_assets.cli.runner import Runner
-    from elmod_assets.graph import NODES, node_named, pending
+    from elmod_assets.graph import NODES, node_named
+    from elmod_assets.work import pending
 
     node, catalog = node_named(asset), o.open_catalog(home)
     if not node.pinned:

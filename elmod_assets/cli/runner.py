@@ -9,10 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from elmod_assets.errors import ElmodError, NotBuilt
-from elmod_assets.graph import NODES, PHASES, Work, pending
+from elmod_assets.errors import ElmodError
+from elmod_assets.graph import NODES
 from elmod_assets.store.stage import NO_SOURCE, Catalog
 from elmod_assets.tokens.mix import MIX
+from elmod_assets.work import Work, batches
 
 
 @dataclass
@@ -70,42 +71,25 @@ class Runner:
         if not result.success:
             raise _failure(result)
 
-    def _state(self, work: Work) -> object:
-        try:
-            return (
-                work.node.name,
-                work.crawl,
-                tuple(self.catalog.fingerprint(*u) for u in work.node.units(self.catalog, work.crawl)),
-            )
-        except NotBuilt:
-            return None
-
     def build(self, names: set[str], required: Iterable[str] = ()) -> None:
         """Until nothing is left to do.
 
         A crawl that fails is left out, unless it is required or the last one.
         """
-        tried: set[object] = set()
-        while True:
-            crawls = [crawl for crawl in self.catalog.crawls if crawl not in self.failed]
-            todo = pending(
-                self.catalog, names, crawls, lambda work: bool(tried) and self._state(work) in tried
-            )
-            if not todo:
-                return
-            crawl, phase = todo[0].crawl, next(phase for phase in PHASES if todo[0].node in phase)
-            batch = [work for work in todo if work.crawl == crawl and work.node in phase]
+        for batch in batches(self.catalog, names, self.failed):
+            crawl = batch[0].crawl
             # Assets for which the recipe has nothing go along with the mix, so that the UI says so.
             if any(work.node.name == MIX.name for work in batch):
-                batch += [Work(n) for n in NODES.values() if n.name in names and not n.units(self.catalog)]
+                batch = batch + [
+                    Work(n) for n in NODES.values() if n.name in names and not n.units(self.catalog)
+                ]
             try:
                 self.materialize([work.node.name for work in batch], crawl)
             except ElmodError as error:
-                if not crawl or crawl in required or crawls == [crawl]:
+                if not crawl or crawl in required or len(self.catalog.crawls) == len(self.failed) + 1:
                     raise
                 self.failed[crawl] = str(error)
             else:
-                tried.update(filter(None, map(self._state, batch)))
                 self.built += batch
 
 

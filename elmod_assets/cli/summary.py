@@ -11,11 +11,12 @@ from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.export.models import EXPORTS
-from elmod_assets.graph import NODES, Work
+from elmod_assets.graph import NODES
 from elmod_assets.recipe.fields import is_url
 from elmod_assets.store.manifest import Check, Manifest
 from elmod_assets.store.stage import NO_SOURCE, Catalog
 from elmod_assets.synthetic.estimate import tokens_to_pay
+from elmod_assets.work import Work
 
 _FUNNELS_SHOWN = 5
 

@@ -55,7 +55,8 @@ def feeds(catalog: Catalog, weights: dict[str, float]) -> list[tuple[str, Kind, 
         *((CRAWLED, crawl) for crawl in crawls),
         *((REWRITTEN, crawl) for crawl in crawls if catalog.find(REPHRASED_CORPUS, crawl)),
         *((TRANSLATIONS, source) for source in filter(None, [catalog.recipe.translation.source])),
-        *((CORPUS, corpus) for corpus in catalog.corpora),
+        # In the recipe's order, since that of their ingestion depends on how a run was scheduled.
+        *((CORPUS, name) for name, corpus in catalog.recipe.corpora.items() if corpus.paths),
     ]
     return [(kind.name or source, kind, source) for kind, source in found if weights.get(kind.name or source)]
 

@@ -1,0 +1,28 @@
+"""Peak memory of a call."""
+
+import resource
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import loky
+import psutil
+
+
+def _peak(pid: int) -> int:
+    """ru_maxrss would count the parent's memory too."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
+
+
+def _measured(function, *arguments):
+    result, own = function(*arguments), psutil.Process()
+    peak = max(_peak(process.pid) for process in (own, *own.children(recursive=True)))
+    peak = max(peak, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)  # those that have ended
+    loky.get_reusable_executor().shutdown()
+    return result, peak
+
+
+def in_own_process(function, *arguments):
+    """Its result, and the peak in MB of the largest process at work, with mapped files. Needs Linux."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(_measured, function, *arguments).result()
