@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+WARCS ?= ../shared/data/mirror/crawl-data/CC-MAIN-2090-01
+
+.PHONY: demo test lint bench
 
 demo: .venv/ready
 	$(BIN)/elmod run --recipe demo
@@ -15,6 +17,19 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+bench: .venv/ready .peers/datatrove .peers/dolma
+	$(BIN)/python -m benchmarks.side_by_side "$(WARCS)" --datatrove .peers/datatrove/bin/python --dolma .peers/dolma/bin/python
+	$(BIN)/python -m benchmarks.stages "$(WARCS)"
+
+.peers/datatrove:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet 'datatrove[io,processing]==0.10.1' lxml_html_clean resiliparse spacy || { rm -r $@; false; }
+
+# It has no wheels for some systems, and the benchmark goes on without it.
+.peers/dolma:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet dolma==1.2.1 || rm $@/bin/python
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

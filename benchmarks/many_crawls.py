@@ -54,9 +54,9 @@ def main(folder: Path, paths: str) -> None:
         print(Builder(catalog).make(RAW, LARGE)[0].facts["files"], "files")
     instance = dg.DagsterInstance.from_config(str(catalog.home.dagster))
     for sensor in (crawl_sensor, mix_sensor, training_sensor):
-        with timed(sensor.name):
-            resources = {"store": StoreResource(home=str(catalog.home.path))}
-            sensor.evaluate_tick(dg.build_sensor_context(instance, resources=resources))
+        resources = {"store": StoreResource(home=str(catalog.home.path))}
+        with timed(sensor.name), dg.build_sensor_context(instance, resources=resources) as context:
+            sensor.evaluate_tick(context)
 
     port, tokens = free_port(), catalog.need(MIX).fingerprint
     with subprocess.Popen([ELMOD, "ui", "--port", str(port), "--home", catalog.home.path], stdout=-1) as ui:

@@ -1,4 +1,4 @@
-"""Peak memory of a call."""
+"""CPU time and peak memory, with those of the workers."""
 
 import resource
 from concurrent.futures import ProcessPoolExecutor
@@ -26,3 +26,9 @@ def in_own_process(function, *arguments):
     """Its result, and the peak in MB of the largest process at work, with mapped files. Needs Linux."""
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         return process.submit(_measured, function, *arguments).result()
+
+
+def cpu_seconds() -> float:
+    """Of this process and all that it has started."""
+    own = psutil.Process()
+    return sum(sum(process.cpu_times()[:4]) for process in (own, *own.children(recursive=True)))

@@ -1,6 +1,6 @@
 """Two crawls to build under faults, and what must come out whatever happens.
 
-`python tests/faults.py N` kills N runs with SIGKILL, and compares the rerun after each with an undisturbed one.
+`python tests/faults.py N` kills N runs with SIGKILL, and compares each rerun with an undisturbed run.
 """
 
 import hashlib

@@ -87,7 +87,6 @@ def test_a_bucket_that_goes_away_is_named_and_the_next_run_goes_on_to_a_model(
     assert "extracted_shards a" not in command(*RUN).stderr
     assert outcome_in(place, home) == expected
 
-    command("use", "--set", "mix.budget=40000")
     command("run", "--until", "annealed_checkpoint")
     shutil.rmtree(home / "copies")
     first = next(row for row in json.loads(command("trace", "--step", 2, "--json").stdout) if row["url"])
