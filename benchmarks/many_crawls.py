@@ -63,7 +63,7 @@ def main(folder: Path, paths: str) -> None:
         try:
             ui.stdout.readline()
             pages = {
-                f"{port}/asset-groups": "mixed_token_stream",
+                f"{port}/asset-groups": "curate",
                 f"{port}/assets/filtered_shards?view=partitions": "crawl-129",
                 f"{port + 1}/": "crawl-129",
             }

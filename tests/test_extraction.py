@@ -2,8 +2,10 @@ import gzip
 import html
 import io
 import json
+import re
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from hypothesis import strategies as st
 from support import DATA, build, curated, page, prose, reasons, sql, write_warc
 
 from benchmarks.extraction import score
+from elmod_assets.crawl import prescan
 from elmod_assets.crawl.html import Extractor
 from elmod_assets.crawl.markup import furniture_table, tidy
 from elmod_assets.crawl.record import Record
@@ -204,3 +207,15 @@ def test_the_look_at_the_raw_bytes_loses_at_most_one_kept_document_in_500(real):
     unspared = build(Catalog(real.home, real.home.recipe(settings=["extract.min_markers=0"])), "exclusions")
     ours, every = (set(sql(own, "SELECT doc_id FROM documents WHERE kept")) for own in (real, unspared))
     assert len(every - ours) <= len(every) / 500
+
+
+@given(
+    st.lists(
+        st.sampled_from(["und", "für", "a", "achtmal8", "neunmal_9", "x" * 61, " ", "<", ">", "\n", "."]),
+        max_size=80,
+    )
+)
+def test_the_prescan_counts_the_markers_that_splitting_finds(pieces):
+    markers, content = ["und", "für", "a", "achtmal8"], "".join(pieces)
+    found = prescan.count_markers(np.frombuffer(content.encode(), np.uint8), prescan.pack(markers), 9)
+    assert found == len(set(re.split(r"[\s<>]", content)[:-1]) & set(markers))

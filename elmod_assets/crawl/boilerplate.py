@@ -107,9 +107,14 @@ class Trimmer:
     def __init__(self, language: Language) -> None:
         self.furniture = furniture_table([*_FURNITURE_WORDS.split(), *language.furniture])
         self._boilerplate, self._end = _starts(language.boilerplate), _starts(language.end_of_article)
-        self._notice = re.compile(
-            "|".join(notice.pattern for notice in language.notices) or "(?!)", re.IGNORECASE
-        )
+        # For lines in lower case. Ignoring case makes a search several times slower.
+        self._notices = [
+            re.compile(n.pattern, 0 if n.pattern.islower() else re.IGNORECASE) for n in language.notices
+        ]
+
+    def _is_notice(self, line: _Line) -> bool:
+        lowered = line.text.lower()
+        return 0 < line.size < 6 * _PARAGRAPH and any(notice.search(lowered) for notice in self._notices)
 
     def main_text(self, tree: HTMLTree) -> str:
         """`tree` is a parse of tidied markup."""
@@ -140,11 +145,7 @@ class Trimmer:
             seen += line.size * line.prose
         # Notices stand before or after the text. In its middle, such words are what it is about.
         edges = {*range(_EDGE_LINES), *range(len(kept) - _EDGE_LINES, len(kept))}
-        kept = [
-            line
-            for at, line in enumerate(kept)
-            if not (at in edges and line.size < 6 * _PARAGRAPH and self._notice.search(line.text))
-        ]
+        kept = [line for at, line in enumerate(kept) if not (at in edges and self._is_notice(line))]
         while len(kept) > 1 and _dangles(kept[-1], kept[-2]):
             kept.pop()
         return kept

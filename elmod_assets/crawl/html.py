@@ -1,5 +1,6 @@
 """From a page's bytes to its main text."""
 
+import numpy as np
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.encoding import detect_encoding
 from resiliparse.parse.html import HTMLTree
@@ -22,7 +23,8 @@ class Extractor:
         """Replaces the record's HTML by its text, or drops it."""
         settings, page = self._settings, record.html or b""
         # Without its zero bytes, UTF-16 shows the same words as the other encodings.
-        markers = prescan.count_markers(page.replace(b"\0", b""), self._markers, self._min_markers)
+        narrow = np.frombuffer(page.replace(b"\0", b""), np.uint8)
+        markers = prescan.count_markers(narrow, self._markers, self._min_markers)
         if markers < self._min_markers:
             record.stage = "language"
             return record.drop("few_marker_words", markers, self._min_markers)
@@ -30,7 +32,7 @@ class Extractor:
         # UTF-16 only by a byte-order mark.
         is_wide = (record.charset or "").startswith("utf-16") and b"\0" in page[:16]
         html = page.decode((is_wide and record.charset) or detect_encoding(page, max_len=0), "replace")
-        tidied = tidy(html.replace("\0", "").encode(), self._trimmer.furniture)
+        tidied = tidy(html.encode().replace(b"\0", b""), self._trimmer.furniture)
         if tidied.nesting > settings.max_nesting:
             return record.drop("too_deep", tidied.nesting, settings.max_nesting)
         if tidied.attributes > settings.max_attributes:

@@ -8,10 +8,10 @@ A CSS selector for each furniture word would cost as much as the parsing itself.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+from numba import njit, types
 from numpy.typing import NDArray
 
-from elmod_assets.crawl.prescan import SLOTS, pack, slot_of
+from elmod_assets.crawl.prescan import SLOTS, first_slot, pack, slot_of
 
 FURNITURE = "x-f"  # the attribute that flags an element
 LINK_START, LINK_END, HEADING, TITLE = "\x01\x02\x03\x04"
@@ -27,6 +27,8 @@ _SCRIPT, _STYLE, _SVG, _TABLE, _TD, _A, _H1, _H6, _CLASS, _ID, _HREF = (
     for name in "script style svg table td a h1 h6 class id href".split()
 )
 _LESS, _GREATER, _SLASH, _EQUALS, _DASH, _BANG, _QUOTE, _APOSTROPHE = b"<>/=-!\"'"
+_memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
+_memcpy = types.ExternalFunction("memcpy", types.intp(types.intp, types.intp, types.intp))
 
 Bytes = NDArray[np.uint8]
 Table = NDArray[np.uint64]
@@ -41,6 +43,16 @@ class Tidied(NamedTuple):
 def furniture_table(words: list[str]) -> Table:
     """Words are compared by their first eight letters."""
     return pack([word.lower()[:8] for word in words])
+
+
+@njit(cache=True, inline="always")
+def _find(page: Bytes, at: int, byte: int) -> int:
+    """The next place of the byte, or the page's end. C's memchr looks at many bytes at a time."""
+    if at >= len(page):
+        return at
+    address = np.intp(page.ctypes.data)
+    found = _memchr(address + at, np.intc(byte), len(page) - at)
+    return found - address if found else len(page)
 
 
 @njit(cache=True, inline="always")
@@ -97,10 +109,7 @@ def _attributes(page: Bytes, at: int, table: Table) -> tuple[int, int, bool, boo
             at += 1
         start = at
         if at < size and (page[at] == _QUOTE or page[at] == _APOSTROPHE):
-            at += 1
-            while at < size and page[at] != page[start]:
-                at += 1
-            at = min(at + 1, size)
+            at = min(_find(page, at + 1, page[start]) + 1, size)
         else:
             while at < size and page[at] > 32 and page[at] != _GREATER:
                 at += 1
@@ -122,18 +131,19 @@ def _end_tag(page: Bytes, at: int, key: np.uint64) -> int:
     while at + 2 < len(page):
         if page[at] == _LESS and page[at + 1] == _SLASH and _name(page[: at + 9], at + 2)[0] == key:
             return at
-        at += 1
+        at = _find(page, at + 1, _LESS)
     return len(page)
 
 
 @njit(cache=True, inline="always")
-def _place(key: np.uint64) -> np.uint64:
-    return (key * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(54)
+def _append(out: Bytes, written: int, part: Bytes) -> int:
+    _memcpy(np.intp(out.ctypes.data) + written, np.intp(part.ctypes.data), len(part))
+    return written + len(part)
 
 
 @njit(cache=True)
 def _tidy(page: Bytes, ignored: Table, table: Table, flag: Bytes) -> tuple[Bytes, int, int]:
-    out = np.empty(2 * len(page), np.uint8)
+    out = np.empty(3 * len(page), np.uint8)  # room for a flag and a mark in every tag
     still_open = np.zeros(SLOTS, np.int64)  # by a hash of the name
     outside = np.zeros(len(page) // 6 + 1, np.int32)  # for each open table, the depth around it
     at = written = tables = depth = deepest = most_attributes = 0
@@ -157,19 +167,16 @@ def _tidy(page: Bytes, ignored: Table, table: Table, flag: Bytes) -> tuple[Bytes
         if closing and key == _A:
             out[written] = 2
             written += 1
-        for source in range(at, end):
-            if source == name_end and furniture:
-                out[written : written + len(flag)] = flag
-                written += len(flag)
-            out[written] = page[source]
-            written += 1
+        if furniture and name_end < end:
+            written = _append(out, _append(out, written, page[at:name_end]), flag)
+        written = _append(out, written, page[name_end if furniture and name_end < end else at : end])
         if not closing and ((key == _A and href) or _H1 <= key <= _H6):
             out[written] = 1 if key == _A else 4 if key == _H1 else 3
             written += 1
         if key == _TD and tables:  # what the cell before left open ends with it
             depth = outside[tables - 1] + 1
-        elif closing and still_open[_place(key)]:
-            still_open[_place(key)] -= 1
+        elif closing and still_open[first_slot(key)]:
+            still_open[first_slot(key)] -= 1
             tables -= key == _TABLE and tables > 0
             depth = outside[tables] if key == _TABLE else max(0, depth - 1)
         elif not closing and not ignored[slot_of(ignored, key)]:
@@ -177,8 +184,8 @@ def _tidy(page: Bytes, ignored: Table, table: Table, flag: Bytes) -> tuple[Bytes
                 outside[tables] = depth
                 tables += 1
             # Only in SVG does a slash close a tag.
-            if page[end - 2] != _SLASH or not (key == _SVG or still_open[_place(_SVG)]) or key == _TABLE:
-                still_open[_place(key)] += 1
+            if page[end - 2] != _SLASH or not (key == _SVG or still_open[first_slot(_SVG)]) or key == _TABLE:
+                still_open[first_slot(key)] += 1
                 depth += 1
         deepest, most_attributes, at = max(deepest, depth), max(most_attributes, attributes), end
     return out[:written], deepest, most_attributes

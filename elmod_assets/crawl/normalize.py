@@ -1,5 +1,7 @@
 """From a batch of records to rows: one spelling of the text, and a verdict on its language."""
 
+import unicodedata
+
 import polars as pl
 from resiliparse.parse.lang import detect_fast
 
@@ -24,6 +26,13 @@ _INVISIBLE = (
 _LANGUAGE_SAMPLE = 20_000
 
 
+def _composed(texts: pl.Series) -> pl.Series:
+    """Python first looks whether a text needs it, and so takes a tenth of Polars' time."""
+    return pl.Series(
+        [text and unicodedata.normalize("NFC", text) for text in texts.to_list()], dtype=pl.String
+    )
+
+
 def normalized(text: pl.Expr) -> pl.Expr:
     return (
         text.str.replace_all(_INVISIBLE, "")
@@ -32,7 +41,7 @@ def normalized(text: pl.Expr) -> pl.Expr:
         .str.replace_all(r"[ \t]+\n", "\n")
         .str.replace_all(r"\n{3,}", "\n\n")
         .str.strip_chars()
-        .str.normalize("NFC")
+        .map_batches(_composed, pl.String, is_elementwise=True)
     )
 
 
