@@ -11,7 +11,7 @@ demo: .venv/ready
 # The models are fetched first, since the tests themselves stay on loopback.
 test: .venv/ready
 	$(BIN)/python tests/fetch_models.py
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -20,7 +20,7 @@ lint: .venv/ready
 
 bench: .venv/ready .peers/datatrove .peers/dolma
 	$(BIN)/python -m benchmarks.side_by_side "$(WARCS)" --datatrove .peers/datatrove/bin/python --dolma .peers/dolma/bin/python
-	$(BIN)/python -m benchmarks.stages "$(WARCS)"
+	POLARS_MAX_THREADS=1 RAYON_NUM_THREADS=1 $(BIN)/python -m benchmarks.stages "$(WARCS)"
 
 .peers/datatrove:
 	$(PYTHON) -m venv $@

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.homes import build, new_home
+from benchmarks.measuring import cpu_seconds
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.corpus import MASKED, corpus_parts
 from elmod_assets.curate.masking.stage import masker_of
@@ -27,7 +28,7 @@ from elmod_assets.tokens.tokenize import TOKENIZED
 from elmod_assets.tokens.tokenizer import TOKENIZER
 
 SETTINGS = {"rephrase": {"token_budget": 0}, "mix": {"min_score": 0}, "tokenizer": {"vocab_size": 16_000}}
-COPIES = 16  # of the input, for two workers
+COPIES = 40  # of the input, for two workers
 
 
 def cpu_time(work) -> float:
@@ -113,12 +114,11 @@ def workers(folder: Path, scratch: Path) -> None:
     seconds = []
     for count in (1, 2):
         build(new_home(scratch / f"warm-{count}", {}, folder), "anonymized_shards", workers=count)
-        started = time.monotonic()
+        started, cpu = time.monotonic(), cpu_seconds()
         build(new_home(scratch / str(count), {}, scratch / "large"), "anonymized_shards", workers=count)
         seconds.append(time.monotonic() - started)
-    print(
-        f"One worker takes {seconds[0]:.1f} s and two {seconds[1]:.1f} s: {seconds[0] / seconds[1]:.2f} times"
-    )
+        print(f"{count} workers: {seconds[-1]:.1f} s, and {cpu_seconds() - cpu:.1f} s of CPU")
+    print(f"Two workers are {seconds[0] / seconds[1]:.2f} times as fast as one")
 
 
 def main(folder: Path, scratch: Path) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from elmod_assets.errors import NotBuilt
-from elmod_assets.graph import PHASES, Node
+from elmod_assets.graph import NODES, PHASES, Node
+from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import NO_SOURCE, Catalog
 
 
@@ -15,6 +16,18 @@ class Work:
 
     def is_current(self, catalog: Catalog) -> bool:
         return all(catalog.current(*unit) for unit in self.node.units(catalog, self.crawl))
+
+
+def all_work(catalog: Catalog, names: set[str]) -> list[Work]:
+    nodes = [node for node in NODES.values() if node.name in names]
+    return [
+        Work(node, crawl) for node in nodes for crawl in (catalog.crawls if node.per_crawl else [NO_SOURCE])
+    ]
+
+
+def manifests_of(catalog: Catalog, names: set[str]) -> list[Manifest]:
+    units = (unit for work in all_work(catalog, names) for unit in work.node.units(catalog, work.crawl))
+    return list(filter(None, (catalog.find(*unit) for unit in units)))
 
 
 def pending(

@@ -20,7 +20,7 @@ _ENVIRONMENT = {
     "AWS_EC2_METADATA_DISABLED": "true",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_health_check_period_ms": "300",
-    "PYTHONPATH": str(ROOT / "tests"),
+    "PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/data/crashing",
 }
 _MAKE_BUCKET = (
     "import s3fs; s3fs.S3FileSystem().makedirs('bucket', exist_ok=True); "

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +12,19 @@ from pathlib import Path
 import pytest
 from cluster import RAY, island
 from faults import RUN, fresh_home, outcome, write_crawls
-from support import ELMOD, build, elmod, family, free_port, kill_family, make_home, program, wait_for
+from support import (
+    ELMOD,
+    build,
+    elmod,
+    family,
+    free_port,
+    kill_family,
+    make_home,
+    program,
+    prose,
+    wait_for,
+    write_warc,
+)
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +81,12 @@ def test_two_ray_nodes_and_a_bucket_give_the_same_though_a_worker_and_a_node_are
     assert run.wait() == 0, said
     assert outcome_in(place, home) == expected
     assert not list(home.glob("*/extracted_shards/*/*.parquet"))
+
+    warc = write_warc(
+        tmp_path / "c.warc.gz", {f"http://c.example/{n}": prose(n) + " Absturz." * n for n in (0, 1)}
+    )
+    done = place.run(ELMOD, "run", warc, "--until", "extracted_shards", "--home", home)
+    assert re.search(r"extract +2 +1 .* 1 crashed_parser", done.stdout)
 
 
 def test_a_bucket_that_goes_away_is_named_and_the_next_run_goes_on_to_a_model(

@@ -18,20 +18,6 @@ from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.sources import CRAWLED
 from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
 
-# No page is known to crash the parser, so every process of the run gets one that does.
-CRASHING = """
-import os, signal, sys
-
-class Finder:
-    def find_spec(self, name, *_):
-        if name == "elmod_assets.crawl.boilerplate":
-            from elmod_assets.crawl import optout
-            crash = lambda: os.kill(os.getpid(), signal.SIGSEGV)
-            optout.in_markup = lambda tree: crash() if "Absturz" in tree.body.text else None
-
-sys.meta_path.insert(0, Finder())
-"""
-
 
 @pytest.fixture(scope="module")
 def crawls(tmp_path_factory):
@@ -58,10 +44,9 @@ def test_two_runs_at_once_keep_no_duplicate_and_build_what_one_would(tmp_path, c
 
 
 def test_a_page_that_crashes_its_worker_is_recorded_and_the_rest_of_its_shard_is_kept(tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(CRASHING)
     texts = {f"http://a.example/{n}": prose(n) + " Absturz." * (n == 2) for n in range(4)}
     warc, home = write_warc(tmp_path / "a.warc.gz", texts), make_home(tmp_path / "home", NO_LLM).home.path
-    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "tests" / "data" / "crashing")}
     elmod(home, "run", warc, "--until", "extracted_shards", "--workers", 1, env=environment)
     assert list(reasons(make_home(home)).values()) == [None, None, "crashed_parser", None]
 

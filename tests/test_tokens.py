@@ -75,13 +75,13 @@ def test_shares_are_met_no_document_passes_its_cap_and_the_budget_is_the_largest
             "fwe_de": chance.uniform(2, 5, len(sources)),
         }
     )
-    documents = documents.with_row_index("doc_id").with_columns(
-        weight=pl.when(pl.col("doc_id") % 2 == 0, source="german").then(boost).otherwise(1)
+    documents = documents.with_row_index("row").with_columns(
+        weight=pl.when(pl.col("row") % 2 == 0, source="german").then(boost).otherwise(1)
     )
     mix = Mix(weights=stable, anneal_weights=anneal, max_epochs=epochs)
     allotment = Allotment(documents, mix, set())
     entries = allotment.entries(seed)
-    assert entries["doc_id"].unique_counts().max() <= epochs
+    assert entries["row"].unique_counts().max() <= epochs
     assert entries.equals(allotment.entries(seed))
     assert allotment.budget - 10 <= entries["length"].sum() <= allotment.budget
     for phase, shares in asked_shares(mix).items():

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from elmod_assets.cli import options as o
-from elmod_assets.cli.terminal import cell, say, show_json, show_table, warn
+from elmod_assets.cli.terminal import say, show_json, show_table, warn
+from elmod_assets.display import cell
 from elmod_assets.errors import ElmodError
 
 _ROWS_SHOWN = 1000

@@ -1,9 +1,9 @@
-"""The commands that build, or change what is built."""
+"""`elmod run` and `elmod plan`."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Exit, Option
 
 from elmod_assets.cli import options as o
 from elmod_assets.cli.terminal import say, show_json, show_table, warn
@@ -70,12 +70,13 @@ def run(
 ) -> None:
     """Builds what is missing or out of date, and prints the funnel."""
     from elmod_assets.cli.runner import Runner
-    from elmod_assets.cli.summary import failed_checks, manifests_of, show_results
+    from elmod_assets.cli.summary import failed_checks, show_results
     from elmod_assets.crawl.extract import ALL_READ, EXTRACTED
     from elmod_assets.lineage.scrub import finish_takedowns
     from elmod_assets.store.damage import discard_damaged
     from elmod_assets.store.files import entries
     from elmod_assets.store.registry import changing_registry
+    from elmod_assets.work import manifests_of
 
     request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
     catalog, is_first = request.catalog, not request.catalog.home.recipe_file.exists()
@@ -134,7 +135,7 @@ def plan(
     json: o.JsonOption = False,
 ) -> None:
     """Says what `run` would build, reuse and download. It changes nothing."""
-    from elmod_assets.cli.summary import plan_rows
+    from elmod_assets.cli.costs import plan_rows
     from elmod_assets.crawl.snapshot import RAW
     from elmod_assets.lineage.projection import projection
     from elmod_assets.work import pending
@@ -153,67 +154,3 @@ def plan(
         show_table(projected, "Each whole crawl, at the measured rates")
     if None in whole.values():
         say("\nOnce a few files are built, as with --max-files 4, this also says what a whole crawl costs.")
-
-
-def use(
-    recipe: Annotated[
-        str | None, Argument(metavar="[NAME|FILE]", help="Default: the home's present recipe.")
-    ] = None,
-    settings: o.SetOption = None,
-    home: o.HomeOption = None,
-) -> None:
-    """Changes the home's recipe, and says what that puts out of date."""
-    from elmod_assets.graph import NODES
-    from elmod_assets.recipe.load import Draft
-    from elmod_assets.store.home import Home
-    from elmod_assets.store.stage import Catalog
-    from elmod_assets.work import pending
-
-    found = Home.at(home)
-    draft = (Draft.read(recipe) if recipe else found.draft()).with_settings(settings or ())
-    catalog = Catalog(found, draft.resolve())
-    found.create(draft)
-    found.use(draft)
-    stale = dict.fromkeys(work.node.name for work in pending(catalog, NODES, catalog.crawls))
-    say(f"The recipe is in {found.recipe_file}.")
-    say(f"`elmod run` will build: {', '.join(stale)}." if stale else "Everything is up to date.")
-
-
-def refresh(
-    asset: Annotated[str, Argument(help="A pinned asset.")],
-    workers: o.Workers = None,
-    home: o.HomeOption = None,
-) -> None:
-    """Fits or downloads a pinned asset again."""
-    from elmod_assets.cli.runner import Runner
-    from elmod_assets.graph import NODES, node_named
-    from elmod_assets.work import pending
-
-    node, catalog = node_named(asset), o.open_catalog(home)
-    if not node.pinned:
-        pinned = ", ".join(name for name, other in NODES.items() if other.pinned)
-        raise ElmodError(
-            f"{asset} is not pinned, so `elmod run` keeps it up to date; the pinned assets are {pinned}."
-        )
-    for crawl in catalog.crawls if node.per_crawl else [""]:
-        Runner(catalog, workers=workers).materialize([node.name], crawl, refresh=True)
-    stale = dict.fromkeys(work.node.name for work in pending(catalog, NODES, catalog.crawls))
-    say(
-        f"Refreshed {asset}. "
-        + (f"`elmod run` will build: {', '.join(stale)}." if stale else "Nothing changes.")
-    )
-
-
-def remove(
-    crawl: Annotated[str, Argument(help="One of the home's crawls.")], home: o.HomeOption = None
-) -> None:
-    """Takes a crawl out of the home. Its files stay until `elmod gc`."""
-    from elmod_assets.store.registry import changing_registry
-
-    with changing_registry(o.open_catalog(home).home) as registry:
-        if not registry.crawls.pop(crawl, None):
-            raise ElmodError(
-                f"The home has no crawl {crawl}; it has {', '.join(registry.crawls) or 'none of its own'}."
-            )
-        registry.ingested = [name for name in registry.ingested if name != crawl]
-    say(f"Removed {crawl}. `elmod run` brings back the documents that were dropped as copies of its own.")

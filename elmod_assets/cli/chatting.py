@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from elmod_assets.cli import options as o
-from elmod_assets.cli.terminal import inert, say, warn
+from elmod_assets.cli.terminal import say, warn
+from elmod_assets.display import inert
 from elmod_assets.errors import ElmodError
 
 

@@ -17,6 +17,7 @@ def deploy(
     """Puts the home's store into a bucket, its work onto a Ray cluster, or its runs into Postgres."""
     from elmod_assets.errors import ElmodError
     from elmod_assets.recipe.yaml_file import validate
+    from elmod_assets.store.deploy import deploy
     from elmod_assets.store.deployment import Deployment
     from elmod_assets.store.home import Home
 
@@ -27,5 +28,5 @@ def deploy(
             raise ElmodError(f"{key} is no KEY=VALUE; give {_HELP}")
         settings[key.strip().lower()] = value.strip() or None
     if changes:
-        found.deploy(validate(Deployment, settings, "the deployment"))
+        deploy(found, validate(Deployment, settings, "the deployment"))
     show_table([{"setting": key, "value": value} for key, value in settings.items()])

@@ -5,7 +5,17 @@ from collections.abc import Callable
 
 import typer
 
-from elmod_assets.cli import asking, building, chatting, comparing, deploying, erasing, exporting, serving
+from elmod_assets.cli import (
+    asking,
+    building,
+    changing,
+    chatting,
+    comparing,
+    deploying,
+    erasing,
+    exporting,
+    serving,
+)
 from elmod_assets.cli.terminal import warn
 from elmod_assets.errors import ElmodError, store_errors
 
@@ -25,7 +35,7 @@ command: Callable[..., None]
 for command in (exporting.corpus, exporting.model, exporting.card):
     export.command()(command)
 _COMMANDS: list[tuple[Callable[..., None], ...]] = [
-    (building.run, building.plan, building.use, building.refresh, building.remove, deploying.deploy),
+    (building.run, building.plan, changing.use, changing.refresh, changing.remove, deploying.deploy),
     (comparing.ablate, serving.ui, chatting.chat),
     (asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize),
     (erasing.forget, erasing.gc),

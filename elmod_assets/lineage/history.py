@@ -16,18 +16,20 @@ from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.rules import RULES
 from elmod_assets.curate.spans import PLACEHOLDERS, Span, pieces
+from elmod_assets.lineage.search import shards_of
 from elmod_assets.lineage.views import Database
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.allot import ANNEAL, STABLE
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.training.phases import ANNEALED, BASE
+from elmod_assets.training.tuning import INSTRUCT
 
 DOC_ID = re.compile(r"([0-9a-f]{16}-\d+)(-[a-z])?")  # a derived document has a letter after its parent's id
 Row = dict[str, Any]
 _CLUSTER_SHOWN = 100
-# Annealing goes on from the stable phase, and so has seen what that saw.
-_SEEN_BY = {STABLE: (BASE.name, ANNEALED.name), ANNEAL: (ANNEALED.name,)}
+# Each checkpoint goes on from the one before, and so has seen what that saw.
+_SEEN_BY = {STABLE: (BASE.name, ANNEALED.name, INSTRUCT.name), ANNEAL: (ANNEALED.name, INSTRUCT.name)}
 
 
 def candidate_ids(catalog: Catalog, wanted: str) -> list[str]:
@@ -82,11 +84,8 @@ def find(catalog: Catalog, wanted: str) -> list[Row]:
 
 
 def _cluster(catalog: Catalog, survivor: str) -> list[str]:
-    manifests = (catalog.find(DEDUPLICATED, source) for source in catalog.sources)
-    shards, database = (
-        [shard for manifest in manifests if manifest for shard in manifest.shards()],
-        Database(),
-    )
+    shards = [shard for _, shard in shards_of(catalog, catalog.sources, DEDUPLICATED)]
+    database = Database()
     query = f"SELECT doc_id FROM {database.stored(shards, dedup.SCHEMA)} WHERE duplicate_of = ?"
     return [survivor, *(row["doc_id"] for row in database.rows(query, survivor))]
 
@@ -94,7 +93,7 @@ def _cluster(catalog: Catalog, survivor: str) -> list[str]:
 def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
     """In every mix of the home, whatever its recipe: how often each document or a child of it is read."""
     home, current = catalog.home, catalog.find(MIX)
-    checkpoints = [m for stage in (BASE, ANNEALED) for m in Manifest.all_in(home.folder(stage.name))]
+    checkpoints = [m for name in _SEEN_BY[STABLE] for m in Manifest.all_in(home.folder(name))]
     rows = []
     for mix in Manifest.all_in(home.folder(MIX.name)):
         entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))

@@ -54,9 +54,7 @@ def _measures_differ(old: Filters, new: Filters) -> bool:
 
 
 def judged_again(shard: Shard, filters: Filters) -> pl.DataFrame:
-    """A shard of filtered_shards under other thresholds, with `before` and `words_before` beside the
-    verdict.
-    """
+    """A filtered shard under other thresholds, with `before` and `words_before` beside the verdict."""
     frame = shard.read().with_columns(before="reason", words_before="words")
     return with_verdict(frame, document_rules(filters))
 

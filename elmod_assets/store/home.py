@@ -1,7 +1,6 @@
 """The home: one folder with the store, the Dagster instance and a recipe."""
 
 import os
-import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,12 +10,12 @@ from typing import Self
 import yaml
 from filelock import BaseFileLock, FileLock
 
-from elmod_assets.errors import ElmodError, store_errors
+from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.load import Draft
 from elmod_assets.recipe.settings import Recipe
 from elmod_assets.recipe.yaml_file import read_mapping, validate
 from elmod_assets.store.deployment import Deployment
-from elmod_assets.store.files import CACHES, entries, read_json, subfolders, write_json, write_text
+from elmod_assets.store.files import CACHES, read_json, write_json, write_text
 
 FORMAT_VERSION = 1
 DEFAULT_HOME = "elmod-home"
@@ -46,7 +45,7 @@ class Home:
         """Names a home that may not exist yet, and refuses a folder that cannot be one."""
         home = cls(Path(path or os.environ.get("ELMOD_HOME") or DEFAULT_HOME).expanduser().resolve())
         if home.exists:
-            version = read_json(home._marker)["format_version"]
+            version = read_json(home.marker)["format_version"]
             if version > FORMAT_VERSION:
                 raise ElmodError(f"{home.path} has format version {version}; update ELMOD to open it.")
         elif home.path.is_file() or (home.path / "store").exists() or (home.path / "dagster").exists():
@@ -54,12 +53,12 @@ class Home:
         return home
 
     @property
-    def _marker(self) -> Path:
+    def marker(self) -> Path:
         return self.path / "elmod.json"
 
     @property
     def exists(self) -> bool:
-        return self._marker.is_file()
+        return self.marker.is_file()
 
     @property
     def recipe_file(self) -> Path:
@@ -70,12 +69,12 @@ class Home:
         return self.path / "dagster"
 
     @property
-    def _deployment_file(self) -> Path:
+    def deployment_file(self) -> Path:
         return self.path / "deployment.yaml"
 
     @cached_property
     def deployment(self) -> Deployment:
-        path = self._deployment_file
+        path = self.deployment_file
         deployment = validate(Deployment, read_mapping(path) if path.exists() else {}, str(path))
         deployment.check_extras()
         return deployment
@@ -116,41 +115,13 @@ class Home:
         """Adds what is missing; an existing home keeps its recipe."""
         if not self.recipe_file.exists():
             self.use(draft)
-        self._mark()
+        self.mark()
 
-    def _mark(self) -> None:
+    def mark(self) -> None:
         if not self.exists:
-            write_json(self._marker, {"format_version": FORMAT_VERSION})
+            write_json(self.marker, {"format_version": FORMAT_VERSION})
         if not (self.dagster / "dagster.yaml").exists():
             write_text(self.dagster / "dagster.yaml", yaml.safe_dump(_INSTANCE))
-
-    def _claim(self, bucket: Path) -> None:
-        """Locks are files in the home, so a bucket's store must have one home."""
-        marker, claim = read_json(self._marker), bucket / self._marker.name
-        if claim.exists() and read_json(claim).get("id") != marker.get("id"):
-            raise ElmodError(f"{bucket} holds the store of another home; choose another prefix.")
-        write_json(self._marker, marker := {"id": uuid.uuid4().hex} | marker)
-        write_json(claim, marker)
-
-    def deploy(self, deployment: Deployment) -> None:
-        deployment.check_extras()
-        base = deployment.bucket() or self.path
-        with store_errors():
-            stages = set(subfolders(self.store))
-            if base != self.base and not stages <= set(entries(base / "store")):
-                raise ElmodError(
-                    f"The home has built things already; copy {self.store} to {base / 'store'} first, for "
-                    "example with `aws s3 sync`."
-                )
-            self._mark()
-            if deployment.store and deployment.store != self.deployment.store:
-                self._claim(base)
-        write_text(self._deployment_file, yaml.safe_dump(deployment.model_dump()))
-        if deployment.postgres_env != self.deployment.postgres_env:
-            instance = read_mapping(self.dagster / "dagster.yaml") | {"storage": deployment.dagster_storage()}
-            write_text(
-                self.dagster / "dagster.yaml", yaml.safe_dump({k: v for k, v in instance.items() if v})
-            )
 
     def record_recipe(self, run_id: str, recipe: Recipe) -> None:
         text = yaml.safe_dump(recipe.model_dump(mode="json"), allow_unicode=True, sort_keys=False)

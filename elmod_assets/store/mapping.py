@@ -27,8 +27,17 @@ class ShardWriter:
         self.files: dict[str, Path] = {}
         self._stem, self._schema, self._stack = stem, schema, stack
         arrow_schema = pl.DataFrame(schema=schema).to_arrow().schema
+        # Stored byte by byte, their zeros compress away.
+        small_numbers = [
+            f"{name}.list.element" for name, kind in schema.items() if kind == pl.List(pl.UInt32)
+        ]
         self.parquet = pq.ParquetWriter(
-            self.side(".parquet"), arrow_schema, use_dictionary=False, store_schema=False, **PARQUET
+            self.side(".parquet"),
+            arrow_schema,
+            use_byte_stream_split=small_numbers,
+            use_dictionary=False,
+            store_schema=False,
+            **PARQUET,
         )
 
     def write(self, batch: pl.DataFrame) -> None:

@@ -70,9 +70,7 @@ def damaged(original: str, translation: str) -> dict[str, str]:
 
 
 def _with_damage(labels: pl.DataFrame) -> pl.DataFrame:
-    """People and COMET are shown mostly sound translations, so the worst faults are added, with a score of
-    0.
-    """
+    """People and COMET see mostly sound translations, so the worst faults are added, scored 0."""
     rows = random.Random(0).sample(
         labels.rows(), max(min(labels.height, 10), int(_DAMAGED_SHARE * labels.height))
     )

@@ -62,9 +62,7 @@ def pilot(catalog: Catalog, source: str, documents: int) -> pl.DataFrame:
 
 
 def comet_scores(pairs: pl.DataFrame, command: list[str], folder: Path) -> pl.DataFrame:
-    """Through its command, since COMET needs other versions of our libraries and so an environment of its
-    own.
-    """
+    """Through its command, since COMET needs other versions of our libraries."""
     files = [folder / name for name in ("original.txt", "translation.txt", "scores.json")]
     try:
         for texts, file in zip(pairs, files, strict=False):

@@ -32,7 +32,7 @@ class _Cell:
 
 
 class Allotment:
-    """`documents` has a row for each, with `source`, `tokens`, `fwe_de` and `weight`."""
+    """`documents` has a row for each, with its `row`, `source`, `tokens`, `fwe_de` and `weight`."""
 
     def __init__(self, documents: pl.DataFrame, mix: Mix, optional: set[str]) -> None:
         self._mix, self._optional, self._asked = mix, optional, asked_shares(mix)
@@ -106,9 +106,11 @@ class Allotment:
             for phase, preferred in ((ANNEAL, best), (STABLE, everything)):
                 wanted = int(cell.share * demand[phase].get(cell.source, 0))
                 for rows, lengths in self._draw(tokens, uses, [preferred, everything], wanted, random):
-                    drawn.append(cell.documents[rows].with_columns(phase=pl.lit(phase), length=lengths))
+                    taken = cell.documents.select("row", "source")[rows]
+                    drawn.append(taken.with_columns(phase=pl.lit(phase, pl.Categorical), length=lengths))
         entries = pl.concat(drawn)
-        return entries[random.permutation(entries.height)].sort("phase", descending=True, maintain_order=True)
+        shuffled = entries[random.permutation(entries.height)]
+        return pl.concat(shuffled.filter(phase=phase) for phase in PHASES)
 
     def _best(self, cell: _Cell) -> np.ndarray:
         ranked = np.argsort(-cell.documents["fwe_de"].to_numpy(), kind="stable")

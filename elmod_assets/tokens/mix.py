@@ -1,9 +1,11 @@
 """The stage that puts tokenized documents in the order in which they are trained on. It copies no token."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.parts import draws
@@ -26,6 +28,11 @@ from elmod_assets.tokens.tokenizer import TOKENIZER
 MEETS_WEIGHTS = "meets_its_weights"
 VALIDATION = "validation"
 _TOLERANCE = 0.005
+_ENTRIES_AT_ONCE = 250_000
+_USES = pl.Schema(
+    dict.fromkeys(("phase", "source", "doc_id", "root_id"), pl.String)
+    | {"length": pl.Int64, "position": pl.Int64}
+)
 # Which documents are held out must not depend on the seed, or experiments could not be compared.
 _VALIDATION_SEED = 0x56414C
 
@@ -64,19 +71,23 @@ def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
             allowed = verdicts.read("doc_id", "reason").filter(PASSED)["doc_id"]
             frame = tokenized.read().filter(pl.col("root_id").is_in(allowed.implode()))
             frame = frame.with_columns(source=pl.lit(name), file=len(files), topic=pl.lit(None, pl.String))
-            frames.append(frame.update(topics[number].read(), on="doc_id") if topics else frame)
+            frame = frame.update(topics[number].read(), on="doc_id") if topics else frame
+            frames.append(frame.cast({"source": pl.Categorical, "topic": pl.Categorical}))
             files.append(tokenized.side(TOKENS).relative_to(catalog.home.base).as_posix())
     if not frames:
         raise NotBuilt(
             "tokenized_shards is missing or out of date; materialize it first, or use `elmod run`."
         )
-    return pl.concat(frames), files
+    return pl.concat(frames, rechunk=True), files
 
 
 def _weighted(documents: pl.DataFrame, mix: Mix) -> pl.DataFrame:
     factors = [
         names.replace_strict(weights, default=1.0, return_dtype=pl.Float64)
-        for names, weights in ((BUCKET, dict(mix.bucket_weights)), (pl.col("topic"), mix.topic_weights))
+        for names, weights in (
+            (BUCKET, dict(mix.bucket_weights)),
+            (pl.col("topic").cast(pl.String), mix.topic_weights),
+        )
     ]
     return documents.with_columns(
         weight=pl.when(pl.col("source") == GERMAN).then(factors[0] * factors[1]).otherwise(1.0)
@@ -127,39 +138,58 @@ def _meets_weights(table: list[dict[str, Any]], optional: set[str]) -> Check:
     return Check(name=MEETS_WEIGHTS, passed=not missed, description=description)
 
 
+def _write(order: pl.DataFrame, documents: pl.DataFrame, stream: Path, uses: Path) -> None:
+    entries, done = np.lib.format.open_memmap(stream, "w+", ENTRY, (order.height,)), 0
+    with pq.ParquetWriter(
+        uses, _USES.to_arrow(compat_level=pl.CompatLevel.oldest()), compression="zstd"
+    ) as writer:
+        for part in order.iter_slices(_ENTRIES_AT_ONCE):
+            part = part.hstack(documents.select("doc_id", "root_id", "file", "start")[part["row"]])
+            for name in ENTRY.names or ():
+                entries[name][done : done + part.height] = part[name].to_numpy()
+            writer.write_table(part.select(_USES.names()).cast(_USES).to_arrow())
+            done += part.height
+    entries.flush()
+
+
 def _build(job: Job) -> Output:
     catalog, mix, folder = job.catalog, job.recipe.mix, job.scratch()
     documents, files = _documents(catalog)
-    is_validation = held_out(documents, mix.validation_share)
-    training = _weighted(documents.filter(~is_validation), mix)
+    documents = documents.with_row_index("row").with_columns(
+        held_out=held_out(documents, mix.validation_share)
+    )
+    # The plan works on numbers. Ids, which take most of the memory, are added as it is written.
+    training = (
+        _weighted(documents, mix)
+        .filter(~pl.col("held_out"))
+        .select("row", "source", "tokens", "fwe_de", "weight")
+    )
     crawls, rephrased = (
         [source for name, _, source in _feeds(catalog) if name == n] for n in (GERMAN, REPHRASED)
     )
     optional = {*mix.optional, *[REPHRASED] * (len(rephrased) < len(crawls))}
     allotment = Allotment(training, mix, optional)
     entries = allotment.entries(mix.seed)
-    validation = documents.filter(is_validation).sort(
-        "source", draws(documents.filter(is_validation)["doc_id"], 0)
+    validation = documents.filter("held_out")
+    validation = validation.sort("source", draws(validation["doc_id"], 0)).with_columns(
+        phase=pl.format(f"{VALIDATION}:{{}}", "source").cast(pl.Categorical), length="tokens"
     )
-    validation = validation.with_columns(phase=f"{VALIDATION}:" + pl.col("source"), length="tokens")
-    columns = ("phase", "source", "doc_id", "root_id", "file", "start", "length")
-    order = pl.concat([entries.select(columns), validation.select(columns)])
+    order = pl.concat([entries, validation.select(entries.columns)])
     order = order.with_columns(position=pl.col("length").cum_sum() - pl.col("length"))
     outputs = {"order": folder / "order.npy", "uses": folder / "uses.parquet", "files": folder / "files.json"}
-    np.save(outputs["order"], order.select(ENTRY.names).to_numpy(structured=True).astype(ENTRY))
-    order.drop("file", "start").write_parquet(outputs["uses"])
+    _write(order, documents, outputs["order"], outputs["uses"])
     write_json(outputs["files"], files)
     ranges = order.group_by("phase", maintain_order=True).agg(
         pl.col("position").first(), pl.col("length").sum()
     )
-    table = _table(training, entries, mix)
+    table, uses = _table(training, entries, mix), np.bincount(entries["row"].to_numpy())
     facts = {
         "tokens": entries["length"].sum(),
         "ranges": dict.fromkeys(PHASES, (0, 0))
         | {name: (start, size) for name, start, size in ranges.rows()},
         "table": table,
-        "most_uses": entries["doc_id"].unique_counts().max(),
-        "documents": entries["doc_id"].n_unique(),
+        "most_uses": int(uses.max()),
+        "documents": int(np.count_nonzero(uses)),
         "crawls": crawls,
         "made_from": [(m.stage, m.source, m.fingerprint) for m in _inputs(catalog)],
         "not_rephrased": [crawl for crawl in crawls if crawl not in rephrased],

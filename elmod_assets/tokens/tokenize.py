@@ -1,7 +1,7 @@
 """The stages that turn each shard of text into a file of token ids, with an index beside it."""
 
+from array import array
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -33,14 +33,16 @@ TOKENS = ".bin"  # little-endian, two bytes each
 
 def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Part, out: ShardWriter) -> None:
     tokenizer = bpe.load(local(path))
-    start = [tokenizer.token_to_id(bpe.START)]
+    start = tokenizer.token_to_id(bpe.START)
     with out.side(TOKENS).open("wb") as file:
         for batch in part.batches(where=taken):
             encoded = bpe.encode(tokenizer, bpe.normalized(batch["text"], settings))
             sizes = np.array([len(ids) + 1 for ids in encoded])
-            file.write(
-                np.fromiter(chain.from_iterable(start + ids for ids in encoded), "<u2", sizes.sum()).data
-            )
+            tokens = array("H")
+            for ids in encoded:
+                tokens.append(start)
+                tokens.fromlist(ids)
+            file.write(np.frombuffer(tokens, np.uint16).astype("<u2", copy=False).data)
             index = batch.with_columns(
                 root_id=pl.coalesce("^parent_id$", "doc_id"),
                 fwe_de=pl.coalesce("^fwe_de$", pl.lit(None, pl.Float64)),

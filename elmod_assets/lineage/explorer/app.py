@@ -7,9 +7,9 @@ from typing import Any
 from flask import Flask, Response, abort, g, redirect, render_template, request, url_for
 from werkzeug.exceptions import HTTPException
 
-from elmod_assets.cli.terminal import cell
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.curate.spans import PLACEHOLDERS
+from elmod_assets.display import cell
 from elmod_assets.errors import ElmodError
 from elmod_assets.lineage import history, search, trace
 from elmod_assets.lineage.address import dagster_url
@@ -114,10 +114,10 @@ def step(number: int) -> str:
 def _problem(error: Exception) -> tuple[str, int]:
     if isinstance(error, HTTPException) and error.code == 400:  # another Host, for which no link can be built
         return "The explorer answers only at 127.0.0.1 and localhost.", 400
-    is_http = isinstance(error, HTTPException)
-    return render_template("problem.html", message=getattr(error, "description", error)), getattr(
-        error, "code", 404
-    ) if is_http else 404
+    message, status = (
+        (error.description, error.code) if isinstance(error, HTTPException) else (str(error), None)
+    )
+    return render_template("problem.html", message=message), status or 404
 
 
 def _guarded(response: Response) -> Response:

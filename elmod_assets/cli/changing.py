@@ -1,0 +1,75 @@
+"""The commands that change what a home builds."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument
+
+from elmod_assets.cli import options as o
+from elmod_assets.cli.terminal import say
+from elmod_assets.errors import ElmodError
+
+if TYPE_CHECKING:
+    from elmod_assets.store.stage import Catalog
+
+
+def _what_follows(catalog: "Catalog") -> str:
+    from elmod_assets.graph import NODES
+    from elmod_assets.work import pending
+
+    stale = dict.fromkeys(work.node.name for work in pending(catalog, NODES, catalog.crawls))
+    return f"`elmod run` will build: {', '.join(stale)}." if stale else "Everything is up to date."
+
+
+def use(
+    recipe: Annotated[
+        str | None, Argument(metavar="[NAME|FILE]", help="Default: the home's present recipe.")
+    ] = None,
+    settings: o.SetOption = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Changes the home's recipe, and says what that puts out of date."""
+    from elmod_assets.recipe.load import Draft
+    from elmod_assets.store.home import Home
+    from elmod_assets.store.stage import Catalog
+
+    found = Home.at(home)
+    draft = (Draft.read(recipe) if recipe else found.draft()).with_settings(settings or ())
+    catalog = Catalog(found, draft.resolve())
+    found.create(draft)
+    found.use(draft)
+    say(f"The recipe is in {found.recipe_file}.\n{_what_follows(catalog)}")
+
+
+def refresh(
+    asset: Annotated[str, Argument(help="A pinned asset.")],
+    workers: o.Workers = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Fits or downloads a pinned asset again."""
+    from elmod_assets.cli.runner import Runner
+    from elmod_assets.graph import NODES, node_named
+
+    node, catalog = node_named(asset), o.open_catalog(home)
+    if not node.pinned:
+        pinned = ", ".join(name for name, other in NODES.items() if other.pinned)
+        raise ElmodError(
+            f"{asset} is not pinned, so `elmod run` keeps it up to date; the pinned assets are {pinned}."
+        )
+    for crawl in catalog.crawls if node.per_crawl else [""]:
+        Runner(catalog, workers=workers).materialize([node.name], crawl, refresh=True)
+    say(f"Refreshed {asset}. {_what_follows(catalog)}")
+
+
+def remove(
+    crawl: Annotated[str, Argument(help="One of the home's crawls.")], home: o.HomeOption = None
+) -> None:
+    """Takes a crawl out of the home. Its files stay until `elmod gc`."""
+    from elmod_assets.store.registry import changing_registry
+
+    with changing_registry(o.open_catalog(home).home) as registry:
+        if not registry.crawls.pop(crawl, None):
+            raise ElmodError(
+                f"The home has no crawl {crawl}; it has {', '.join(registry.crawls) or 'none of its own'}."
+            )
+        registry.ingested = [name for name in registry.ingested if name != crawl]
+    say(f"Removed {crawl}. `elmod run` brings back the documents that were dropped as copies of its own.")

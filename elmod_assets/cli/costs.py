@@ -1,0 +1,55 @@
+"""What `elmod plan` says of each piece of work."""
+
+from typing import Any
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.locations import local_path
+from elmod_assets.crawl.snapshot import RAW, files_of, list_source
+from elmod_assets.curate.benchmarks import hub_tasks
+from elmod_assets.recipe.fields import is_url
+from elmod_assets.store.stage import Catalog
+from elmod_assets.synthetic.estimate import tokens_to_pay
+from elmod_assets.work import Work, all_work
+
+
+def _files(catalog: Catalog, source: str) -> str:
+    raw = catalog.current(RAW, source)
+    files = files_of(raw) if raw else list_source(catalog, source)[0].files
+    sizes = [file.size for file in files]
+    verb = "reads" if all(local_path(file.location) for file in files) else "downloads"
+    unknown = "Common Crawl's are about 1 GB each" if not catalog.origin(source).inputs else "size unknown"
+    size = unknown if None in sizes else f"{sum(filter(None, sizes)) / 1e6:,.1f} MB"
+    return f"{verb} {len(files):,} files of {source} ({size})"
+
+
+def _cost(catalog: Catalog, work: Work) -> str:
+    recipe, name = catalog.recipe, work.node.name
+    lists: dict[str, list[str | None]] = {
+        "url_blocklist": [recipe.lists.blocklist.source, *recipe.lists.blocklist.own_lists],
+        "profanity_list": [*recipe.lists.profanity],
+    }
+    downloads = lists.get(name, [])
+    notes = [f"downloads {location}" for location in downloads if location and is_url(location)]
+    if name == "benchmarks" and (tasks := hub_tasks(recipe)):
+        notes.append(f"downloads the items of {', '.join(tasks)}")
+    units = work.node.units(catalog, work.crawl)
+    notes += [
+        _files(catalog, source)
+        for stage, source in units
+        if stage is EXTRACTED and not (catalog.current(RAW, source) and catalog.current(stage, source))
+    ]
+    if estimate := tokens_to_pay(catalog, name, work.crawl):
+        notes.append(estimate)
+    return "; ".join(notes)
+
+
+def plan_rows(catalog: Catalog, names: set[str], todo: list[Work]) -> list[dict[str, Any]]:
+    return [
+        {
+            "asset": work.node.name,
+            "crawl": work.crawl or None,
+            "action": "build" if work in todo else "reuse",
+            "cost": _cost(catalog, work) if work in todo else "",
+        }
+        for work in all_work(catalog, names)
+    ]
