@@ -8,17 +8,17 @@ WARCS ?= ../shared/data/mirror/crawl-data/CC-MAIN-2090-01
 demo: .venv/ready
 	$(BIN)/elmod run --recipe demo
 
-# The models are fetched first, since the tests themselves stay on loopback.
-test: .venv/ready
+# The models are fetched first, since the tests themselves stay on loopback. Two run at a time, so each gets one thread.
+test: .venv/dev
 	$(BIN)/python tests/fetch_models.py
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-lint: .venv/ready
+lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/ready .peers/datatrove .peers/dolma
+bench: .venv/dev .peers/datatrove .peers/dolma
 	$(BIN)/python -m benchmarks.side_by_side "$(WARCS)" --datatrove .peers/datatrove/bin/python --dolma .peers/dolma/bin/python
 	POLARS_MAX_THREADS=1 RAYON_NUM_THREADS=1 $(BIN)/python -m benchmarks.stages "$(WARCS)"
 
@@ -34,5 +34,9 @@ bench: .venv/ready .peers/datatrove .peers/dolma
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	touch $@
+
+.venv/dev: .venv/ready
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -4,6 +4,8 @@ python -m benchmarks.exports [PRESET] [--formats gguf executorch] [--folder DIR]
 """
 
 import argparse
+import re
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -50,6 +52,13 @@ def main() -> None:
             (folder := Path(name, kind)).mkdir()
             measure(f"{kind}, writing", agreement.write, kind, source, folder)
             measure(f"{kind}, checking", agreement.check, kind, source, folder, [])
+            if kind == "gguf":
+                command = [
+                    "llama-completion",
+                    *"-m model-q8_0.gguf -p Hallo -n 32 -no-cnv --ignore-eos".split(),
+                ]
+                done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", check=True)
+                print(*re.findall(r"  eval time.*", done.stderr))
 
 
 if __name__ == "__main__":

@@ -32,6 +32,9 @@ from elmod_assets.store.stage import Catalog
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
 ELMOD = str(Path(sys.executable).with_name("elmod"))
+EVERYTHING = bool(
+    os.environ.get("ELMOD_TEST_EVERYTHING")
+)  # then nothing may be skipped for want of a program
 NO_LLM = {"rephrase": {"token_budget": 0}, "code": {"max_files": 4}, "export": {"formats": []}}
 REAL = NO_LLM | {
     "crawl": {"index_url": f"{DATA}/mirror/collinfo.json", "data_url": f"{DATA}/mirror"},
@@ -156,7 +159,7 @@ def wait_for(condition, seconds=240, pause=0.2):
 
 
 def cannot(why):
-    (pytest.fail if os.environ.get("ELMOD_TEST_EVERYTHING") else pytest.skip)(why)
+    (pytest.fail if EVERYTHING else pytest.skip)(why)
 
 
 def program(name):

@@ -9,6 +9,7 @@ from cluster import island
 from support import (
     DATA,
     ELMOD,
+    EVERYTHING,
     NO_LLM,
     ROOT,
     elmod,
@@ -37,22 +38,19 @@ def test_the_definitions_load_with_an_asset_for_each_node():
     assert defs.resolve_sensor_def("training_sensor").default_status == dg.DefaultSensorStatus.STOPPED
 
 
-def test_the_demo_builds_every_asset_with_no_network_and_then_nothing(tmp_path):
-    home, trace = tmp_path / "home", tmp_path / "trace"
-    watched = [
-        program("strace"),
-        "-f",
-        "--seccomp-bpf",
-        "-qq",
-        "-e",
-        "trace=connect,sendto,sendmmsg",
-        "-o",
-        trace,
-    ]
-    with island(tmp_path / "island") as place:
+def run_without_a_network(home, folder):
+    """Hugging Face's libraries are not told of that, and must not try."""
+    calls = ("-f", "--seccomp-bpf", "-qq", "-e", "trace=connect,sendto,sendmmsg", "-o", folder / "trace")
+    with island(folder) as place:
         online = {"HF_HUB_OFFLINE": "0", "HF_DATASETS_OFFLINE": "0"}
-        first = place.run(*watched, ELMOD, "run", "--home", home, env=online).stdout
-    assert [line for line in trace.read_text().splitlines() if "AF_INET" in line] == []
+        done = place.run(program("strace"), *calls, ELMOD, "run", "--home", home, env=online)
+    assert [line for line in (folder / "trace").read_text().splitlines() if "AF_INET" in line] == []
+    return done
+
+
+def test_the_demo_builds_every_asset_and_then_nothing(tmp_path):
+    home = tmp_path / "home"
+    first = (run_without_a_network(home, tmp_path / "island") if EVERYTHING else elmod(home, "run")).stdout
     assert "model.pte" in first
     assert "Funnel of sample" in first
     assert re.search(r"passed 0 of \d rewrites .* set llm.model to a stronger model", first)

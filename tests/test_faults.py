@@ -115,4 +115,4 @@ def test_plan_projects_a_whole_crawl_from_some_of_its_files(tmp_path, crawls):
     stored = sum(path.stat().st_size for path in home.glob("store/*/a/*") if path.suffix not in ("", ".json"))
     assert (whole["files"], whole["measured_on"], whole["up_to"]) == (4, "2 files of a", "exclusions")
     assert whole["store_gb"] == pytest.approx(2 * stored / 1e9)
-    assert whole["cpu_hours"] > 0 < whole["download_gb"]
+    assert whole["cpu_hours"] > 0 < whole["input_gb"]

@@ -23,7 +23,7 @@ from elmod_assets.crawl.takedowns import Takedowns
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.errors import ElmodError
 from elmod_assets.export.data_card import DATA_CARD
-from elmod_assets.graph import NODES
+from elmod_assets.graph import upstream
 from elmod_assets.lineage import forget, scrub
 from elmod_assets.lineage.collect import collect
 from elmod_assets.lineage.history import explain
@@ -198,7 +198,8 @@ def test_a_spam_site_is_found_from_a_step_forgotten_everywhere_and_kept_out(tmp_
         assert traces_of(home, MARKER) == []
         catalog.reload()
         assert (
-            next(work.node.name for work in pending(catalog, NODES, catalog.crawls)) == "mixed_token_stream"
+            next(work.node.name for work in pending(catalog, upstream("evaluation"), catalog.crawls))
+            == "mixed_token_stream"
         )
         assert sum(row["tokens"] for row in trace_step(catalog, 1)) == 8 * 128
 

@@ -92,7 +92,7 @@ def test_shares_are_met_no_document_passes_its_cap_and_the_budget_is_the_largest
             for s, share in shares.items()
         )
     per_token = [
-        entries.filter(source="german", weight=w)["length"].sum()
+        entries.join(documents, "row").filter(source="german", weight=w)["length"].sum()
         / documents.filter(source="german", weight=w)["tokens"].sum()
         for w in (1, boost)
     ]

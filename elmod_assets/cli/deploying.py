@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument
 
 from elmod_assets.cli import options as o
-from elmod_assets.cli.terminal import show_table
+from elmod_assets.cli.terminal import show_table, warn
 
 _HELP = "store=s3://BUCKET/PREFIX, ray=ADDRESS or postgres_env=VARIABLE. An empty value takes one back."
 
@@ -19,6 +19,7 @@ def deploy(
     from elmod_assets.recipe.yaml_file import validate
     from elmod_assets.store.deploy import deploy
     from elmod_assets.store.deployment import Deployment
+    from elmod_assets.store.files import subfolders
     from elmod_assets.store.home import Home
 
     found = Home.at(home)
@@ -29,4 +30,6 @@ def deploy(
         settings[key.strip().lower()] = value.strip() or None
     if changes:
         deploy(found, validate(Deployment, settings, "the deployment"))
+    if settings["store"] != found.deployment.store and subfolders(found.store):
+        warn(f"`elmod forget` no longer reaches {found.store}; delete its folders once the new store works.")
     show_table([{"setting": key, "value": value} for key, value in settings.items()])

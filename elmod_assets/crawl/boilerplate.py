@@ -24,6 +24,7 @@ _LINK = re.compile(f"{LINK_START}[^{LINK_START}{LINK_END}]*{LINK_END}")
 _MARKS = re.compile(f"[{LINK_START}-{TITLE}]")
 _SERVER_ERROR = re.compile(r"\s*(?:Warning|Notice|Deprecated|Strict Standards): .* in /\S+ on line \d+")
 _SENTENCE_END = re.compile(r"[.!?…][\"'“”»«’)\]]*$")
+_INNER_SPACES = re.compile(r"  (?<=\S  ) *")  # a pattern that begins with a literal is searched for faster
 _EDGE_LINES = 12
 # All in characters.
 _SENTENCE, _PARAGRAPH, _ARTICLE = 30, 100, 400
@@ -128,7 +129,7 @@ class Trimmer:
             lines = (
                 everything if _prose(everything) >= max(_ARTICLE, 3 * _prose(lines)) or not lines else lines
             )
-        return re.sub(r"(?<=\S)  +", " ", "\n".join(line.text for line in lines))
+        return _INNER_SPACES.sub(" ", "\n".join(line.text for line in lines))
 
     def _extract(self, tree: HTMLTree, **options: object) -> list[_Line]:
         lines = list(_lines(extract_plain_text(tree, main_content=True, alt_texts=False, **options)))

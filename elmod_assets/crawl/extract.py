@@ -100,7 +100,8 @@ class _Work:
             out.counts["records"] += len(records)
             tally(out.counts, batch, STAGES)
             out.write(batch)
-            out.counts["input_bytes"] = file.size or records[-1].offset
+            # A download has no size, but a WARC record knows where in its file it begins.
+            out.counts["input_bytes"] = file.size or records[-1].offset * _is_warc(file.location, False)
 
     def _batches(self, file: InputFile, extract: Callable[[Record], Record]) -> Iterator[list[Record]]:
         records = read_records(file.location, self.opener, self.settings, self.language.code is None)

@@ -54,7 +54,8 @@ def to_documents(
 ) -> pl.DataFrame:
     frame = pl.DataFrame({name: [getattr(record, name) for record in records] for name in _COLUMNS}, _COLUMNS)
     text, url = pl.col("text"), pl.col("url").str.replace(LOGIN_IN_URL, "://")
-    frame = frame.with_columns(url.str.replace_all(EMAIL_IN_URL, PLACEHOLDERS["email"]))
+    if frame["url"].str.contains("@|%40").any():  # the pattern takes long to compile
+        frame = frame.with_columns(url.str.replace_all(EMAIL_IN_URL, PLACEHOLDERS["email"]))
     frame = frame.with_columns(normalized(text) if language.code else text.str.replace_all("\r\n", "\n"))
     detected = [language_of(page) if page and language.code else None for page in frame["text"]]
     frame = frame.with_columns(detected=pl.Series(detected, dtype=pl.String))

@@ -41,7 +41,7 @@ def projection(catalog: Catalog, crawl: str) -> dict[str, Any] | None:
         "files": files,
         "cpu_hours": total("cpu_seconds") / 3600,
         "store_gb": total("stored_bytes") / 1e9,
-        "download_gb": total("input_bytes") / 1e9,
+        "input_gb": total("input_bytes") / 1e9,
         "up_to": manifests[-1].stage,
         "measured_on": f"{extracted.facts['shards']:,} files of {sample}",
     }

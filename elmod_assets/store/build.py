@@ -182,7 +182,7 @@ def _store_file(path: Path, folder: Path) -> str:
         fingerprint([(f.name, file_digest(f)) for f in inside]) if inside else file_digest(path) + path.suffix
     )
     # In a bucket, a folder that is there may be half of an interrupted upload.
-    if is_remote(folder) or not inside or not (folder / name).exists():
+    if is_remote(folder) or not (folder / name).exists():
         publish(path, folder / name)
         keep_copy(path, folder / name)
     return name
