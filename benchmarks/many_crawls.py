@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dagster as dg
-from support import ELMOD, browser_page, elmod, free_port, prose, wait_for, write_jsonl
+from support import ELMOD, browser_page, elmod, free_port, prose, screenshot, wait_for, write_jsonl
 
 from benchmarks.homes import add_crawl, build, new_home
 from elmod_assets.crawl.snapshot import RAW
@@ -64,7 +64,7 @@ def main(folder: Path, paths: str) -> None:
             ui.stdout.readline()
             pages = {
                 f"{port}/asset-groups": "curate",
-                f"{port}/assets/filtered_shards?view=partitions": "crawl-129",
+                f"{port}/assets/filtered_shards?view=partitions": "crawl-0",
                 f"{port + 1}/": "crawl-129",
             }
             with browser_page() as tab:
@@ -72,6 +72,7 @@ def main(folder: Path, paths: str) -> None:
                     with timed(address.partition("/")[2] or "the explorer"):
                         tab.goto(f"http://127.0.0.1:{address}")
                         tab.get_by_text(text).first.wait_for()
+                    screenshot(tab, text)
             write_jsonl(folder / "crawl-129.jsonl", {"new": prose("new")})
             elmod(catalog.home.path, "run", "--until", "topic_labels", "--set", f"crawl.exclude={LARGE}")
             elmod(catalog.home.path, "run", "--until", "rephrased_corpus", "--set", f"crawl.exclude={LARGE}")
