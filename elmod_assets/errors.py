@@ -26,7 +26,7 @@ def missing_extra(extra: str, purpose: str) -> ElmodError:
 
 @contextmanager
 def store_errors() -> Iterator[None]:
-    """Turns a full disk and a failing bucket into sentences. s3fs raises botocore's errors, or wraps them."""
+    """Turns a full disk, and a bucket or database that fails, into sentences."""
     try:
         yield
     except Exception as error:
@@ -41,5 +41,10 @@ def store_errors() -> Iterator[None]:
                 f"The bucket cannot be used ({str(error).rstrip('.')}); check the server and the AWS_ "
                 "variables, "
                 f"and {again}."
+            ) from None
+        if packages & {"psycopg2", "dagster_postgres"}:
+            cause = str(error.__cause__ or error).strip().partition("\n")[0]
+            raise ElmodError(
+                f"Postgres cannot be used ({cause}); check the server and its URL, and {again}."
             ) from None
         raise

@@ -80,7 +80,7 @@ class Island:
     def ray_node(self, number, hidden):
         """It has a cache of its own and cannot see the folder `hidden`, as on another machine."""
         temporary = self._stack.enter_context(tempfile.TemporaryDirectory())  # a socket's path must be short
-        head = ["--head", "--include-dashboard=false", f"--temp-dir={temporary}"]
+        head = ["--head", "--num-gpus=1", "--include-dashboard=false", f"--temp-dir={temporary}"]
         command = [
             *("unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', hidden),
             *(

@@ -5,6 +5,7 @@
 
 import hashlib
 import random
+import signal
 import subprocess
 import sys
 import tempfile
@@ -61,28 +62,29 @@ def receipts(home):
     return {path: path.stat().st_mtime_ns for path in paths if path.parts[-3] != "raw_snapshot"}
 
 
+def kill_a_run(folder, crawls, moment):
+    """Returns its home. A run that has ended before the moment does not count."""
+    while True:
+        home = fresh_home(Path(tempfile.mkdtemp(dir=folder)), crawls)
+        quiet = {"stderr": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+        with subprocess.Popen([ELMOD, *RUN, "--home", home], **quiet) as run:
+            time.sleep(moment)
+            kill_family(run.pid)
+        if run.returncode == -signal.SIGKILL:
+            return home
+        moment *= 0.8
+
+
 def survive_kills(folder, crawls, kills):
     started = time.monotonic()
     elmod(home := fresh_home(folder / "calm", crawls), *RUN)
     seconds, expected, chance = time.monotonic() - started, outcome(home), random.Random(0)
     for number in range(kills):
-        home, moment = (
-            fresh_home(folder / str(number), crawls),
-            (number + chance.random()) / kills * 0.9 * seconds,
-        )
-        with subprocess.Popen(
-            [ELMOD, *RUN, "--home", home], stderr=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-        ) as run:
-            time.sleep(moment)
-            kill_family(run.pid)
-        before = receipts(home)
+        before = receipts(home := kill_a_run(folder, crawls, (number + chance.random()) / kills * seconds))
         elmod(home, *RUN)
         assert outcome(home) == expected
         assert before.items() <= receipts(home).items()
-        print(
-            f"{number + 1}: status {run.returncode} after {moment:.1f} s, {len(before)} shards kept",
-            flush=True,
-        )
+        print(f"{number + 1}: the same result, with {len(before)} shards kept", flush=True)
 
 
 if __name__ == "__main__":

@@ -26,6 +26,13 @@ from support import (
     write_warc,
 )
 
+# The head node claims to have one.
+ASK_FOR_A_GPU = f"""
+import os
+from elmod_assets.store.pool import Pool
+print(*Pool(ray="{RAY}", wants_gpu=True).run([lambda: os.environ["CUDA_VISIBLE_DEVICES"]]))
+"""
+
 
 @pytest.fixture(scope="module")
 def crawls(tmp_path_factory):
@@ -87,6 +94,7 @@ def test_two_ray_nodes_and_a_bucket_give_the_same_though_a_worker_and_a_node_are
     )
     done = place.run(ELMOD, "run", warc, "--until", "extracted_shards", "--home", home)
     assert re.search(r"extract +2 +1 .* 1 crashed_parser", done.stdout)
+    assert place.run(sys.executable, "-c", ASK_FOR_A_GPU).stdout.split() == ["0"]
 
 
 def test_a_bucket_that_goes_away_is_named_and_the_next_run_goes_on_to_a_model(
@@ -140,6 +148,12 @@ def test_a_built_home_does_not_move_to_an_empty_bucket_and_a_typo_is_named(place
     done = place.run(ELMOD, "deploy", "store=s3://bucket/new", "--home", sample.home.path, status=1)
     assert "copy" in done.stderr
     assert not make_home(sample.home.path).home.deployment.store
+
+
+def test_a_cluster_that_is_not_there_is_named(place, tmp_path):
+    place.run(ELMOD, "deploy", f"ray={RAY}", "--home", tmp_path / "home")
+    done = place.run(ELMOD, "run", "--home", tmp_path / "home", status=1, env={"HOME": str(place.folder)})
+    assert f"The Ray cluster at {RAY} cannot be reached" in done.stderr
 
 
 def test_runs_are_recorded_in_postgres_and_its_password_in_no_file(tmp_path):

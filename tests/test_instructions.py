@@ -94,10 +94,13 @@ def test_bad_rows_are_reported_with_their_lines_and_left_out(tmp_path):
         build(catalog, "instruction_data")
 
 
-def test_a_table_is_read_from_a_folder_and_a_row_is_known_by_its_first_line(tmp_path):
+@pytest.mark.parametrize("separator", ";\t")
+def test_a_table_is_read_from_a_folder_and_a_row_is_known_by_its_first_line(tmp_path, separator):
     (tmp_path / "in").mkdir()
     with (tmp_path / "in" / "a.CSV").open("w", encoding="utf-8-sig", newline="") as file:
-        csv.writer(file, delimiter=";").writerows([["Frage", "Antwort"], ["a\nb", "c"], [], ["d\ne", ""]])
+        csv.writer(file, delimiter=separator).writerows(
+            [["Frage", "Antwort"], ["a\nb", "c"], [], ["d\ne", ""]]
+        )
     catalog = build(instructed(tmp_path, tmp_path / "in", max_bad_share=0.5), "instruction_data")
     found = sql(catalog, "SELECT line, reason, messages[1].content FROM instructions")
     assert found == [(2, None, "a\nb"), (5, "empty_answer", None)]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, groupby
@@ -46,8 +47,11 @@ def _json_values(text: TextIO) -> Iterator[tuple[int, Any]]:
             raise BadFile(f"is nested too deeply in line {number}") from None
 
 
-def _separated(text: TextIO) -> Iterator[tuple[int, Any]]:
-    """Its first line says which separator it has. Between tabs, a quote is part of the text."""
+def _separated(text: TextIO, bare_tabs: bool) -> Iterator[tuple[int, Any]]:
+    """Its first line says which separator it has.
+
+    With `bare_tabs`, a quote between tabs is part of the text.
+    """
     lines = (line for _, line in _lines(text))
     blank = 0
     for header in lines:
@@ -57,7 +61,8 @@ def _separated(text: TextIO) -> Iterator[tuple[int, Any]]:
     else:
         return
     separator = max("\t;,", key=header.count)
-    quoting: Any = csv.QUOTE_NONE if separator == "\t" and '"' not in header else csv.QUOTE_MINIMAL
+    is_bare = bare_tabs and separator == "\t"
+    quoting: Any = csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     reader = csv.reader(
         chain([header], lines), delimiter=separator, quoting=quoting, strict=True, skipinitialspace=True
@@ -67,13 +72,26 @@ def _separated(text: TextIO) -> Iterator[tuple[int, Any]]:
         names = next(reader)
         start = blank + reader.line_num + 1  # a row is known by its first line
         for cells in reader:
-            if any(cells[len(names) :]):
+            if any(cells[len(names) :]) or (is_bare and len(cells) < len(names) and '"' in "".join(cells)):
                 raise csv.Error(f"it has {len(cells)} cells for {len(names)} columns")
             if any(map(str.strip, cells)):
                 yield start, dict(zip(names, cells, strict=False))
             start = blank + reader.line_num + 1
     except csv.Error as error:
         raise BadFile(f"is no valid table in line {start} ({error})") from None
+
+
+def _has_stray_quotes(location: str, opener: Opener) -> bool:
+    """Spreadsheets quote cells between tabs, and data sets such as MLQE-PE do not.
+
+    Only the whole file tells.
+    """
+    with opener.open_text(location) as text:
+        try:
+            deque(_separated(text, False), maxlen=0)
+        except BadFile:
+            return True
+    return False
 
 
 def is_table(location: str) -> bool:
@@ -102,7 +120,11 @@ def read_values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
             if suffix in (".yaml", ".yml"):
                 yield from enumerate(parse(text.read(), location) or [], 1)
             else:
-                yield from _separated(text) if suffix in _SEPARATED else _json_values(text)
+                yield from (
+                    _separated(text, _has_stray_quotes(location, opener))
+                    if suffix in _SEPARATED
+                    else _json_values(text)
+                )
 
 
 def read_rows(location: str, opener: Opener) -> Iterator[tuple[int, Row]]:

@@ -3,6 +3,7 @@
 import logging
 import os
 import pickle
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from elmod_assets.errors import ElmodError
 from elmod_assets.store.processes import ONE_THREAD, Crashed
 
 T = TypeVar("T")
+_CONNECT_SECONDS = 10
 _RETRIES = 3  # of a call whose worker or node has died
 
 
@@ -26,8 +28,11 @@ def _connect(address: str) -> None:
     if not ray.is_initialized():
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         try:
+            host, _, port = address.rpartition("/")[2].rpartition(":")
+            if port.isdecimal():  # Ray would try for many minutes, without a word
+                socket.create_connection((host, int(port)), _CONNECT_SECONDS).close()
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except (ConnectionError, RuntimeError, ValueError) as error:
+        except (OSError, RuntimeError, ValueError) as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise ElmodError(
                 f"The Ray cluster at {address} cannot be reached ({cause}); start it, or change `ray` with "
