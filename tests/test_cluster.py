@@ -125,7 +125,8 @@ def test_a_bucket_that_goes_away_is_named_and_the_next_run_goes_on_to_a_model(
         )
         == 1
     )
-    assert ["exclusions" in command("gc").stdout for _ in range(2)] == [True, False]
+    command("run", "--until", "filtered_shards", "--set", "filters.document.min_words=60")
+    assert ["filtered_shards" in command("gc").stdout for _ in range(2)] == [True, False]
     assert "damaged" not in command(*RUN, "--verify").stderr
     other = place.run(ELMOD, "deploy", "store=s3://bucket/elmod", "--home", tmp_path / "other", status=1)
     assert "another home" in other.stderr
