@@ -39,8 +39,7 @@ def store_errors() -> Iterator[None]:
         if packages & {"botocore", "aiobotocore", "aiohttp"}:
             raise ElmodError(
                 f"The bucket cannot be used ({str(error).rstrip('.')}); check the server and the AWS_ "
-                "variables, "
-                f"and {again}."
+                f"variables, and {again}."
             ) from None
         if packages & {"psycopg2", "dagster_postgres"}:
             cause = str(error.__cause__ or error).strip().partition("\n")[0]

@@ -61,6 +61,16 @@ def stamps_of(files: list[InputFile]) -> str:
     return fingerprint([(file.name, file.stamp) for file in files])
 
 
+def listing_has_changed(inputs: list[str], files: Callable[[], list[InputFile]], stamps: str) -> bool:
+    """Only local inputs are looked at. They may be deleted once their text is in the store."""
+    if not inputs or not all(map(local_path, inputs)):
+        return False
+    try:
+        return stamps_of(files()) != stamps
+    except ElmodError:
+        return False
+
+
 def spread(files: list[InputFile], limit: int | None) -> list[InputFile]:
     """Files at even distances, such that a higher limit only adds to them."""
     ranked = sorted(range(len(files)), key=lambda position: position * _GOLDEN_RATIO % 1)

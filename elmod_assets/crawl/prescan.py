@@ -50,7 +50,7 @@ def _gaps_from(gaps: NDArray[np.uint64], block: int) -> np.uint64:
 def count_markers(page: NDArray[np.uint8], table: NDArray[np.uint64], enough: int) -> int:
     """How many different words of `table` stand between white space or tags, counted up to `enough`.
 
-    Nearly every page of a crawl is read to its end here. A branch for each byte would take five times as long
+    Nearly every page of a crawl is read to its end here. A branch for each byte takes over twice as long
     as these bit masks, which lead straight to the short words.
     """
     flags, seen, one = np.zeros(len(page) // 64 * 64 + 128, np.uint8), np.zeros(SLOTS, np.bool_), np.uint64(1)

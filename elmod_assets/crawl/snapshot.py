@@ -3,8 +3,16 @@
 from functools import partial
 
 from elmod_assets.crawl.commoncrawl import warc_files
-from elmod_assets.crawl.inputs import InputFile, Listing, format_of, list_inputs, spread, stamps_of
-from elmod_assets.crawl.locations import Opener, local_path
+from elmod_assets.crawl.inputs import (
+    InputFile,
+    Listing,
+    format_of,
+    list_inputs,
+    listing_has_changed,
+    spread,
+    stamps_of,
+)
+from elmod_assets.crawl.locations import Opener
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.build import Job
 from elmod_assets.store.files import read_json, write_json
@@ -58,12 +66,7 @@ def _build(job: Job) -> Output:
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
     source = manifest.source or ""
     inputs = catalog.origin(source).inputs
-    if not inputs or not all(map(local_path, inputs)):
-        return False
-    try:
-        return stamps_of(list_source(catalog, source)[0].files) != manifest.digest
-    except ElmodError:
-        return False  # The files may be deleted once their text is in the store.
+    return listing_has_changed(inputs, lambda: list_source(catalog, source)[0].files, manifest.digest)
 
 
 RAW = Stage("raw_snapshot", 1, _settings, _build, per_source=True, pinned=True, outdated=_outdated)

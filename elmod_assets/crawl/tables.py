@@ -3,8 +3,9 @@
 import csv
 import json
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain, groupby
 from typing import Any, TextIO
 
@@ -47,10 +48,10 @@ def _json_values(text: TextIO) -> Iterator[tuple[int, Any]]:
             raise BadFile(f"is nested too deeply in line {number}") from None
 
 
-def _separated(text: TextIO, bare_tabs: bool) -> Iterator[tuple[int, Any]]:
+def _separated(text: TextIO, bare_tabs: Callable[[], bool]) -> Iterator[tuple[int, Any]]:
     """Its first line says which separator it has.
 
-    With `bare_tabs`, a quote between tabs is part of the text.
+    If that is a tab, `bare_tabs` says whether a quote is part of the text.
     """
     lines = (line for _, line in _lines(text))
     blank = 0
@@ -61,7 +62,7 @@ def _separated(text: TextIO, bare_tabs: bool) -> Iterator[tuple[int, Any]]:
     else:
         return
     separator = max("\t;,", key=header.count)
-    is_bare = bare_tabs and separator == "\t"
+    is_bare = separator == "\t" and bare_tabs()
     quoting: Any = csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     reader = csv.reader(
@@ -88,7 +89,7 @@ def _has_stray_quotes(location: str, opener: Opener) -> bool:
     """
     with opener.open_text(location) as text:
         try:
-            deque(_separated(text, False), maxlen=0)
+            deque(_separated(text, lambda: False), maxlen=0)
         except BadFile:
             return True
     return False
@@ -121,7 +122,7 @@ def read_values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
                 yield from enumerate(parse(text.read(), location) or [], 1)
             else:
                 yield from (
-                    _separated(text, _has_stray_quotes(location, opener))
+                    _separated(text, partial(_has_stray_quotes, location, opener))
                     if suffix in _SEPARATED
                     else _json_values(text)
                 )

@@ -34,8 +34,7 @@ def lacking(kind: str) -> ElmodError | None:
     if kind == "gguf" and not (shutil.which("llama-results") and shutil.which("llama-bench")):
         return ElmodError(
             "The gguf export is checked with llama.cpp's llama-results and llama-bench; put them on "
-            "the PATH, "
-            "for example with `conda install -c conda-forge llama.cpp`."
+            "the PATH, for example with `conda install -c conda-forge llama.cpp`."
         )
     return None
 

@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from elmod_assets.crawl.extract import file_key
-from elmod_assets.crawl.inputs import InputFile, list_inputs, stamps_of
-from elmod_assets.crawl.locations import Opener, local_path
+from elmod_assets.crawl.inputs import InputFile, list_inputs, listing_has_changed, stamps_of
+from elmod_assets.crawl.locations import Opener
 from elmod_assets.crawl.tables import is_table, place_name, read_rows
 from elmod_assets.curate.benchmarks import BENCHMARKS
 from elmod_assets.curate.decontaminate import HOLDS_AN_ITEM, item_index
@@ -141,12 +141,10 @@ def _settings(catalog: Catalog, _: str) -> object:
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    if not all(local_path(path) for own in catalog.recipe.instruct.in_use.values() for path in own.paths):
-        return False
-    try:
-        return stamps_of([file for _, _, file in _files(catalog)]) != manifest.facts["stamps"]
-    except ElmodError:
-        return False  # The files may be deleted once their rows are in the store.
+    inputs = [path for source in catalog.recipe.instruct.in_use.values() for path in source.paths]
+    return listing_has_changed(
+        inputs, lambda: [file for _, _, file in _files(catalog)], manifest.facts["stamps"]
+    )
 
 
 INSTRUCTIONS = Stage(

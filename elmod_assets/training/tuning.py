@@ -12,7 +12,7 @@ from elmod_assets.model.schedule import Schedule
 from elmod_assets.model.shape import Shape
 from elmod_assets.model.stream import Steps
 from elmod_assets.store.build import Job
-from elmod_assets.store.manifest import Check, Manifest
+from elmod_assets.store.manifest import Check
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.mix import MIX
@@ -115,10 +115,9 @@ def last_phase(catalog: Catalog) -> Stage:
     return INSTRUCT if catalog.recipe.instruct.in_use else ANNEALED
 
 
-def hold_the_newest(catalog: Catalog) -> Manifest:
+def hold_the_newest(catalog: Catalog) -> None:
     """Lets the catalog see the newest checkpoint and its inputs, even if a crawl has arrived since."""
     checkpoint = catalog.newest(last_phase(catalog)) or catalog.need(last_phase(catalog))
     catalog.hold(checkpoint)
     for stage in last_phase(catalog).needs:
         catalog.hold(input_of(checkpoint, stage, catalog))
-    return checkpoint
