@@ -1,4 +1,4 @@
-"""The card of an exported model: what it is, how to run it, its results, and its data."""
+"""The card of an exported model: what it is, its files, its results, and its data."""
 
 from pathlib import Path
 from typing import Any
