@@ -19,11 +19,11 @@ from resiliparse.parse.encoding import bytes_to_str, detect_encoding
 from elmod_assets.cli.options import open_catalog
 from elmod_assets.crawl.extract import read_records
 from elmod_assets.crawl.locations import Opener
-from elmod_assets.crawl.normalize import language_of
 from elmod_assets.crawl.snapshot import RAW, files_of
 from elmod_assets.crawl.urls import host_and_path
 from elmod_assets.lineage.views import connect
 from elmod_assets.store.stage import Catalog
+from elmod_assets.text.normalize import language_of
 
 
 def _plain(text: str) -> str:

@@ -15,10 +15,10 @@ from elmod_assets.curate.dedup import minhash, segments
 from elmod_assets.curate.dedup.members import Member
 from elmod_assets.curate.dedup.piles import rows_in
 from elmod_assets.curate.dedup.shuffle import Shuffle
-from elmod_assets.curate.words import Words
 from elmod_assets.sample.pack import pages
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.registry import changing_registry
+from elmod_assets.text.words import Words
 
 DISCLAIMER = next(page["append"].strip() for page in pages() if "sparplan" in page["url"])
 CORPUS = "SELECT crawl, url, text FROM corpus ORDER BY ALL"

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from support import build, curated, make_home, prose, reasons, serving, sql, stored_files, write_jsonl
 
 from elmod_assets.crawl.lists import URL_BLOCKLIST
-from elmod_assets.curate.lines import measure_lines
 from elmod_assets.curate.signals import measure
-from elmod_assets.curate.spans import apply, pieces
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.load import load_recipe
 from elmod_assets.store.build import Builder
+from elmod_assets.text.lines import measure_lines
+from elmod_assets.text.spans import apply, pieces
 
 FILTERS = load_recipe("demo").filters
 URLS = {

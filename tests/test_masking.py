@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from support import ELMOD
 
 from elmod_assets.curate.masking.masker import Masker
-from elmod_assets.curate.spans import PLACEHOLDERS
 from elmod_assets.recipe.curation import Masking
 from elmod_assets.recipe.language import load_language
+from elmod_assets.text.spans import PLACEHOLDERS
 
 GERMAN, CODE = (Masker.of(load_language(name), Masking().entities) for name in ("de", "code"))
 LETTERS = dict(zip("epicn", PLACEHOLDERS.values(), strict=True))

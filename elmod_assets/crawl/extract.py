@@ -85,8 +85,8 @@ class _Work:
     takedowns: Takedowns  # no part of the fingerprint: what is stored already is blanked where it lies
 
     def __call__(self, file: InputFile, careful: bool, out: ShardWriter) -> None:
+        from elmod_assets.crawl.documents import to_documents
         from elmod_assets.crawl.html import Extractor
-        from elmod_assets.crawl.normalize import to_documents
 
         key = file_key(self.source, file.name)
         extractor = Extractor(self.settings, self.language)

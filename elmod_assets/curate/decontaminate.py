@@ -12,13 +12,13 @@ from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.curate.parts import Part, part_tasks, parts_of
-from elmod_assets.curate.words import Words
 from elmod_assets.recipe.curation import Decontamination
 from elmod_assets.store.build import Job
 from elmod_assets.store.files import local
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, decision, documents_out, tally, with_verdict
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Output, Stage
+from elmod_assets.text.words import Words
 
 STAGES = ("decontaminate",)
 HOLDS_AN_ITEM = decision(STAGES[0], "benchmark_item", pl.col("overlap"), pl.col("needed"), pl.col("item"))

@@ -10,7 +10,6 @@ from elmod_assets.crawl.lists import PROFANITY_LIST, URL_BLOCKLIST, Blocklist, p
 from elmod_assets.curate.parts import shard_tasks
 from elmod_assets.curate.rules import RULES, STAGES, document_rules
 from elmod_assets.curate.signals import measure
-from elmod_assets.curate.spans import SPANS
 from elmod_assets.recipe.curation import Filters
 from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, documents_out, steps_of, tally, with_verdict
@@ -18,6 +17,7 @@ from elmod_assets.store.manifest import Check, total_counts
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Output, Stage
+from elmod_assets.text.spans import SPANS
 
 SCHEMA = pl.Schema(
     {rule.signal: pl.Float64() for rule in RULES}

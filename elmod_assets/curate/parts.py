@@ -8,11 +8,11 @@ from functools import partial
 import polars as pl
 import xxhash
 
-from elmod_assets.curate.spans import SPANS, Span, applied, apply
 from elmod_assets.store.funnel import PASSED
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.mapping import ShardWriter, Task
 from elmod_assets.store.shard import Shard
+from elmod_assets.text.spans import SPANS, Span, applied, apply
 
 _SPAN_COLUMNS = ("cuts", "masks")
 _CARRIED = ("fwe_de", "topic", "parent_id", "quality", "too_short")

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from elmod_assets.curate.lines import measure_lines
 from elmod_assets.curate.rules import line_rules
-from elmod_assets.curate.spans import applied, by_document
-from elmod_assets.curate.words import Words
 from elmod_assets.recipe.curation import Filters
+from elmod_assets.text.lines import measure_lines
+from elmod_assets.text.spans import applied, by_document
+from elmod_assets.text.words import Words
 
 # The replacement character, and UTF-8 that was once read as Windows-1252: Ã¤ for ä, â€ž for „.
 _GARBLED = r"\ufffd|Ã[\xa1-\xbf„–œŸ]|â€"

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from elmod_assets.crawl.normalize import language_of
 from elmod_assets.evaluate.models import Subject
 from elmod_assets.recipe.language import FOLDER, Language, load_language
 from elmod_assets.recipe.learning import Evaluation
+from elmod_assets.text.normalize import language_of
 
 _QUESTIONS = 0.2  # with fewer question marks, the items are texts to be continued
 

@@ -15,7 +15,6 @@ from elmod_assets.crawl.locations import Opener
 from elmod_assets.crawl.tables import is_table, place_name, read_rows
 from elmod_assets.curate.benchmarks import BENCHMARKS
 from elmod_assets.curate.decontaminate import HOLDS_AN_ITEM, item_index
-from elmod_assets.curate.lines import count_words
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.errors import BadFile, ElmodError
@@ -28,6 +27,7 @@ from elmod_assets.store.manifest import Check, Manifest, total_counts
 from elmod_assets.store.mapping import ShardWriter, Task
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.text.lines import count_words
 
 STAGES = ("read", "decontaminate")
 ALL_USABLE = "all_rows_usable"

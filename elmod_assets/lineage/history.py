@@ -15,11 +15,11 @@ from elmod_assets.curate.dedup import stage as dedup
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.rules import RULES
-from elmod_assets.curate.spans import PLACEHOLDERS, Span, pieces
 from elmod_assets.lineage.search import shards_of
 from elmod_assets.lineage.views import Database
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
+from elmod_assets.text.spans import PLACEHOLDERS, Span, pieces
 from elmod_assets.tokens.allot import ANNEAL, STABLE
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.training.phases import ANNEALED, BASE

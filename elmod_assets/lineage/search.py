@@ -11,10 +11,10 @@ import polars as pl
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.urls import covering, host_and_path
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.curate.spans import PLACEHOLDERS
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Stage
+from elmod_assets.text.spans import PLACEHOLDERS
 from elmod_assets.tokens.sources import DERIVED
 
 Row = dict[str, Any]

@@ -16,7 +16,6 @@ from elmod_assets.curate.decontaminate import DECONTAMINATED
 from elmod_assets.curate.dedup import stage as dedup
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.masking import stage as masking
-from elmod_assets.curate.spans import applied
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.instruct import data as instructions
@@ -26,6 +25,7 @@ from elmod_assets.store.funnel import VERDICT
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog
 from elmod_assets.synthetic import rephrase, translate, translation_scores
+from elmod_assets.text.spans import applied
 
 # Each stage's files, under the name by which the views know them.
 _STORED = {

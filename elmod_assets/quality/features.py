@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from elmod_assets.curate.words import Words
 from elmod_assets.errors import missing_extra
 from elmod_assets.llm.hub import pretrained
+from elmod_assets.text.words import Words
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_matrix

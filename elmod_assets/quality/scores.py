@@ -9,7 +9,6 @@ from typing import get_args
 import polars as pl
 
 from elmod_assets.curate.corpus import MASKED, corpus_parts
-from elmod_assets.curate.lines import count_words
 from elmod_assets.curate.parts import Part, part_tasks
 from elmod_assets.quality.linear import load
 from elmod_assets.quality.scorer import SCORER
@@ -18,6 +17,7 @@ from elmod_assets.store.build import Job
 from elmod_assets.store.files import local
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Output, Stage
+from elmod_assets.text.lines import count_words
 
 BUCKETS: tuple[str, ...] = get_args(Bucket)
 BUCKET = pl.col("fwe_de").floor().clip(0, 4).cast(pl.Int8).replace_strict(range(5), BUCKETS, default=None)

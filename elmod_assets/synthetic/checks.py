@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from elmod_assets.crawl.normalize import language_of
-from elmod_assets.curate.words import Words
 from elmod_assets.recipe.language import Language, Prompts
 from elmod_assets.store.funnel import steps_of
 from elmod_assets.store.manifest import Check
+from elmod_assets.text.normalize import language_of
+from elmod_assets.text.words import Words
 
 USABLE, OVER_BUDGET = "output_usable", "over_budget"
 _FENCE = re.compile(r"(?s)^```\w*\n(.*)\n```$")

@@ -8,10 +8,10 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from elmod_assets.crawl.normalize import language_of
-from elmod_assets.curate.words import Words
 from elmod_assets.recipe.language import Language
 from elmod_assets.synthetic.checks import loop_shares
+from elmod_assets.text.normalize import language_of
+from elmod_assets.text.words import Words
 
 _DAMAGED_SHARE = 0.02  # of the labels, for each kind of damage
 

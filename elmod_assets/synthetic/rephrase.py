@@ -8,9 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from elmod_assets.crawl.normalize import normalized
 from elmod_assets.curate.corpus import corpus_parts
-from elmod_assets.curate.lines import count_words
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.parts import Part, beginning, draws
@@ -32,6 +30,8 @@ from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
 from elmod_assets.synthetic.checks import OVER_BUDGET, USABLE
+from elmod_assets.text.lines import count_words
+from elmod_assets.text.normalize import normalized
 
 STAGES = ("rephrase",)
 SCHEMA = pl.Schema(

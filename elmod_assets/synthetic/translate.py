@@ -6,7 +6,6 @@ from typing import Any
 import polars as pl
 
 from elmod_assets.curate.corpus import MASKED, corpus_parts
-from elmod_assets.curate.lines import count_words
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.parts import Part, draws, part_tasks
@@ -20,6 +19,7 @@ from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
 from elmod_assets.synthetic.chunks import route
 from elmod_assets.synthetic.translator import Document, Translator
+from elmod_assets.text.lines import count_words
 
 STAGES = ("translate",)
 SCHEMA = pl.Schema(

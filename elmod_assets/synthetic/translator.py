@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from elmod_assets.curate.words import Words
 from elmod_assets.llm.client import LanguageModel
 from elmod_assets.llm.messages import CUT_OFF, Reply, Request
 from elmod_assets.recipe.language import Language
 from elmod_assets.recipe.learning import Translation
 from elmod_assets.synthetic import checks, chunks
 from elmod_assets.synthetic.chunks import Piece
+from elmod_assets.text.words import Words
 
 _JUDGED_CHARACTERS = 80  # of anything shorter, such as a heading, neither length nor language says much
 _MIN_RATIO, _MAX_RATIO = 0.6, 2.5

@@ -9,7 +9,6 @@ import polars as pl
 
 from elmod_assets.curate.corpus import DECONTAMINATED, corpus_parts
 from elmod_assets.curate.exclusions import EXCLUSIONS
-from elmod_assets.curate.lines import count_words
 from elmod_assets.curate.parts import Part, sample
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.llm.hub import pretrained
@@ -19,6 +18,7 @@ from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.manifest import Check
 from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.text.lines import count_words
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.sources import feeds, ready_crawls
 

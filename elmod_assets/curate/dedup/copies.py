@@ -19,8 +19,8 @@ from elmod_assets.curate.dedup.minhash import Short, document_keys
 from elmod_assets.curate.dedup.piles import Dealt, Pile, Rows, deal, pile_of, rows_in
 from elmod_assets.curate.dedup.shuffle import Shuffle
 from elmod_assets.curate.dedup.signatures import read_fingerprints
-from elmod_assets.curate.words import Positions
 from elmod_assets.recipe.curation import Dedup
+from elmod_assets.text.words import Positions
 
 EXACT_COPY, NEAR_COPY = "exact_duplicate", "near_duplicate"
 _EXACT = 2.0  # stands in for a similarity

@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from elmod_assets.curate.dedup.piles import Pile, rows_in
-from elmod_assets.curate.words import Positions
 from elmod_assets.store.shard import Shard
+from elmod_assets.text.words import Positions
 
 SHARD_SHIFT = 32
 _MOST_SHARDS = 500  # in one task

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from elmod_assets.curate.words import Hashes, Positions, Words, mix
+from elmod_assets.text.words import Hashes, Positions, Words, mix
 
 Signatures = NDArray[np.uint32]
 Short = NDArray[np.uint16]

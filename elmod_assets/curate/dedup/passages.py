@@ -12,7 +12,7 @@ from elmod_assets.curate.dedup.piles import Dealt, Pile, Rows, deal, pile_of, ro
 from elmod_assets.curate.dedup.segments import Segments, windows
 from elmod_assets.curate.dedup.shuffle import Shuffle
 from elmod_assets.curate.dedup.signatures import read_segments
-from elmod_assets.curate.words import Positions
+from elmod_assets.text.words import Positions
 
 REPEATED_PASSAGE = "repeated_passage"
 _HALF = 32  # a window's detail is its first segment, then the one after its last, counted in its document

@@ -8,8 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from elmod_assets.curate.words import Positions
 from elmod_assets.store.files import each, publishing, read_range
+from elmod_assets.text.words import Positions
 
 Rows = NDArray[np.int64]
 

@@ -11,7 +11,7 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from elmod_assets.curate.words import FNV_PRIME, FNV_START, Bytes, Hashes, Positions, mix, utf8
+from elmod_assets.text.words import FNV_PRIME, FNV_START, Bytes, Hashes, Positions, mix, utf8
 
 Column = NDArray[np.uint32]
 _SENTENCE_ENDS = np.frombuffer(b".!?:", np.uint8)

@@ -17,8 +17,8 @@ from numba import njit
 
 from elmod_assets.curate.dedup.members import SHARD_SHIFT, Group, Member, grouped
 from elmod_assets.curate.dedup.piles import Dealt, Pile, Rows, deal, pile_of, rows_in
-from elmod_assets.curate.words import Positions, mix
 from elmod_assets.store.files import publishing
+from elmod_assets.text.words import Positions, mix
 
 _WORKING_BYTES = 128  # per row of a pile: itself, its share of the table, and the result
 _BEST_PILE = 1 << 20  # rows; the table of a larger one no longer fits the processor's cache

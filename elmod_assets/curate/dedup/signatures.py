@@ -14,12 +14,12 @@ from elmod_assets.curate.dedup import minhash, segments
 from elmod_assets.curate.dedup.segments import Segments
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.parts import Part, part_tasks, parts_of
-from elmod_assets.curate.spans import blank
-from elmod_assets.curate.words import Hashes, Words
 from elmod_assets.store.build import Job
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.text.spans import blank
+from elmod_assets.text.words import Hashes, Words
 
 _SEGMENT_COLUMNS = Segments._fields[1:]
 SCHEMA = pl.Schema(

@@ -16,7 +16,6 @@ from elmod_assets.curate.dedup.piles import Pile, rows_in
 from elmod_assets.curate.dedup.shuffle import Shuffle
 from elmod_assets.curate.dedup.signatures import SIGNATURES, read_segments
 from elmod_assets.curate.filters import FILTERED
-from elmod_assets.curate.spans import SPANS, by_document
 from elmod_assets.recipe.profile import Profile
 from elmod_assets.store.build import Job
 from elmod_assets.store.files import remove, write_text
@@ -34,6 +33,7 @@ from elmod_assets.store.mapping import ShardWriter, Task
 from elmod_assets.store.registry import changing_registry
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.text.spans import SPANS, by_document
 
 STAGES = ("deduplicate",)
 SCHEMA = pl.Schema(

@@ -8,8 +8,8 @@ import polars as pl
 
 from elmod_assets.curate.masking import accounts, addresses, emails, phones
 from elmod_assets.curate.masking.context import Context
-from elmod_assets.curate.spans import applied, by_document
 from elmod_assets.recipe.language import Language
+from elmod_assets.text.spans import applied, by_document
 
 Finder = Callable[[str, Context], Iterator[tuple[int, int]]]
 

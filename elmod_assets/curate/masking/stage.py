@@ -9,12 +9,12 @@ from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.parts import Part, parts_of, shard_tasks
-from elmod_assets.curate.spans import SPANS
 from elmod_assets.store.build import Job
 from elmod_assets.store.manifest import Check
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
+from elmod_assets.text.spans import SPANS
 
 SCHEMA = pl.Schema({"doc_id": pl.String(), "masks": SPANS})
 NOTHING_LEFT = "no_pii_left"

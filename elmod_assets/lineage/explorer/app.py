@@ -8,7 +8,6 @@ from flask import Flask, Response, abort, g, redirect, render_template, request,
 from werkzeug.exceptions import HTTPException
 
 from elmod_assets.curate.corpus import funnel_of
-from elmod_assets.curate.spans import PLACEHOLDERS
 from elmod_assets.display import cell
 from elmod_assets.errors import ElmodError
 from elmod_assets.lineage import history, search, trace
@@ -17,6 +16,7 @@ from elmod_assets.lineage.explorer import figures
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
+from elmod_assets.text.spans import PLACEHOLDERS
 from elmod_assets.tokens.sources import DERIVED
 
 _POLICY = (

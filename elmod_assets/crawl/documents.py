@@ -1,17 +1,15 @@
-"""From a batch of records to rows: one spelling of the text, and a verdict on its language."""
-
-import unicodedata
+"""From a batch of records to rows: their text in one spelling, and a verdict on each."""
 
 import polars as pl
-from resiliparse.parse.lang import detect_fast
 
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.takedowns import TAKEDOWN, Takedowns
 from elmod_assets.crawl.urls import EMAIL_IN_URL, LOGIN_IN_URL
-from elmod_assets.curate.lines import count_words
-from elmod_assets.curate.spans import PLACEHOLDERS
 from elmod_assets.recipe.language import Language
 from elmod_assets.store.funnel import decision, with_verdict
+from elmod_assets.text.lines import count_words
+from elmod_assets.text.normalize import language_of, normalized
+from elmod_assets.text.spans import PLACEHOLDERS
 
 _COLUMNS = {
     **dict.fromkeys(("url", "date", "source_id", "opt_out", "text", "stage", "reason", "detail"), pl.String),
@@ -19,34 +17,6 @@ _COLUMNS = {
     "offset": pl.UInt64,
     "truncated": pl.Boolean,
 }
-# Control characters, soft hyphens, zero-width spaces, direction marks and icon fonts' private code points.
-_INVISIBLE = (
-    r"[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff\ue000-\uf8ff]"
-)
-_LANGUAGE_SAMPLE = 20_000
-
-
-def _composed(texts: pl.Series) -> pl.Series:
-    """Python first looks whether a text needs it, and so takes a tenth of Polars' time."""
-    return pl.Series(
-        [text and unicodedata.normalize("NFC", text) for text in texts.to_list()], dtype=pl.String
-    )
-
-
-def normalized(text: pl.Expr) -> pl.Expr:
-    return (
-        text.str.replace_all(_INVISIBLE, "")
-        .str.replace_all(r"\r\n?|[\x0b\x0c\x85\u2028\u2029]", "\n")
-        .str.replace_all(r"[\xa0\u2000-\u200a\u202f]", " ")
-        .str.replace_all(r"[ \t]+\n", "\n")
-        .str.replace_all(r"\n{3,}", "\n\n")
-        .str.strip_chars()
-        .map_batches(_composed, pl.String, is_elementwise=True)
-    )
-
-
-def language_of(text: str) -> str:
-    return detect_fast(text[:_LANGUAGE_SAMPLE])[0]
 
 
 def to_documents(

@@ -7,7 +7,7 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from elmod_assets.curate.words import Bytes, Positions, next_character, utf8
+from elmod_assets.text.words import Bytes, Positions, next_character, utf8
 
 _OTHER, _SPACE, _DIGIT, _LOWER, _UPPER = range(5)
 _MEASURES = (
