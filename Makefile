@@ -17,6 +17,7 @@ lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 bench: .venv/dev .peers/datatrove .peers/dolma
 	$(BIN)/python -m benchmarks.side_by_side "$(WARCS)" --datatrove .peers/datatrove/bin/python --dolma .peers/dolma/bin/python

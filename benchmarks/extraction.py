@@ -17,8 +17,8 @@ from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.encoding import bytes_to_str, detect_encoding
 
 from elmod_assets.cli.options import open_catalog
-from elmod_assets.crawl.extract import read_records
 from elmod_assets.crawl.locations import Opener
+from elmod_assets.crawl.reading import read_records
 from elmod_assets.crawl.snapshot import RAW, files_of
 from elmod_assets.crawl.urls import host_and_path
 from elmod_assets.lineage.views import connect

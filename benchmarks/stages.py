@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from benchmarks.homes import build, new_home
 from benchmarks.measuring import cpu_seconds
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.curate.corpus import MASKED, corpus_parts
+from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.store.build import Builder
 from elmod_assets.store.files import remove, size_of
@@ -63,7 +63,7 @@ def masking(catalog: Catalog, texts: pl.Series) -> None:
 def tokenizing(catalog: Catalog) -> None:
     texts = [
         text
-        for part in corpus_parts(catalog, "own", MASKED)
+        for part in corpus_parts(catalog, "own", FINAL)
         for batch in part.batches()
         for text in batch["text"]
     ]

@@ -1,7 +1,8 @@
-"""The asset graph without Dagster: which stages each asset builds, and from what."""
+"""The asset graph without Dagster: which stages each asset builds. Its edges follow from the stages."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.lists import PROFANITY_LIST, URL_BLOCKLIST
@@ -10,11 +11,11 @@ from elmod_assets.crawl.url_index import URL_INDEX
 from elmod_assets.curate.benchmarks import BENCHMARKS
 from elmod_assets.curate.corpus import CURATION
 from elmod_assets.curate.decontaminate import DECONTAMINATED
-from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import ANONYMIZED
+from elmod_assets.curate.screening import SCREENING
 from elmod_assets.errors import ElmodError
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
@@ -44,10 +45,32 @@ Unit = tuple[Stage, str]  # a stage and its source
 class Node:
     name: str
     stages: tuple[Stage, ...]
-    deps: tuple[str, ...] = ()
-    per_crawl: bool = False
     choose: Callable[[Catalog], Iterable[Unit]] | None = None  # for an asset that covers several sources
     optional: bool = False  # a recipe may have no source for it
+    reads_crawls: bool = True
+    reads_corpora: tuple["Node", ...] = ()
+
+    @property
+    def per_crawl(self) -> bool:
+        return self.stages[0].per_source and not self.choose
+
+    def _reads(self, other: "Node") -> bool:
+        wanted = {read for stage in self.stages for read in (*stage.needs, *stage.after)} - set(self.stages)
+        is_corpus = other.stages == CURATION
+        in_reach = other in self.reads_corpora if is_corpus else self.reads_crawls or not other.per_crawl
+        return in_reach and not wanted.isdisjoint(other.stages)
+
+    @cached_property
+    def deps(self) -> tuple[str, ...]:
+        """The assets that it reads, but for those whose every change reaches it through another."""
+        read = [other for other in NODES.values() if self._reads(other)]
+        indirect = {name for other in read for name in other._passes_on}
+        return tuple(other.name for other in read if other.pinned or other.name not in indirect)
+
+    @cached_property
+    def _passes_on(self) -> set[str]:
+        deps = () if self.pinned or self.optional else self.deps
+        return {name for dep in deps for name in (dep, *NODES[dep]._passes_on)}
 
     def units(self, catalog: Catalog, crawl: str = NO_SOURCE) -> list[Unit]:
         return list(self.choose(catalog)) if self.choose else [(stage, crawl) for stage in self.stages]
@@ -57,38 +80,29 @@ class Node:
         return self.stages[-1].pinned
 
 
-def _node(
-    stage: Stage, *deps: Stage | str, first: tuple[Stage, ...] = (), then: tuple[Stage, ...] = ()
-) -> Node:
-    names = tuple(dep if isinstance(dep, str) else dep.name for dep in deps)
-    return Node(stage.name, (*first, stage, *then), names, stage.per_source)
+def _node(stage: Stage, first: tuple[Stage, ...] = (), then: tuple[Stage, ...] = ()) -> Node:
+    return Node(stage.name, (*first, stage, *then))
 
 
 def _corpora(name: str, wanted: Callable[[str], bool]) -> Node:
     def choose(catalog: Catalog) -> Iterator[Unit]:
         return ((stage, corpus) for corpus in catalog.corpora if wanted(corpus) for stage in CURATION)
 
-    return Node(
-        name,
-        CURATION,
-        (URL_BLOCKLIST.name, PROFANITY_LIST.name, BENCHMARKS.name),
-        choose=choose,
-        optional=True,
-    )
+    return Node(name, CURATION, choose, optional=True)
 
 
-def _translation(stage: Stage, *deps: str) -> Node:
+def _translation(stage: Stage, *corpora: Node) -> Node:
     def choose(catalog: Catalog) -> list[Unit]:
         return [(stage, source) for source in [catalog.recipe.translation.source] if source]
 
-    return Node(stage.name, (stage,), deps, choose=choose, optional=True)
+    return Node(stage.name, (stage,), choose, optional=True, reads_crawls=False, reads_corpora=corpora)
 
 
-def _tuning(stage: Stage, *deps: Stage) -> Node:
+def _tuning(stage: Stage) -> Node:
     def choose(catalog: Catalog) -> list[Unit]:
         return [(stage, NO_SOURCE)] * bool(catalog.recipe.instruct.in_use)
 
-    return Node(stage.name, (stage,), tuple(dep.name for dep in deps), choose=choose, optional=True)
+    return Node(stage.name, (stage,), choose, optional=True)
 
 
 def _to_export(catalog: Catalog) -> list[Unit]:
@@ -99,60 +113,44 @@ def _to_tokenize(catalog: Catalog) -> Iterator[Unit]:
     return ((TOKENIZED[kind], source) for _, kind, source in feeds(catalog, mix_weights(catalog.recipe)))
 
 
-_CORPORA = (
+_CORPORA = _ENGLISH, _, _EXTRA = (
     _corpora("english_corpus", lambda name: name == ENGLISH),
     _corpora("code_corpus", lambda name: name == CODE),
     _corpora("extra_corpora", lambda name: name not in (ENGLISH, CODE)),
 )
-_TEXT = (SCORES.name, TOPIC_LABELS.name, *(node.name for node in _CORPORA))
 # In order. One Dagster run builds part of one phase, for one crawl.
 PHASES: tuple[tuple[Node, ...], ...] = (
     (_node(URL_BLOCKLIST), _node(PROFANITY_LIST), _node(BENCHMARKS)),
     (
         _node(RAW),
-        _node(EXTRACTED, RAW, then=(URL_INDEX,)),
-        _node(FILTERED, EXTRACTED, URL_BLOCKLIST, PROFANITY_LIST),
-        _node(DEDUPLICATED, FILTERED, first=(SIGNATURES,)),
-        _node(ANONYMIZED, DEDUPLICATED),
-        _node(DECONTAMINATED, ANONYMIZED, BENCHMARKS),
-        _node(EXCLUSIONS, DECONTAMINATED, URL_BLOCKLIST),
+        _node(EXTRACTED, then=(URL_INDEX,)),
+        _node(FILTERED),
+        _node(DEDUPLICATED, first=(SCREENING,)),
+        _node(ANONYMIZED),
+        _node(DECONTAMINATED),
+        _node(EXCLUSIONS),
     ),
-    (*_CORPORA, _tuning(INSTRUCTIONS, BENCHMARKS)),
-    (_node(LABELS, EXCLUSIONS), _node(SCORER, LABELS)),
+    (*_CORPORA, _tuning(INSTRUCTIONS)),
+    (_node(LABELS), _node(SCORER)),
+    (_node(SCORES), _node(TOPIC_LABELS), _node(REPHRASED_CORPUS)),
     (
-        _node(SCORES, EXCLUSIONS, SCORER),
-        _node(TOPIC_LABELS, EXCLUSIONS, SCORER),
-        _node(REPHRASED_CORPUS, SCORES),
-    ),
-    (
-        _translation(TRANSLATED_CORPUS, "english_corpus", "extra_corpora"),
-        _translation(TRANSLATION_MODEL, TRANSLATED_CORPUS.name),
-        _translation(TRANSLATION_SCORES, TRANSLATED_CORPUS.name, TRANSLATION_MODEL.name),
+        _translation(TRANSLATED_CORPUS, _ENGLISH, _EXTRA),
+        _translation(TRANSLATION_MODEL),
+        _translation(TRANSLATION_SCORES),
     ),
     (
-        _node(TOKENIZER, *_TEXT),
-        Node(
-            "tokenized_shards",
-            tuple(TOKENIZED.values()),
-            (TOKENIZER.name, REPHRASED_CORPUS.name, TRANSLATION_SCORES.name, *_TEXT),
-            choose=_to_tokenize,
-        ),
-        _node(MIX, "tokenized_shards"),
-        _node(DATA_CARD, MIX),
+        Node(TOKENIZER.name, (TOKENIZER,), reads_corpora=_CORPORA),
+        Node("tokenized_shards", tuple(TOKENIZED.values()), _to_tokenize, reads_corpora=_CORPORA),
+        _node(MIX),
+        _node(DATA_CARD),
     ),
     (
-        _node(BASE, MIX),
-        _node(ANNEALED, BASE),
-        _node(EVALUATION, ANNEALED, BENCHMARKS),
-        _tuning(INSTRUCT, ANNEALED, INSTRUCTIONS),
-        _tuning(CHAT_EVALUATION, INSTRUCT, BENCHMARKS),
-        Node(
-            "model_exports",
-            tuple(EXPORTS.values()),
-            tuple(stage.name for stage in (INSTRUCT, EVALUATION, CHAT_EVALUATION, DATA_CARD)),
-            choose=_to_export,
-            optional=True,
-        ),
+        _node(BASE),
+        _node(ANNEALED),
+        _node(EVALUATION),
+        _tuning(INSTRUCT),
+        _tuning(CHAT_EVALUATION),
+        Node("model_exports", tuple(EXPORTS.values()), _to_export, optional=True),
     ),
 )
 NODES = {node.name: node for phase in PHASES for node in phase}

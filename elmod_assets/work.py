@@ -3,9 +3,14 @@
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 
+from elmod_assets.crawl.snapshot import RAW, files_of
+from elmod_assets.crawl.survey import differ_in_content
 from elmod_assets.errors import NotBuilt
 from elmod_assets.graph import NODES, PHASES, Node
+from elmod_assets.instruct.data import INSTRUCTIONS, InstructionFacts
+from elmod_assets.store.builds import record_builds
 from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.registry import changing_registry
 from elmod_assets.store.stage import NO_SOURCE, Catalog
 
 
@@ -28,6 +33,26 @@ def all_work(catalog: Catalog, names: set[str]) -> list[Work]:
 def manifests_of(catalog: Catalog, names: set[str]) -> list[Manifest]:
     units = (unit for work in all_work(catalog, names) for unit in work.node.units(catalog, work.crawl))
     return list(filter(None, (catalog.find(*unit) for unit in units)))
+
+
+def distrust_changed_inputs(catalog: Catalog) -> None:
+    """Reads every local input, to find those that have changed while their size and dates have not."""
+    listed = {
+        (RAW.name, s): files_of(raw)
+        for s in catalog.sources
+        if (raw := catalog.find(RAW, s)) and raw.is_whole("files")
+    }
+    if conversations := catalog.find(INSTRUCTIONS):
+        listed[INSTRUCTIONS.name, NO_SOURCE] = InstructionFacts.of(conversations).files_of()
+    changed = {unit for unit, files in listed.items() if differ_in_content(files)}
+    with changing_registry(catalog.home) as registry:
+        registry.damaged |= changed
+
+
+def record_current(catalog: Catalog) -> None:
+    """As the home's last build, though it may have been built as a variant."""
+    if not catalog.is_variant:
+        record_builds(catalog.home, catalog.recipe, manifests_of(catalog, set(NODES)))
 
 
 def pending(

@@ -3,13 +3,13 @@
 import dagster as dg
 from pydantic import PrivateAttr
 
-from elmod_assets.llm.client import LanguageModels
+from elmod_assets.store.job import Spending
 
 
 class LlmResource(dg.ConfigurableResource):
     """Judge, rephraser and translator, as the recipe names them. They share a run's token budget."""
 
-    _models: LanguageModels = PrivateAttr(default_factory=LanguageModels)
+    _spending: Spending = PrivateAttr(default_factory=Spending)
 
-    def models(self) -> LanguageModels:
-        return self._models
+    def spending(self) -> Spending:
+        return self._spending

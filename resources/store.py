@@ -10,6 +10,8 @@ from pydantic import Field, PrivateAttr
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.lineage.scrub import finish_takedowns
+from elmod_assets.migration import migrate
+from elmod_assets.store.files import remove
 from elmod_assets.store.home import Home
 from elmod_assets.store.runs import dead_runs, running
 from elmod_assets.store.stage import Catalog
@@ -41,6 +43,7 @@ class StoreResource(dg.ConfigurableResource):
         home.record_recipe(context.run.run_id, self.catalog.recipe)
         with running(home, context.run.run_id):
             finish_takedowns(home, context.run.run_id)
+            self.catalog.release()
             yield self
             finish_takedowns(home, context.run.run_id)
 
@@ -48,7 +51,7 @@ class StoreResource(dg.ConfigurableResource):
     def catalog(self) -> Catalog:
         """One for a whole run, so that editing the recipe does not change a run midway."""
         if not self._catalog:
-            home = Home.at(self.home)
+            migrate(home := Home.at(self.home))
             self._catalog = Catalog(home, home.recipe(self.recipe, self.settings))
         return self._catalog
 
@@ -59,6 +62,22 @@ class StoreResource(dg.ConfigurableResource):
     def show(self, message: str) -> None:
         if self.echo:
             print(message, file=sys.stderr, flush=True)
+
+
+def open_instance(home: Home) -> dg.DagsterInstance:
+    """Dagster cannot go on with databases that it was killed while making, so those are made anew."""
+    ready = home.dagster / "ready"
+    with home.lock("dagster"):
+        if not ready.exists() and not any(home.path.glob("runs/*.yaml")):
+            for name in ("history", "schedules"):
+                remove(home.dagster / name)
+        instance = dg.DagsterInstance.from_config(str(home.dagster))
+        if not ready.exists():
+            # Each of its storages makes its tables when it is first used.
+            instance.get_runs_count(), instance.all_asset_keys(), instance.all_instigator_state()
+            ready.touch()
+    close_dead_runs(home, instance)
+    return instance
 
 
 def close_dead_runs(home: Home, instance: dg.DagsterInstance) -> None:

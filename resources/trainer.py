@@ -6,7 +6,8 @@ from pathlib import Path
 
 import dagster as dg
 
-from elmod_assets.training.launch import Trainer, run
+from elmod_assets.store.job import Trainer
+from elmod_assets.training.launch import run
 
 warnings.filterwarnings("ignore", "Function `PipesMessageReader", dg.PreviewWarning)
 

@@ -11,6 +11,7 @@ from elmod_assets.crawl.inputs import format_of
 from elmod_assets.crawl.naming import crawl_name
 from elmod_assets.sensors.launching import build_crawls, sensor_for
 from elmod_assets.store.files import fingerprint
+from elmod_assets.store.home import belongs_to_a_home
 from elmod_assets.store.registry import CrawlEntry, changing_registry
 from elmod_assets.store.stage import Catalog
 
@@ -21,6 +22,7 @@ def _state(entry: Path) -> str | None:
     """Changes whenever its files do. None while it has nothing to read, or a download is under way."""
     try:
         files = sorted(path for path in entry.rglob("*") if path.is_file()) if entry.is_dir() else [entry]
+        files = [file for file in files if not belongs_to_a_home(file)]
         if any(file.suffix in _UNFINISHED for file in files) or not any(
             format_of(file.name) for file in files
         ):

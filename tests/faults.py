@@ -1,24 +1,40 @@
 """Two crawls to build under faults, and what must come out whatever happens.
 
-`python tests/faults.py N` kills N runs with SIGKILL, and compares each rerun with an undisturbed run.
+`python tests/faults.py N` kills N commands with SIGKILL, and compares each rerun with an undisturbed one.
 """
 
 import hashlib
 import random
+import shutil
 import signal
 import subprocess
 import sys
+import tarfile
 import tempfile
 import time
 from pathlib import Path
 
-from support import ELMOD, NO_LLM, elmod, kill_family, make_home, prose, sql, write_jsonl, write_warc
+from support import (
+    ELMOD,
+    NO_LLM,
+    ROOT,
+    elmod,
+    kill_family,
+    make_home,
+    prose,
+    sql,
+    traces_of,
+    write_jsonl,
+    write_warc,
+)
 
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.mix import MIX, stream_of
 
 RUN = ("run", "--until", "mixed_token_stream")
+FORGET = ("forget", "0a.example", "--yes")
+EXPORT = ("export", "corpus", "--format", "jsonl", "--to", "out")
 
 
 def write_crawls(folder, files=6, rows=300):
@@ -62,17 +78,83 @@ def receipts(home):
     return {path: path.stat().st_mtime_ns for path in paths if path.parts[-3] != "raw_snapshot"}
 
 
-def kill_a_run(folder, crawls, moment):
-    """Returns its home. A run that has ended before the moment does not count."""
+def kill(make, command, moment, begun=lambda home: True):
+    """Returns the home. The clock starts once the command has `begun`; if it ends first, that does not count."""
     while True:
-        home = fresh_home(Path(tempfile.mkdtemp(dir=folder)), crawls)
+        home = make()
         quiet = {"stderr": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
-        with subprocess.Popen([ELMOD, *RUN, "--home", home], **quiet) as run:
+        with subprocess.Popen([ELMOD, *command, "--home", home], cwd=home.parent, **quiet) as run:
+            while run.poll() is None and not begun(home):
+                time.sleep(0.002)
             time.sleep(moment)
             kill_family(run.pid)
         if run.returncode == -signal.SIGKILL:
             return home
-        moment *= 0.8
+        moment *= 0.6
+
+
+def kill_a_run(folder, crawls, moment):
+    return kill(lambda: fresh_home(Path(tempfile.mkdtemp(dir=folder)), crawls), RUN, moment)
+
+
+def format_1_home(folder):
+    with tarfile.open(ROOT / "tests" / "data" / "home-version-1.tar.xz") as archive:
+        archive.extractall(folder := Path(tempfile.mkdtemp(dir=folder)), filter="data")
+    return folder / "home"
+
+
+def exported(home):
+    if not (home.parent / "out").exists():
+        elmod(home, *EXPORT, cwd=home.parent)
+    assert sorted(path.name for path in home.parent.iterdir()) == ["home", "out"]
+    return [path.read_bytes() for path in sorted((home.parent / "out").iterdir())]
+
+
+def forgotten(home):
+    elmod(home, *RUN)
+    assert traces_of(Home.at(home), prose("0a/1")[:60]) == []
+    return outcome(home)
+
+
+def migrated(home):
+    assert "Everything is up to date." in elmod(home, "run", "--until", "evaluation", "--verify").stdout
+    return outcome(home)
+
+
+def survive_other_kills(folder, crawls, kills):
+    """In the first second of a new home and of its database, and in a takedown, an export and a migration."""
+    elmod(built := fresh_home(folder / "built", crawls), *RUN)
+
+    def new():
+        return Path(tempfile.mkdtemp(dir=folder)) / "home"
+
+    def copy():
+        return shutil.copytree(built, new())
+
+    def run_again(home):
+        elmod(home, *first)
+        return sql(make_home(home), "FROM corpus ORDER BY doc_id")
+
+    def has(pattern):
+        return lambda home: any(home.glob(pattern))
+
+    first = ("run", crawls["a"][0], "--recipe", "demo", "--until", "exclusions")
+    cases = [
+        ("a new home", new, first, Path.exists, 1, run_again),
+        ("its database", new, first, has("dagster/history"), 0.5, run_again),
+        ("forget", copy, FORGET, has("backup/takedowns.json"), 2, forgotten),
+        ("export", copy, EXPORT, has("../.out.unfinished"), 0.3, exported),
+        ("migration", lambda: format_1_home(folder), ("plan",), has("backup/elmod.json"), 1, migrated),
+    ]
+    chance = random.Random(0)
+    for name, make, command, begun, seconds, result in cases:
+        elmod(calm := make(), *command, cwd=calm.parent)
+        expected = result(calm)
+        for number in range(kills):
+            assert (
+                result(kill(make, command, (number + chance.random()) / kills * seconds, begun)) == expected
+            )
+            print(f"{name} {number + 1}: the same result", flush=True)
 
 
 def survive_kills(folder, crawls, kills):
@@ -89,4 +171,6 @@ def survive_kills(folder, crawls, kills):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        survive_kills(Path(name), write_crawls(Path(name), files=3, rows=100), int(sys.argv[1]))
+        inputs, each = write_crawls(Path(name), files=3, rows=100), int(sys.argv[1]) // 8
+        survive_other_kills(Path(name), inputs, each)
+        survive_kills(Path(name), inputs, int(sys.argv[1]) - 5 * each)

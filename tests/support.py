@@ -7,6 +7,7 @@ import random
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -16,6 +17,8 @@ from functools import cache
 from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import psutil
 import pytest
 
@@ -28,6 +31,7 @@ from elmod_assets.store.build import Builder
 from elmod_assets.store.home import Home
 from elmod_assets.store.registry import CrawlEntry, changing_registry
 from elmod_assets.store.stage import Catalog
+from elmod_assets.tokens import bpe
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -89,6 +93,22 @@ def stored_files(home, *stages):
     roots = [home.path / "store" / stage for stage in stages] or [home.path / "store"]
     files = (path for root in roots for path in root.rglob("*") if path.is_file())
     return {path: (path.stat().st_mtime_ns, hashlib.sha1(path.read_bytes()).hexdigest()) for path in files}
+
+
+def traces_of(home, phrase):
+    """Every file that holds the phrase: as it is, in Parquet, in SQLite, or in any tokenizer's ids."""
+    tokenizers = [bpe.load(path) for path in home.folder("tokenizer").glob("*.json")]
+    found = []
+    for path in (path for path in home.path.rglob("*") if path.is_file()):
+        forms = [path.read_bytes().decode("utf-8", "ignore")]
+        if path.suffix == ".parquet":
+            forms.append(str(pl.read_parquet(path).rows()))
+        elif path.suffix == ".bin":
+            forms += [tokenizer.decode(np.fromfile(path, "<u2").tolist()) for tokenizer in tokenizers]
+        elif path.suffix == ".sqlite":
+            forms.append("".join(sqlite3.connect(path).iterdump()))
+        found += [path] * any(phrase in form for form in forms)
+    return found
 
 
 @cache

@@ -93,7 +93,12 @@ def test_pairs_planted_in_real_text_are_told_apart_within_and_across_crawls(tmp_
     }
     catalog = build(make_home(tmp_path / "home", NO_LLM, crawls=inputs), "deduplicated_shards")
     entered, removed = (
-        {url for (url,) in sql(catalog, "SELECT url FROM documents WHERE kept OR stage = 'deduplicate'")},
+        {
+            url
+            for (url,) in sql(
+                catalog, "SELECT url FROM documents WHERE reason IS NULL OR stage = 'deduplicate'"
+            )
+        },
         survivors(catalog),
     )
     pairs = {url: s for url, s in planted.items() if {url, "original/" + url.partition("/")[2]} <= entered}

@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from elmod_assets.export import models
 from elmod_assets.export.conversation import Conversation
-from elmod_assets.export.models import EXPORTS, FOLDER, newest_export
+from elmod_assets.export.models import EXPORTS, FOLDER, export_of
 from elmod_assets.store.build import Builder, CheckFailed
 from elmod_assets.training.tuning import INSTRUCT
 
@@ -176,7 +176,7 @@ def test_the_newest_model_is_exported_and_chats_after_another_crawl_has_arrived(
 
 def test_an_answer_is_streamed_and_old_turns_make_room(tuned_sample):
     conversation, pieces = (
-        Conversation(newest_export(Builder(tuned_sample), "transformers").file(FOLDER), "Kurz.", 1, 20),
+        Conversation(export_of(Builder(tuned_sample), "transformers").file(FOLDER), "Kurz.", 1, 20),
         [],
     )
     torch.manual_seed(0)

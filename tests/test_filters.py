@@ -128,11 +128,11 @@ def test_a_list_that_cannot_be_had_is_an_error(tmp_path, ut1, pages, lists, caus
         build(home, "filtered_shards")
 
 
-def test_a_list_is_pinned_and_its_refresh_excludes_without_a_rebuild(tmp_path, ut1, pages):
+def test_a_list_is_pinned_and_its_refresh_excludes_without_filtering_again(tmp_path, ut1, pages):
     catalog = curated(
         tmp_path, pages, changes={"lists": {"blocklist": {"source": ut1}}}, until="fwe_de_scores"
     )
-    before = stored_files(catalog.home, "filtered_shards", "deduplicated_shards", "fwe_de_scores")
+    before = stored_files(catalog.home, "extracted_shards", "filtered_shards")
     (ut1 / "gambling" / "domains").write_text("notbad.example\n")
     assert reasons(build(catalog, "fwe_de_scores")) == URLS
     Builder(catalog).make(URL_BLOCKLIST, refresh=True)
@@ -145,4 +145,4 @@ def test_a_list_is_pinned_and_its_refresh_excludes_without_a_rebuild(tmp_path, u
     }
     assert reasons(catalog) == URLS | later
     assert sql(catalog, "SELECT count(*) FROM corpus") == [(1,)]
-    assert stored_files(catalog.home, "filtered_shards", "deduplicated_shards", "fwe_de_scores") == before
+    assert stored_files(catalog.home, "extracted_shards", "filtered_shards") == before

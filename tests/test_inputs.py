@@ -29,7 +29,12 @@ FILES = {
 
 
 def texts(catalog):
-    return [text for (text,) in sql(catalog, "SELECT text FROM corpus ORDER BY doc_id")]
+    return [
+        text
+        for (text,) in sql(
+            catalog, 'SELECT text FROM corpus JOIN documents USING (doc_id) ORDER BY file, "offset"'
+        )
+    ]
 
 
 @pytest.mark.parametrize("name", FILES)

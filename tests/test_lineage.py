@@ -1,8 +1,5 @@
 import json
-import sqlite3
 
-import numpy as np
-import polars as pl
 import pytest
 import yaml
 from llm_server import llm_server
@@ -15,11 +12,11 @@ from support import (
     reasons,
     sql,
     stored_files,
+    traces_of,
     write_jsonl,
     write_warc,
 )
 
-from elmod_assets.crawl.takedowns import Takedowns
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.errors import ElmodError
 from elmod_assets.export.data_card import DATA_CARD
@@ -32,6 +29,7 @@ from elmod_assets.lineage.whatif import whatif
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.runs import running
 from elmod_assets.store.stage import Catalog
+from elmod_assets.store.takedowns import Takedowns
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.mix import MIX, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
@@ -43,22 +41,6 @@ MARKER = "Zwiebelkönig verschenkt heute siebzehn Gummistiefel"
 
 def variant(catalog, *settings):
     return Catalog(catalog.home, catalog.home.recipe(settings=settings))
-
-
-def traces_of(home, phrase):
-    """Every file that holds the phrase: as it is, in Parquet, in SQLite, or in any tokenizer's ids."""
-    tokenizers = [bpe.load(path) for path in home.folder("tokenizer").glob("*.json")]
-    found = []
-    for path in (path for path in home.path.rglob("*") if path.is_file()):
-        forms = [path.read_bytes().decode("utf-8", "ignore")]
-        if path.suffix == ".parquet":
-            forms.append(str(pl.read_parquet(path).rows()))
-        elif path.suffix == ".bin":
-            forms += [tokenizer.decode(np.fromfile(path, "<u2").tolist()) for tokenizer in tokenizers]
-        elif path.suffix == ".sqlite":
-            forms.append("".join(sqlite3.connect(path).iterdump()))
-        found += [path] * any(phrase in form for form in forms)
-    return found
 
 
 @pytest.mark.parametrize(
@@ -97,7 +79,7 @@ def test_explain_tells_of_languages_clusters_and_training(built_sample):
 
 def test_a_step_is_traced_to_exactly_the_tokens_that_it_reads(built_sample):
     mix, tokenizer = built_sample.need(MIX), bpe.load(built_sample.need(TOKENIZER).file("tokenizer"))
-    phases = steps_of(mix, built_sample.recipe)
+    phases = steps_of(mix, built_sample.recipe.training.batch_sequences, built_sample.recipe.model.context)
     for step, positions in (
         (3, phases["stable"].positions(2)),
         (phases["stable"].count + 1, phases["anneal"].positions(0)),
@@ -196,10 +178,10 @@ def test_a_spam_site_is_found_from_a_step_forgotten_everywhere_and_kept_out(tmp_
         assert f"base_checkpoint {catalog.need(BASE).fingerprint}" in said
         assert "out.parquet" in said
         assert traces_of(home, MARKER) == []
-        catalog.reload()
+        catalog.release()
         assert (
             next(work.node.name for work in pending(catalog, upstream("evaluation"), catalog.crawls))
-            == "mixed_token_stream"
+            == "tokenized_shards"
         )
         assert sum(row["tokens"] for row in trace_step(catalog, 1)) == 8 * 128
 
@@ -225,7 +207,7 @@ def test_a_spam_site_is_found_from_a_step_forgotten_everywhere_and_kept_out(tmp_
 def test_an_interrupted_takedown_finishes_on_the_next_run(sample, monkeypatch):
     phrase = "500 Arten von Wildbienen"
     with monkeypatch.context() as patch:
-        patch.setattr(scrub, "_pad", lambda *_: 1 / 0)
+        patch.setattr(scrub, "pad_tokens", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             forget.carry_out(sample, forget.scope_of(sample, ["https://tierwelt.example/bienen"]).wanted)
     assert [path.suffix for path in traces_of(sample.home, phrase)] == [".bin"]
@@ -255,7 +237,9 @@ def test_gc_frees_variants_but_not_a_checkpoints_lineage_or_anything_during_a_ru
         == collect(sample, old_models=False, dry_run=False)
         != {}
     )
-    assert stored_files(home) == needed
+    assert {path: own[1] for path, own in stored_files(home).items()} == {
+        path: own[1] for path, own in needed.items()
+    }
 
     rows = {str(n): prose(n) for n in range(40)}
     moved_on = build(

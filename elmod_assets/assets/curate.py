@@ -1,6 +1,7 @@
 from elmod_assets import plots
 from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import counts, funnel, image, throughput, verdicts
+from elmod_assets.curate.dedup.stage import DedupFacts
 from elmod_assets.store.funnel import steps, with_prefix
 
 asset = asset_in("curate")
@@ -28,7 +29,7 @@ def deduplicated_shards(built: Built) -> Metadata:
         **funnel(built),
         **verdicts(built),
         "passages_cut": built.manifest.count("cut:repeated_passage"),
-        "earlier_sources": ", ".join(built.manifest.facts["against"]) or "none",
+        "earlier_sources": ", ".join(DedupFacts.of(built.manifest).against) or "none",
     }
 
 
@@ -52,5 +53,5 @@ def decontaminated_shards(built: Built) -> Metadata:
 
 @asset
 def exclusions(built: Built) -> Metadata:
-    """Later blocks and takedowns. The corpus, the mix and the exports read it, so no crawl is rebuilt."""
+    """Drops what `lists.exclude`, a refreshed blocklist or a takedown covers. None of it displaces a copy."""
     return {**funnel(built), **verdicts(built)}

@@ -25,7 +25,7 @@ def compare_variants(
     llm: LlmResource,
 ) -> None:
     builder = Builder(
-        store.catalog, compute.workers, llm.models(), run_id=context.run.run_id, report=context.log.info
+        store.catalog, compute.workers, llm.spending(), run_id=context.run.run_id, report=context.log.info
     )
     try:
         comparison = run_experiment(builder, config.experiment, store.recipe, store.settings)

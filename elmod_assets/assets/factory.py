@@ -24,6 +24,7 @@ warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckS
 CRAWLS = dg.DynamicPartitionsDefinition(name="crawl")
 # On runs of `elmod run` and of the sensors. Without it, materializing a pinned asset fits it anew.
 KEEP_PINNED = {"elmod/pinned": "keep"}
+REFRESH = {"elmod/pinned": "refresh"}  # builds any asset anew
 Metadata = dict[str, Any]
 
 
@@ -84,12 +85,13 @@ def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDef
             builder = Builder(
                 catalog,
                 compute.workers,
-                llm.models(),
+                llm.spending(),
                 trainer.trainer(context, lambda line: store.show(f"{node.name}: {line}")),
                 context.run.run_id,
                 lambda message: store.report(context, message),
             )
-            refresh = not KEEP_PINNED.items() <= context.run.tags.items()
+            tags = context.run.tags.items()
+            refresh = REFRESH.items() <= tags or (node.pinned and not KEEP_PINNED.items() <= tags)
             try:
                 catalog.reload()
                 made = [builder.make(stage, source, refresh) for stage, source in node.units(catalog, crawl)]

@@ -1,5 +1,8 @@
 from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import funnel, table, verdicts
+from elmod_assets.crawl.extract import ExtractedFacts
+from elmod_assets.crawl.lists import BlocklistFacts, ProfanityFacts
+from elmod_assets.crawl.snapshot import RawFacts
 
 asset = asset_in("ingest")
 
@@ -7,12 +10,12 @@ asset = asset_in("ingest")
 @asset
 def raw_snapshot(built: Built) -> Metadata:
     """The list of a crawl's files. None of them is copied."""
-    facts = built.manifest.facts
-    ignored = table({"file": name} for name in facts["ignored"])
+    facts = RawFacts.of(built.manifest)
+    ignored = table({"file": name} for name in facts.ignored)
     return {
-        "files": facts["files"],
-        "files_available": facts["available"],
-        "bytes": facts["bytes"],
+        "files": facts.files,
+        "files_available": facts.available,
+        "bytes": facts.bytes,
         "ignored": ignored,
     }
 
@@ -21,15 +24,15 @@ def raw_snapshot(built: Built) -> Metadata:
 def extracted_shards(built: Built) -> Metadata:
     """The main text of each page in the target language. Text is stored here and nowhere else."""
     bad_files = table(
-        {"file": name, "cause": cause} for name, cause in built.manifest.facts["bad_files"].items()
+        {"file": name, "cause": cause} for name, cause in ExtractedFacts.of(built.manifest).bad_files.items()
     )
     return {**funnel(built), **verdicts(built), "bad_files": bad_files}
 
 
 @asset
 def url_blocklist(built: Built) -> Metadata:
-    """The UT1 categories and your own lists. Pinned; what a refresh adds goes to `exclusions`."""
-    entries = built.manifest.facts["entries"]
+    """The UT1 categories and your own lists. Pinned; what a refresh adds is dropped at `exclusions`."""
+    entries = BlocklistFacts.of(built.manifest).entries
     return {
         "entries": sum(entries.values()),
         "categories": table({"category": c, "entries": n} for c, n in entries.items()),
@@ -39,4 +42,4 @@ def url_blocklist(built: Built) -> Metadata:
 @asset
 def profanity_list(built: Built) -> Metadata:
     """The words and phrases that the profanity filter counts. Pinned."""
-    return {"words": built.manifest.facts["words"]}
+    return {"words": ProfanityFacts.of(built.manifest).words}

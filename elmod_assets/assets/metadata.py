@@ -48,8 +48,8 @@ def reason_rows(funnel: Iterable[Step], **leading: str) -> list[dict[str, Any]]:
 
 def throughput(manifest: Manifest) -> Metadata:
     return {
-        "shards": manifest.facts["shards"],
-        "reused_shards": manifest.facts["reused_shards"],
+        "shards": manifest.shard_count,
+        "reused_shards": manifest.reused_shards,
         "cpu_seconds": round(manifest.counts.get("cpu_seconds", 0.0), 2),
     }
 

@@ -3,28 +3,29 @@ import dagster as dg
 from elmod_assets import plots
 from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import image, table
-from elmod_assets.evaluate.stage import BITS_PER_BYTE
+from elmod_assets.evaluate.stage import BITS_PER_BYTE, EvaluationFacts
 from elmod_assets.lineage.address import explorer_url
 from elmod_assets.model.plan import STATE
-from elmod_assets.training.phases import ANNEALED, read_metrics
+from elmod_assets.training.phases import ANNEALED, CheckpointFacts, read_metrics
+from elmod_assets.training.tuning import TuningFacts
 
 asset = asset_in("model")
 
 
 def _checkpoint(built: Built) -> Metadata:
-    manifest = built.manifest
+    manifest, facts = built.manifest, CheckpointFacts.of(built.manifest)
     rows = read_metrics(manifest.file("metrics"))
     return {
         "loss_plot": image(
             plots.curve("Loss", [row["step"] for row in rows], [row["loss"] for row in rows], "step")
         ),
-        **{name: manifest.facts[name] for name in ("parameters", "last_step", "tokens")},
-        **{name: round(manifest.facts[name], 3) for name in ("loss", "tokens_per_second", "utilization")},
+        **facts.model_dump(include={"parameters", "last_step", "tokens"}),
+        **{name: round(getattr(facts, name), 3) for name in ("loss", "tokens_per_second", "utilization")},
         **{
             name: dg.MetadataValue.path(manifest.file(name))
             for name in {STATE, "weights"} & {*manifest.files}
         },
-        "tensorboard": dg.MetadataValue.path(manifest.facts["tensorboard"]),
+        "tensorboard": dg.MetadataValue.path(facts.tensorboard),
         "explorer": dg.MetadataValue.url(f"{explorer_url(built.catalog.home)}/training"),
     }
 
@@ -44,7 +45,7 @@ def annealed_checkpoint(built: Built) -> Metadata:
 @asset
 def instruct_checkpoint(built: Built) -> Metadata:
     """The annealed model, fine-tuned on the assistant's turns of the conversations."""
-    facts = built.manifest.facts
+    facts = TuningFacts.of(built.manifest).model_dump(exclude_none=True)
     names = ("conversations", "too_long", "held_out", "held_out_loss_before", "held_out_loss")
     return _checkpoint(built) | {name: round(facts[name], 3) for name in names if name in facts}
 
@@ -52,13 +53,13 @@ def instruct_checkpoint(built: Built) -> Metadata:
 @asset
 def instruct_evaluation(built: Built) -> Metadata:
     """TruthfulQA, GSM8K, IFEval and the like, asked through the chat template."""
-    return {"results": table(built.manifest.facts["results"])}
+    return {"results": table(EvaluationFacts.of(built.manifest).results)}
 
 
 @asset
 def evaluation(built: Built) -> Metadata:
     """lm-eval's cloze tasks, and bits per byte on held-out text beside an untrained model's."""
-    results = built.manifest.facts["results"]
+    results = EvaluationFacts.of(built.manifest).results
     bits = {
         f"{row['task']}, {row['checkpoint']}": row["value"]
         for row in results

@@ -1,6 +1,8 @@
 from elmod_assets import plots
 from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import counts, image, table, throughput
+from elmod_assets.quality.labels import LabelFacts
+from elmod_assets.quality.scorer import ScorerFacts
 from elmod_assets.store.funnel import with_prefix
 
 asset = asset_in("quality")
@@ -9,20 +11,20 @@ asset = asset_in("quality")
 @asset
 def judge_labels(built: Built) -> Metadata:
     """Educational scores from 0 to 5 to fit the scorer on: from a file, or from an LLM as judge. Pinned."""
-    facts = built.manifest.facts
+    facts = LabelFacts.of(built.manifest)
     return {
-        **{name: facts.get(name, 0) for name in ("labels", "judged", "tokens_in", "tokens_out")},
-        "scores": table({"score": score, "labels": n} for score, n in facts["scores"].items()),
-        "failures": table({"reason": reason, "replies": n} for reason, n in facts["failures"].items()),
+        **facts.model_dump(include={"labels", "judged", "tokens_in", "tokens_out"}),
+        "scores": table({"score": score, "labels": n} for score, n in facts.scores.items()),
+        "failures": table({"reason": reason, "replies": n} for reason, n in facts.failures.items()),
     }
 
 
 @asset
 def fwe_de_model(built: Built) -> Metadata:
     """The calibrated scorer and the topic model, with figures on sites that they have not seen. Pinned."""
-    facts = built.manifest.facts
-    confusion = image(plots.matrix("Held-out documents", facts["confusion"], "label", "score, rounded down"))
-    return {name: value for name, value in facts.items() if "shards" not in name} | {"confusion": confusion}
+    facts = ScorerFacts.of(built.manifest)
+    confusion = image(plots.matrix("Held-out documents", facts.confusion, "label", "score, rounded down"))
+    return facts.model_dump(exclude_none=True) | {"confusion": confusion}
 
 
 @asset

@@ -3,7 +3,7 @@ import dagster as dg
 from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import table
 from elmod_assets.export.cards import body_of
-from elmod_assets.export.models import EXPORTS, FOLDER, lacking
+from elmod_assets.export.models import EXPORTS, FOLDER, ExportFacts, lacking
 
 asset = asset_in("release")
 
@@ -18,8 +18,10 @@ def data_card(built: Built) -> Metadata:
 @asset
 def model_exports(built: Built) -> Metadata:
     """The last checkpoint for Transformers, llama.cpp, ExecuTorch and MLX, each checked in its runtime."""
-    made = {manifest.facts["format"]: manifest for manifest in built.manifests}
-    models = [{"format": kind, **row} for kind, manifest in made.items() for row in manifest.facts["models"]]
+    made = {ExportFacts.of(manifest).format: manifest for manifest in built.manifests}
+    models = [
+        {"format": kind, **row} for kind, manifest in made.items() for row in ExportFacts.of(manifest).models
+    ]
     left_out = [
         {"format": k, "why": str(lacking(k) or "Not in export.formats.")} for k in EXPORTS if k not in made
     ]

@@ -1,5 +1,6 @@
 from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import funnel_rows, reason_rows, table
+from elmod_assets.curate.benchmarks import BenchmarkFacts
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.instruct.data import kept_by_source
 from elmod_assets.store.funnel import steps
@@ -42,7 +43,7 @@ def extra_corpora(built: Built) -> Metadata:
 @asset
 def benchmarks(built: Built) -> Metadata:
     """The items of every benchmark that the model is evaluated on. Pinned."""
-    items = built.manifest.facts["items"]
+    items = BenchmarkFacts.of(built.manifest).items
     return {
         "items": sum(items.values()),
         "tasks": table({"task": task, "items": n} for task, n in items.items()),

@@ -1,5 +1,7 @@
 from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import counts, verdicts
+from elmod_assets.synthetic.checks import WriterFacts
+from elmod_assets.synthetic.translation_scores import ProxyFacts
 
 asset = asset_in("synthetic")
 
@@ -13,7 +15,7 @@ def rephrased_corpus(built: Built) -> Metadata:
         metadata |= {name: round(manifest.counts[key] / kept, 2) for name, key in sums.items()}
     tokens = {name: manifest.count(name) for name in ("tokens_in", "tokens_out")}
     return {
-        "model": manifest.facts["model"],
+        "model": WriterFacts.of(manifest).model,
         **metadata,
         **tokens,
         "styles": counts(manifest, "style", "style"),
@@ -25,7 +27,7 @@ def translated_corpus(built: Built) -> Metadata:
     """A corpus in the target language, chunk by chunk. A document with a failed chunk is dropped."""
     manifest = built.manifest
     return {
-        "model": manifest.facts["model"],
+        "model": WriterFacts.of(manifest).model,
         **verdicts(built),
         **{name: manifest.count(name) for name in ("tokens", "chunks")},
         "routes": counts(manifest, "route", "route"),
@@ -36,7 +38,7 @@ def translated_corpus(built: Built) -> Metadata:
 @asset
 def translation_quality_model(built: Built) -> Metadata:
     """A boosted proxy for COMETKiwi's or people's scores, with its correlation on held-out labels. Pinned."""
-    return {name: built.manifest.facts[name] for name in ("labels", "spearman", "pearson")}
+    return ProxyFacts.of(built.manifest).model_dump(exclude={"stamp"})
 
 
 @asset

@@ -1,6 +1,8 @@
 from elmod_assets import plots
 from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import image, table
+from elmod_assets.tokens.mix import MixFacts
+from elmod_assets.tokens.tokenizer import TokenizerFacts
 
 asset = asset_in("tokens")
 
@@ -8,14 +10,12 @@ asset = asset_in("tokens")
 @asset
 def tokenizer(built: Built) -> Metadata:
     """Byte-level BPE, trained on a seeded sample. Pinned."""
-    facts = built.manifest.facts
+    facts = TokenizerFacts.of(built.manifest)
     return {
-        "vocab_size": facts["vocab_size"],
-        "fitted_on": ", ".join(facts["fitted_on"]),
-        "sample": table({"source": name, "words": n} for name, n in facts["sample_words"].items()),
-        "tokens_per_word": table(
-            {"tokenizer": name, **own} for name, own in facts["tokens_per_word"].items()
-        ),
+        "vocab_size": facts.vocab_size,
+        "fitted_on": ", ".join(facts.fitted_on),
+        "sample": table({"source": name, "words": n} for name, n in facts.sample_words.items()),
+        "tokens_per_word": table({"tokenizer": name, **own} for name, own in facts.tokens_per_word.items()),
     }
 
 
@@ -32,13 +32,13 @@ def tokenized_shards(built: Built) -> Metadata:
 @asset
 def mixed_token_stream(built: Built) -> Metadata:
     """The seeded order in which documents are trained on, with a stable and an annealing phase."""
-    facts = built.manifest.facts
-    tokens = {f"{row['phase']}, {row['source']}": row["tokens"] for row in facts["table"]}
+    facts = MixFacts.of(built.manifest)
+    tokens = {f"{row.phase}, {row.source}": row.tokens for row in facts.table}
     return {
-        **{name: facts[name] for name in ("tokens", "documents", "most_uses")},
-        "asked_and_got": table(facts["table"]),
+        **facts.model_dump(include={"tokens", "documents", "most_uses"}),
+        "asked_and_got": table(row.model_dump() for row in facts.table),
         "tokens_plot": image(plots.bars("Tokens by phase and source", tokens)),
-        "crawls": ", ".join(facts["crawls"]),
-        "crawls_left_out": ", ".join(c for c in built.catalog.crawls if c not in facts["crawls"]) or "none",
-        "crawls_not_rephrased": ", ".join(facts["not_rephrased"]) or "none",
+        "crawls": ", ".join(facts.crawls),
+        "crawls_left_out": ", ".join(c for c in built.catalog.crawls if c not in facts.crawls) or "none",
+        "crawls_not_rephrased": ", ".join(facts.not_rephrased) or "none",
     }

@@ -27,7 +27,7 @@ def sql(
 
     from elmod_assets.lineage.views import connect
 
-    database = connect(o.open_catalog(home, recipe, settings))
+    database = connect(o.read_catalog(home, recipe, settings))
     try:
         rows = database.rows(query, limit=None if json else _ROWS_SHOWN + 1)
     except duckdb.Error as error:
@@ -90,7 +90,7 @@ def explain(
     """Tells a document's whole history, for each time that it came in."""
     from elmod_assets.lineage import history
 
-    rows = history.explain(o.open_catalog(home, recipe, settings), document)
+    rows = history.explain(o.read_catalog(home, recipe, settings), document)
     if json:
         show_json([{name: value for name, value in row.items() if name != "pieces"} for row in rows])
     if not rows:
@@ -134,7 +134,7 @@ def trace(
 
     if (step is None) == (text is None):
         raise ElmodError("Give either --step or --text.")
-    catalog = o.open_catalog(home, recipe, settings)
+    catalog = o.read_catalog(home, recipe, settings)
     rows, more = (
         (trace_step(catalog, step), False) if step is not None else trace_text(catalog, text or "", limit)
     )
@@ -166,7 +166,7 @@ def whatif(
     """Says what other thresholds would gain and lose, without a rebuild."""
     from elmod_assets.lineage import whatif
 
-    catalog = o.open_catalog(home, recipe, settings)
+    catalog = o.read_catalog(home, recipe, settings)
     outcome = whatif.whatif(catalog, catalog.home.recipe(recipe, [*(settings or ()), *changes]))
     if json:
         show_json(outcome)

@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     from elmod_assets.store.registry import CrawlEntry
     from elmod_assets.store.stage import Catalog
 
-FILES_LEFT_OUT = (
-    3  # the exit status of a run that is complete but for unreadable files that the recipe allows
-)
+# The exit status of a run that is complete but for bad files that the recipe allows, or unanswered requests.
+SOMETHING_LEFT_OUT = 3
 
 
 @dataclass
@@ -39,17 +38,19 @@ def _request(
     """Checks everything that can be checked before the home is touched."""
     from elmod_assets.crawl.naming import requested
     from elmod_assets.graph import NODES, node_named, upstream
+    from elmod_assets.migration import migrate
     from elmod_assets.recipe.load import Draft
     from elmod_assets.store.home import Home
     from elmod_assets.store.stage import Catalog
 
-    found = Home.at(home)
+    migrate(found := Home.at(home))
     draft = Draft.read(recipe) if recipe else found.draft("laptop" if inputs or crawls else "demo")
     draft = draft.with_settings(settings)
     assets = upstream(node_named(until).name) if until else set(NODES)
     catalog = Catalog(found, draft.resolve())
     added = requested(inputs, crawls, max_files, catalog.registry, catalog.recipe)
     catalog.registry.crawls.update(added)
+    catalog.check_names()
     if not catalog.crawls and any(NODES[name].per_crawl for name in assets):
         raise ElmodError("There is no crawl to build; name input files, or a crawl with --crawl.")
     return _Request(catalog, draft, added, assets)
@@ -64,7 +65,8 @@ def run(
     until: o.Until = None,
     workers: o.Workers = None,
     verify: Annotated[
-        bool, Option("--verify", help="Reads every stored shard, to find damaged ones.")
+        bool,
+        Option("--verify", help="Reads every stored file and local input, to find damage and edits."),
     ] = False,
     home: o.HomeOption = None,
 ) -> None:
@@ -73,10 +75,11 @@ def run(
     from elmod_assets.cli.summary import failed_checks, show_results
     from elmod_assets.crawl.extract import ALL_READ, EXTRACTED
     from elmod_assets.lineage.scrub import finish_takedowns
+    from elmod_assets.llm.client import ANSWERED
     from elmod_assets.store.damage import discard_damaged
     from elmod_assets.store.files import entries
     from elmod_assets.store.registry import changing_registry
-    from elmod_assets.work import manifests_of
+    from elmod_assets.work import distrust_changed_inputs, manifests_of, record_current
 
     request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
     catalog, is_first = request.catalog, not request.catalog.home.recipe_file.exists()
@@ -85,8 +88,11 @@ def run(
         new = [name for name in request.crawls if name not in registry.crawls]
         registry.crawls.update(request.crawls)
     finish_takedowns(catalog.home)
-    for shard in discard_damaged(catalog.home, manifests_of(catalog, request.assets), verify):
-        warn(f"{shard.path} is damaged or missing, and is built again.")
+    catalog.release()
+    for path in discard_damaged(catalog.home, manifests_of(catalog, request.assets), verify):
+        warn(f"{path} is damaged or missing, and is built again.")
+    if verify:
+        distrust_changed_inputs(catalog)
     catalog.reload()
     is_variant = catalog.home.recipe() != catalog.recipe if recipe or settings else False
     runner = (
@@ -106,6 +112,7 @@ def run(
         if is_first and not started:
             catalog.home.recipe_file.unlink()
         raise
+    record_current(catalog)
     show_results(catalog, request.assets)
     say(
         f"Built {len(runner.built)} assets in {catalog.home.path}."
@@ -119,8 +126,10 @@ def run(
         )
     for name, why in runner.failed.items():
         warn(f"{name} is left out, until it builds or you `elmod remove` it: {why}")
-    if runner.failed or any(check.name == ALL_READ for _, check in failed_checks(catalog, request.assets)):
-        raise Exit(1 if runner.failed else FILES_LEFT_OUT)
+    if runner.failed or any(
+        check.name in (ALL_READ, ANSWERED) for _, check in failed_checks(catalog, request.assets)
+    ):
+        raise Exit(1 if runner.failed else SOMETHING_LEFT_OUT)
 
 
 def plan(
@@ -136,6 +145,7 @@ def plan(
 ) -> None:
     """Says what `run` would build, reuse and download. It changes nothing."""
     from elmod_assets.cli.costs import plan_rows
+    from elmod_assets.cli.summary import show_input_notices
     from elmod_assets.crawl.snapshot import RAW
     from elmod_assets.lineage.projection import projection
     from elmod_assets.work import pending
@@ -150,6 +160,7 @@ def plan(
         )
         return
     show_table(rows)
+    show_input_notices(catalog)
     if projected := list(filter(None, whole.values())):
         show_table(projected, "Each whole crawl, at the measured rates")
     if None in whole.values():

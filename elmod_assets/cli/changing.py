@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument
 
 from elmod_assets.cli import options as o
-from elmod_assets.cli.terminal import say
+from elmod_assets.cli.terminal import say, warn
 from elmod_assets.errors import ElmodError
 
 if TYPE_CHECKING:
@@ -28,35 +28,48 @@ def use(
     home: o.HomeOption = None,
 ) -> None:
     """Changes the home's recipe, and says what that puts out of date."""
+    from elmod_assets.migration import migrate
     from elmod_assets.recipe.load import Draft
     from elmod_assets.store.home import Home
     from elmod_assets.store.stage import Catalog
+    from elmod_assets.work import record_current
 
-    found = Home.at(home)
+    migrate(found := Home.at(home))
     draft = (Draft.read(recipe) if recipe else found.draft()).with_settings(settings or ())
     catalog = Catalog(found, draft.resolve())
+    catalog.check_names()
     found.create(draft)
     found.use(draft)
+    record_current(catalog)
     say(f"The recipe is in {found.recipe_file}.\n{_what_follows(catalog)}")
 
 
 def refresh(
-    asset: Annotated[str, Argument(help="A pinned asset.")],
+    asset: Annotated[str, Argument(help="A pinned asset, extracted_shards or filtered_shards.")],
     workers: o.Workers = None,
     home: o.HomeOption = None,
 ) -> None:
-    """Fits or downloads a pinned asset again."""
+    """Fits or downloads a pinned asset again, or redoes the work of an earlier release."""
     from elmod_assets.cli.runner import Runner
+    from elmod_assets.crawl.extract import EXTRACTED
+    from elmod_assets.curate.filters import FILTERED
     from elmod_assets.graph import NODES, node_named
+    from elmod_assets.store.build import Builder
 
     node, catalog = node_named(asset), o.open_catalog(home)
-    if not node.pinned:
+    stage = node.stages[0]
+    if not node.pinned and stage not in (EXTRACTED, FILTERED):
         pinned = ", ".join(name for name, other in NODES.items() if other.pinned)
         raise ElmodError(
             f"{asset} is not pinned, so `elmod run` keeps it up to date; the pinned assets are {pinned}."
         )
     for crawl in catalog.crawls if node.per_crawl else [""]:
         Runner(catalog, workers=workers).materialize([node.name], crawl, refresh=True)
+    if not node.pinned:
+        builder = Builder(catalog, workers, report=warn)
+        with builder.running():
+            for corpus in (name for name in catalog.corpora if catalog.find(stage, name)):
+                builder.make(stage, corpus, refresh=True)
     say(f"Refreshed {asset}. {_what_follows(catalog)}")
 
 
@@ -64,12 +77,17 @@ def remove(
     crawl: Annotated[str, Argument(help="One of the home's crawls.")], home: o.HomeOption = None
 ) -> None:
     """Takes a crawl out of the home. Its files stay until `elmod gc`."""
+    from elmod_assets.store.builds import drop_builds, read_builds
     from elmod_assets.store.registry import changing_registry
 
-    with changing_registry(o.open_catalog(home).home) as registry:
-        if not registry.crawls.pop(crawl, None):
+    catalog = o.open_catalog(home)
+    # Such as a corpus that the recipe no longer has.
+    is_left_over = crawl in read_builds(catalog.home).heads.keys() - {"", *catalog.sources}
+    with changing_registry(catalog.home) as registry:
+        if not (registry.crawls.pop(crawl, None) or is_left_over):
             raise ElmodError(
                 f"The home has no crawl {crawl}; it has {', '.join(registry.crawls) or 'none of its own'}."
             )
         registry.ingested = [name for name in registry.ingested if name != crawl]
+    drop_builds(catalog.home, crawl)
     say(f"Removed {crawl}. `elmod run` brings back the documents that were dropped as copies of its own.")

@@ -20,13 +20,13 @@ def chat(
     home: o.HomeOption = None,
 ) -> None:
     """Talks to the newest model, a line at a time. /new starts afresh, and Ctrl-D ends."""
-    from elmod_assets.export.models import FOLDER, newest_export
+    from elmod_assets.export.models import FOLDER, export_of
     from elmod_assets.store.build import Builder
 
-    export = newest_export(Builder(o.open_catalog(home, recipe, settings), report=warn), "transformers")
+    export = export_of(Builder(o.model_catalog(home, recipe, settings), report=warn), "transformers")
     from elmod_assets.export.conversation import Conversation
 
-    conversation = Conversation(export.file(FOLDER), system, temperature, max_tokens)
+    conversation = Conversation(export.checked(FOLDER), system, temperature, max_tokens)
     if not conversation.is_chat:
         warn("This model is not fine-tuned, so it continues each line; instruct.sources would change that.")
     prompt = "> " * sys.stdin.isatty()

@@ -16,13 +16,14 @@ def deploy(
 ) -> None:
     """Puts the home's store into a bucket, its work onto a Ray cluster, or its runs into Postgres."""
     from elmod_assets.errors import ElmodError
+    from elmod_assets.migration import migrate
     from elmod_assets.recipe.yaml_file import validate
     from elmod_assets.store.deploy import deploy
     from elmod_assets.store.deployment import Deployment
     from elmod_assets.store.files import subfolders
     from elmod_assets.store.home import Home
 
-    found = Home.at(home)
+    migrate(found := Home.at(home))
     settings = found.deployment.model_dump()
     for key, equals, value in (change.partition("=") for change in changes or ()):
         if not equals:

@@ -1,11 +1,13 @@
 """The commands that delete."""
 
+from contextlib import suppress
 from typing import Annotated
 
-from typer import Argument, Option, confirm
+from typer import Abort, Argument, Option, confirm
 
 from elmod_assets.cli import options as o
 from elmod_assets.cli.terminal import say, show_table
+from elmod_assets.errors import ElmodError
 
 _SHOWN = 20
 
@@ -46,6 +48,11 @@ def forget(
     say("Removed, and kept out of future crawls." + " The mix is out of date." * bool(effects["mixes"]))
     if not finished:
         say("A run is at work. What it writes meanwhile is removed when it ends.")
+    if not catalog.takedowns.purged:
+        raise ElmodError(
+            "The bucket did not allow deleting old versions of its files, which may hold the text; "
+            "grant the permissions in docs/deployment.md, and run this command again."
+        )
     for kind, what in (("checkpoints", "were trained on them"), ("exports", "may hold them")):
         if effects[kind]:
             say(f"These {kind} {what}, and are not changed:\n  " + "\n  ".join(effects[kind]))
@@ -56,12 +63,22 @@ def gc(
     old_models: Annotated[
         bool, Option("--old-models", help="Frees all checkpoints but the recipe's newest too.")
     ] = False,
+    yes: Annotated[bool, Option("--yes", help="Deletes text whose input is gone without asking.")] = False,
     home: o.HomeOption = None,
 ) -> None:
-    """Frees outputs that neither the home's recipe nor a checkpoint's lineage uses."""
-    from elmod_assets.lineage.collect import collect
+    """Frees outputs that neither the home's recipe, its last build nor a checkpoint's lineage uses."""
+    from elmod_assets.lineage.collect import OnlyCopy, collect
 
-    freed = collect(o.open_catalog(home), old_models, dry_run)
+    def may_lose(copies: list[OnlyCopy]) -> bool:
+        title = "Text that no build uses, and whose input is gone or has changed"
+        show_table([copy._asdict() for copy in copies], title)
+        with suppress(Abort):
+            if yes or (not dry_run and confirm("Delete this text for good?")):
+                return True
+        say("This text stays; --yes deletes it.")
+        return False
+
+    freed = collect(o.open_catalog(home), old_models, dry_run, may_lose)
     if freed:
         show_table([{"stage": stage, "bytes": size} for stage, size in freed.items()])
     say(f"{'Would free' if dry_run else 'Freed'} {sum(freed.values()) / 1e6:,.1f} MB.")

@@ -1,5 +1,6 @@
 """`elmod export`."""
 
+import uuid
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -30,10 +31,12 @@ def corpus(
     """Writes the final corpus: masked, without what was cut, dropped or excluded."""
     from elmod_assets.curate.exclusions import EXCLUSIONS
     from elmod_assets.export.corpus import export_corpus
+    from elmod_assets.lineage.scrub import finish_takedowns
     from elmod_assets.lineage.views import target_sources
     from elmod_assets.store.pool import Pool
+    from elmod_assets.store.runs import running
 
-    catalog = o.open_catalog(home, recipe, settings)
+    catalog = o.read_catalog(home, recipe, settings)
     known = catalog.sources
     if unknown := next((name for name in source or () if name not in known), None):
         raise ElmodError(f"The home has no source {unknown}; it has {', '.join(known)}.")
@@ -42,7 +45,9 @@ def corpus(
         raise ElmodError("No crawl is curated to its end yet; run `elmod run --until exclusions` first.")
     if not source and (left_out := [name for name in target_sources(catalog) if name not in built]):
         warn(f"Left out, since they are not built: {', '.join(left_out)}.")
-    documents = export_corpus(catalog, built, kind, to.expanduser().resolve(), min_score, Pool(workers))
+    with running(catalog.home, run_id := uuid.uuid4().hex):
+        documents = export_corpus(catalog, built, kind, to.expanduser().resolve(), min_score, Pool(workers))
+        finish_takedowns(catalog.home, run_id)
     say(f"Wrote {documents:,} documents to {to}.")
 
 
@@ -57,18 +62,18 @@ def model(
 ) -> None:
     """Writes the newest checkpoint, once it has been checked in the format's own runtime."""
     from elmod_assets.export.destination import check_free
-    from elmod_assets.export.models import copy_out, newest_export
+    from elmod_assets.export.models import ExportFacts, copy_out, export_of
     from elmod_assets.store.build import Builder
 
     check_free(folder := to.expanduser().resolve())
-    export = newest_export(Builder(o.open_catalog(home, recipe, settings), report=warn), kind)
+    export = export_of(Builder(o.model_catalog(home, recipe, settings), report=warn), kind)
     copy_out(export, folder)
-    show_table(export.facts["models"])
-    say(f"Wrote {export.facts['checkpoint']} to {to}.")
+    show_table(ExportFacts.of(export).models)
+    say(f"Wrote {ExportFacts.of(export).checkpoint} to {to}.")
 
 
 def card(recipe: o.RecipeOption = None, settings: o.SetOption = None, home: o.HomeOption = None) -> None:
     """Writes the data card to standard output."""
     from elmod_assets.export.data_card import DATA_CARD
 
-    say(o.open_catalog(home, recipe, settings).need(DATA_CARD).file("card").read_text("utf-8"))
+    say(o.read_catalog(home, recipe, settings).need(DATA_CARD).checked("card").read_text("utf-8"))

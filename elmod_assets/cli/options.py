@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from elmod_assets.cli.terminal import warn
+
 if TYPE_CHECKING:
     from elmod_assets.store.stage import Catalog
 
@@ -33,6 +35,7 @@ Workers = Annotated[int | None, Option("--workers", min=1, metavar="N", help="De
 
 def open_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> "Catalog":
     from elmod_assets.errors import ElmodError
+    from elmod_assets.migration import migrate
     from elmod_assets.store.home import Home
     from elmod_assets.store.stage import Catalog
 
@@ -41,4 +44,25 @@ def open_catalog(home: str | None, recipe: str | None = None, settings: list[str
         raise ElmodError(
             f"There is no home at {found.path}; start one with `elmod run`, or name it with --home."
         )
+    migrate(found)
     return Catalog(found, found.recipe(recipe, settings or ()))
+
+
+def with_notices(catalog: "Catalog") -> "Catalog":
+    for notice in catalog.notices:
+        warn(notice)
+    return catalog
+
+
+def read_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> "Catalog":
+    """Of the last complete build."""
+    from elmod_assets.lineage.reading import readable
+
+    return with_notices(readable(open_catalog(home, recipe, settings)))
+
+
+def model_catalog(home: str | None, recipe: str | None, settings: list[str] | None) -> "Catalog":
+    """Of the last model that was trained."""
+    from elmod_assets.last_build import last_model
+
+    return with_notices(last_model(open_catalog(home, recipe, settings)))

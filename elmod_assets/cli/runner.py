@@ -27,16 +27,12 @@ class Runner:
 
     @cached_property
     def _instance(self) -> Any:
-        import dagster as dg
-
-        from elmod_assets.resources.store import close_dead_runs
+        from elmod_assets.resources.store import open_instance
 
         home = self.catalog.home
         if (variable := home.deployment.postgres_env) and not os.environ.get(variable):
             raise ElmodError(f"{variable} is not set; set it to the URL of the home's Postgres database.")
-        instance = dg.DagsterInstance.from_config(str(home.dagster))
-        close_dead_runs(self.catalog.home, instance)
-        return instance
+        return open_instance(home)
 
     def add_partitions(self) -> None:
         from elmod_assets.assets.factory import CRAWLS
@@ -47,7 +43,7 @@ class Runner:
         self.add_partitions()
         import dagster as dg
 
-        from elmod_assets.assets.factory import KEEP_PINNED
+        from elmod_assets.assets.factory import KEEP_PINNED, REFRESH
         from elmod_assets.definitions import ASSETS, resources
 
         store = {
@@ -64,10 +60,10 @@ class Runner:
             instance=self._instance,
             resources=resources(),
             run_config={"resources": config, "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-            tags={} if refresh else KEEP_PINNED,
+            tags=REFRESH if refresh else KEEP_PINNED,
             raise_on_error=False,
         )
-        self.catalog.reload()
+        self.catalog.release()
         if not result.success:
             raise _failure(result)
 

@@ -54,10 +54,11 @@ def ui(
 
     from elmod_assets.cli.runner import Runner
     from elmod_assets.lineage.address import remember_port
+    from elmod_assets.migration import migrate
     from elmod_assets.store.home import Home
     from elmod_assets.store.stage import Catalog
 
-    found = Home.at(home)
+    migrate(found := Home.at(home))
     catalog = Catalog(found, found.recipe())
     if taken := next((number for number in (port, port + 1) if _is_listening(number)), None):
         raise ElmodError(f"Port {taken} is in use; stop what uses it, or choose another with --port.")

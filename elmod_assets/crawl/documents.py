@@ -3,16 +3,19 @@
 import polars as pl
 
 from elmod_assets.crawl.record import Record
-from elmod_assets.crawl.takedowns import TAKEDOWN, Takedowns
+from elmod_assets.crawl.takedowns import TAKEDOWN, cover
 from elmod_assets.crawl.urls import EMAIL_IN_URL, LOGIN_IN_URL
 from elmod_assets.recipe.language import Language
 from elmod_assets.store.funnel import decision, with_verdict
+from elmod_assets.store.takedowns import Takedowns
 from elmod_assets.text.lines import count_words
 from elmod_assets.text.normalize import language_of, normalized
 from elmod_assets.text.spans import PLACEHOLDERS
 
 _COLUMNS = {
-    **dict.fromkeys(("url", "date", "source_id", "opt_out", "text", "stage", "reason", "detail"), pl.String),
+    **dict.fromkeys(
+        ("doc_id", "url", "date", "source_id", "opt_out", "text", "stage", "reason", "detail"), pl.String
+    ),
     **dict.fromkeys(("value", "threshold"), pl.Float64),
     "offset": pl.UInt64,
     "truncated": pl.Boolean,
@@ -33,7 +36,7 @@ def to_documents(
     rules = [
         (pl.col("reason").is_not_null(), earlier),
         (
-            pl.lit((takedowns or Takedowns()).cover(frame["url"], frame["text"])),
+            pl.lit(cover(takedowns or Takedowns(), frame["url"], frame["text"])),
             decision("extract", TAKEDOWN),
         ),
         (~text.str.contains(r"\S"), decision("extract", "no_text")),

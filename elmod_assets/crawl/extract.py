@@ -1,120 +1,33 @@
 """The stage that turns files into text, and decides on each page's language. Text is stored here alone."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING
+from pathlib import Path
 
-import polars as pl
-
-from elmod_assets.crawl.inputs import InputFile, format_of
+from elmod_assets.crawl import text_shards
+from elmod_assets.crawl.identity import file_key
+from elmod_assets.crawl.inputs import InputFile
 from elmod_assets.crawl.locations import Opener, local_path
-from elmod_assets.crawl.record import Record
+from elmod_assets.crawl.packing import Stored, pack, remove_merged
+from elmod_assets.crawl.reading import EXTRACTOR, Portion, Reader, read
 from elmod_assets.crawl.snapshot import RAW, files_of
-from elmod_assets.crawl.takedowns import Takedowns
-from elmod_assets.errors import BadFile
-from elmod_assets.recipe.curation import Extract
-from elmod_assets.recipe.language import Language
-from elmod_assets.store.build import Job
+from elmod_assets.crawl.text_shards import STEPS, finished_in, name_of
 from elmod_assets.store.files import fingerprint
-from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, tally
-from elmod_assets.store.manifest import Check, Manifest, total_counts
-from elmod_assets.store.mapping import ShardWriter, Task
-from elmod_assets.store.processes import Apart, Crashed
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.funnel import ADDS_UP, adds_up
+from elmod_assets.store.job import Job
+from elmod_assets.store.manifest import Check, Manifest
+from elmod_assets.store.shard import Damaged, Shard, checksum_of, write_receipt
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 
-if TYPE_CHECKING:
-    from elmod_assets.crawl.html import Extractor
-
-STAGES = ("extract", "language")
-SCHEMA = pl.Schema(
-    VERDICT
-    | {
-        "url": pl.String(),
-        "date": pl.String(),
-        "offset": pl.UInt64(),
-        "source_id": pl.String(),
-        "truncated": pl.Boolean(),
-        "opt_out": pl.String(),
-        "text": pl.String(),  # null for a page that is dropped here
-    }
-)
 ALL_READ = "all_files_read"
-# Later stages hold one batch in memory at a time.
-_BATCH_CHARACTERS, _BATCH_RECORDS = 8 << 20, 50_000
 
 
-def file_key(source: str, name: str) -> str:
-    """The first half of a document's id. The second is its place in the file."""
-    return fingerprint(source, name)[:16]
-
-
-def _is_warc(location: str, code: bool) -> bool:
-    return format_of(location, code) in ("warc", None)
-
-
-def read_records(location: str, opener: Opener, settings: Extract, code: bool) -> Iterator[Record]:
-    from elmod_assets.crawl.tables import read_plain, read_table
-    from elmod_assets.crawl.warc import read_warc
-
-    if ".wat" in location.lower()[-8:]:
-        raise BadFile("is a WAT file, which holds no pages; use the WARC or WET file")
-    if _is_warc(location, code):
-        with opener.open(location) as stream:
-            yield from read_warc(stream, settings.max_page_bytes)
-    else:
-        yield from (read_plain if format_of(location, code) == "plain" else read_table)(
-            location, opener, settings
-        )
-
-
-def _guarded(process: Apart, extractor: "Extractor", record: Record) -> Record:
-    try:
-        return process.call(extractor.extract, record)
-    except Crashed:
-        return record.drop("crashed_parser")
-
-
-@dataclass(frozen=True)
-class _Work:
-    source: str
-    settings: Extract
-    language: Language
-    opener: Opener
-    takedowns: Takedowns  # no part of the fingerprint: what is stored already is blanked where it lies
-
-    def __call__(self, file: InputFile, careful: bool, out: ShardWriter) -> None:
-        from elmod_assets.crawl.documents import to_documents
-        from elmod_assets.crawl.html import Extractor
-
-        key = file_key(self.source, file.name)
-        extractor = Extractor(self.settings, self.language)
-        for records in self._batches(
-            file, partial(_guarded, Apart(), extractor) if careful else extractor.extract
-        ):
-            place = pl.int_range(pl.len()) + int(out.counts["records"])
-            batch = to_documents(records, self.language, self.takedowns).with_columns(
-                doc_id=pl.format(f"{key}-{{}}", place)
-            )
-            out.counts["records"] += len(records)
-            tally(out.counts, batch, STAGES)
-            out.write(batch)
-            # A download has no size, but a WARC record knows where in its file it begins.
-            out.counts["input_bytes"] = file.size or records[-1].offset * _is_warc(file.location, False)
-
-    def _batches(self, file: InputFile, extract: Callable[[Record], Record]) -> Iterator[list[Record]]:
-        records = read_records(file.location, self.opener, self.settings, self.language.code is None)
-        batch: list[Record] = []
-        characters = 0
-        for record in islice(records, self.settings.max_documents):
-            batch.append(record if record.html is None else extract(record))
-            characters += len(batch[-1].text or "")
-            if characters > _BATCH_CHARACTERS or len(batch) == _BATCH_RECORDS:
-                yield batch
-                batch, characters = [], 0
-        if batch:
-            yield batch
+class ExtractedFacts(Facts):
+    bad_files: dict[str, str]  # location -> cause
+    tries: int = 1  # builds in a row in which a download failed
+    older_files: int = 0  # that an earlier version of the extractor has read
 
 
 def _settings(catalog: Catalog, source: str) -> object:
@@ -124,39 +37,94 @@ def _settings(catalog: Catalog, source: str) -> object:
     )
 
 
-def _build(job: Job) -> Output:
-    profile, settings = job.profile, _settings(job.catalog, job.source)
-    is_common_crawl = not job.catalog.origin(job.source).inputs
-    opener = (
-        Opener.patient(job.catalog.home, job.recipe.download)
-        if is_common_crawl
-        else Opener(job.recipe.download)
+def portions_of(catalog: Catalog, source: str, files: list[InputFile]) -> Iterator[Portion]:
+    settings = fingerprint(_settings(catalog, source))
+    is_limited = catalog.profile(source).extract.max_documents
+    for file in files:
+        for number, stretch in enumerate([None] if is_limited or not file.stretches else file.stretches):
+            content = stretch if stretch and stretch.digest else (file.stamp, stretch)
+            key = file_key(source, file.name, number)
+            yield Portion(file, number, stretch, key, fingerprint(settings, key, content))
+
+
+def is_gone(file: InputFile) -> bool:
+    path = local_path(file.location)
+    return bool(path and not path.exists())
+
+
+def _listed(folder: Path) -> dict[Path, Shard]:
+    found: dict[Path, Shard] = {}
+    for manifest in Manifest.all_in(folder):
+        with suppress(Damaged):
+            found |= {shard.stem: shard for shard in manifest.shards()}
+    return found
+
+
+def _recovered(listed: list[Shard], lost: set[str]) -> Iterator[Shard]:
+    """Shards that lack their receipt but are whole, and hold text that cannot be read again."""
+    for shard in (shard for shard in listed if any(piece.address in lost for piece in shard.pieces)):
+        with suppress(Damaged):
+            if sum(batch.height for batch in shard.batches()) == sum(piece.rows for piece in shard.pieces):
+                write_receipt(shard, {".parquet": shard.path.stat().st_size}, checksum_of([shard.path]))
+                yield shard
+
+
+def _by_address(shards: list[Shard]) -> dict[str, Stored]:
+    """Of two pieces with one address, the newer extractor's."""
+    pieces = sorted(
+        ((piece, shard) for shard in shards for piece in shard.pieces), key=lambda s: s[0].extractor
     )
-    work = _Work(job.source, profile.extract, profile.language, opener, job.catalog.takedowns)
-    files = {file.name: file for file in files_of(job.input(RAW))}
-    tasks = [
-        Task(
-            name,
-            (job.source, name, file.stamp),
-            partial(work, file, False),
-            partial(work, file, True) if _is_warc(file.location, profile.language.code is None) else None,
-        )
-        for name, file in files.items()
-    ]
-    mapped = job.map(tasks, SCHEMA, settings)
-    if any(not local_path(files[name].location) for name in mapped.bad_files):
-        # It may have been damaged on the way.
-        reused, mapped = mapped.reused, job.map(tasks, SCHEMA, settings)
-        job.reused_shards = reused
-    bad_files = {files[name].location: cause for name, cause in mapped.bad_files.items()}
+    return {piece.address: (piece, shard) for piece, shard in pieces}
+
+
+def _read(job: Job, portions: list[Portion]) -> tuple[list[Shard], dict[str, str]]:
+    catalog, download = job.catalog, job.recipe.download
+    opener = Opener(download) if catalog.origin(job.source).inputs else Opener.patient(catalog.home, download)
+    reader = Reader(job.profile.extract, job.profile.language, opener, catalog.takedowns)
+    shards, bad = read(job, reader, portions)
+    # A download may have been damaged on the way.
+    again = [p for p in portions if p.file.name in bad and not local_path(p.file.location)]
+    more, still_bad = read(job, reader, again)
+    retried = {portion.file.name for portion in again}
+    return shards + more, {name: cause for name, cause in bad.items() if name not in retried} | still_bad
+
+
+def _build(job: Job) -> Output:
+    files = files_of(job.input(RAW))
+    portions, listed = list(portions_of(job.catalog, job.source, files)), _listed(job.folder)
+    known = _by_address(stored := finished_in(job.folder))
+    if lost := {p.address for p in portions if p.address not in known and is_gone(p.file)}:
+        known = _by_address(stored := stored + list(_recovered(list(listed.values()), lost)))
+    oldest = EXTRACTOR if job.refresh else 0
+    missing = [p for p in portions if p.address not in known or known[p.address][0].extractor < oldest]
+    new, causes = _read(job, missing)
+    known = _by_address(stored + new)
+    # A file that cannot be read again keeps the text that it has.
+    bad = {p.file.name: p.file.location for p in portions if p.address not in known}
+    good = [portion for portion in portions if portion.file.name not in bad]
+    bad_files = {location: causes[name] for name, location in bad.items()}
+    if (all_read := _all_read(job, bad_files, len(files))).gate:
+        return Output(checks=[all_read])
+    packed = pack(
+        job,
+        [known[portion.address] for portion in good],
+        new + stored + [s for s in stored if s.stem in listed],
+    )
+    remove_merged(stored + new, packed, set(listed))
+    names = {portion.key: name_of(portion.file.name, portion.number) for portion in good}
+    shards = [replace(shard, name=names[shard.pieces[0].key]) for shard in packed]
+    job.reused_shards = len({shard.stem for shard in shards} & {shard.stem for shard in stored})
+    before, pieces = job.catalog.find(EXTRACTED, job.source), [p for shard in shards for p in shard.pieces]
+    facts = ExtractedFacts(
+        bad_files=bad_files,
+        tries=1 + ExtractedFacts.of(before).tries if before and bad_files and not job.refresh else 1,
+        older_files=len({piece.file for piece in pieces if piece.extractor < EXTRACTOR}),
+    )
     return Output(
-        mapped.shards,
-        facts={"stages": STAGES, "bad_files": bad_files, "bad_names": list(mapped.bad_files)},
-        checks=[
-            _all_read(job, bad_files, len(files)),
-            adds_up(mapped.shards, STAGES, int(total_counts(mapped.shards).get("records", 0))),
-        ],
-        digest=fingerprint([(shard.name, shard.digest) for shard in mapped.shards]),
+        shards,
+        facts=facts,
+        checks=[all_read, adds_up(shards, STEPS, sum(piece.rows for piece in pieces))],
+        digest=fingerprint([(shard.name, shard.digest) for shard in shards]),
     )
 
 
@@ -175,8 +143,11 @@ def _all_read(job: Job, bad_files: dict[str, str], files: int) -> Check:
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    """Bad files get another try with every run."""
-    return bool(manifest.facts["bad_files"])
+    """A failed download gets a few more runs. A bad local file gets another when it changes."""
+    facts = ExtractedFacts.of(manifest)
+    if len(facts.bad_files) > catalog.profile(manifest.source or "").max_bad_files:
+        return True
+    return not all(map(local_path, facts.bad_files)) and facts.tries < catalog.recipe.crawl.run_attempts
 
 
 EXTRACTED = Stage(
@@ -186,6 +157,10 @@ EXTRACTED = Stage(
     _build,
     per_source=True,
     needs=(RAW,),
+    schema=text_shards.SCHEMA,
+    hands_on=text_shards.hands_on,
+    steps=STEPS,
+    facts=ExtractedFacts,
     checks=(ALL_READ, ADDS_UP),
     outdated=_outdated,
 )

@@ -4,15 +4,18 @@ import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from elmod_assets.crawl.locations import local_path, suffixes
+from elmod_assets.crawl.stretches import Stretch
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.fields import BUNDLED
 from elmod_assets.store.files import file_digest, fingerprint
+from elmod_assets.store.home import belongs_to_a_home
 
 Format = Literal["warc", "jsonl", "parquet", "arrow", "plain"]
 Wanted = Callable[[str], object]  # by a file's name
@@ -31,14 +34,23 @@ _GOLDEN_RATIO = 0.6180339887498949
 class InputFile(NamedTuple):
     name: str  # stays the same when the file moves, and is part of its documents' ids
     location: str
-    stamp: str = ""  # changes when the file does
+    stamp: str = ""  # changes when the content does
     size: int | None = None
+    status: str = ""  # of a local file: changes when it is written to, or even touched
+    digest: str = ""  # of a local file's content, once that has been read
+    stretches: tuple[Stretch, ...] = ()
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any]) -> "InputFile":
+        file = cls(*row)
+        return file._replace(stretches=tuple(Stretch(*stretch) for stretch in file.stretches))
 
 
 @dataclass
 class Listing:
     files: list[InputFile] = field(default_factory=list)
     ignored: list[str] = field(default_factory=list)  # found in a folder, but in no format that is read
+    gone: set[str] = field(default_factory=set)  # locations among the files that no longer exist
 
 
 def format_of(location: str, code: bool = False) -> Format | None:
@@ -61,14 +73,23 @@ def stamps_of(files: list[InputFile]) -> str:
     return fingerprint([(file.name, file.stamp) for file in files])
 
 
-def listing_has_changed(inputs: list[str], files: Callable[[], list[InputFile]], stamps: str) -> bool:
-    """Only local inputs are looked at. They may be deleted once their text is in the store."""
-    if not inputs or not all(map(local_path, inputs)):
-        return False
+def statuses_of(inputs: Iterable[str], wanted: Wanted) -> dict[str, str]:
+    """For each local input that has files, a hash that changes when one of them does."""
+    statuses = {}
+    for given in inputs:
+        if path := local_path(given):
+            _local(given, path, wanted, listing := Listing())
+            if listing.files:
+                statuses[given] = fingerprint([(file.name, file.status) for file in listing.files])
+    return statuses
+
+
+def inputs_have_changed(inputs: Iterable[str], wanted: Wanted, statuses: dict[str, str]) -> bool:
+    """An input that is gone has not: it may be deleted once its text is in the store."""
     try:
-        return stamps_of(files()) != stamps
-    except ElmodError:
-        return False
+        return not statuses_of(inputs, wanted).items() <= statuses.items()
+    except ElmodError:  # building says what is wrong
+        return True
 
 
 def spread(files: list[InputFile], limit: int | None) -> list[InputFile]:
@@ -82,24 +103,27 @@ def _walk(folder: Path, standard_library: bool) -> list[Path]:
     for parent, folders, names in os.walk(folder):
         unwanted = {"site-packages", "test", "tests", "idle_test", "encodings"} if standard_library else ()
         folders[:] = [name for name in folders if not name.startswith((".", "__")) and name not in unwanted]
+        if "elmod.json" in names:
+            folders[:] = [name for name in folders if not belongs_to_a_home(Path(parent, name))]
+            names = [name for name in names if not belongs_to_a_home(Path(parent, name))]
         found += [Path(parent, name) for name in names if not name.startswith(".")]
     return sorted(path for path in found if path.suffix == ".py" or not standard_library)
 
 
 def _local(given: str, path: Path, wanted: Wanted, listing: Listing) -> None:
-    matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-    if not matches:
-        raise ElmodError(f"{given} does not exist; check the path.")
-    for match in matches:
+    patterned = map(Path, glob.iglob(str(path), recursive=True))  # noqa: PTH207
+    for match in [path] if path.exists() else sorted(m for m in patterned if not belongs_to_a_home(m)):
         for file in _walk(match, given == f"{BUNDLED}stdlib") if match.is_dir() else [match]:
             if file != path and (_NOT_DATA.fullmatch(file.name.lower()) or not wanted(file.name)):
                 listing.ignored.append(str(file))
             elif file.exists():
                 name = file.name if file == match else file.relative_to(match).as_posix()
-                status = file.stat()
-                # Installing ELMOD again gives the bundled files a new date, but is no reason to rebuild.
-                stamp = file_digest(file) if given.startswith(BUNDLED) else f"{status.st_mtime_ns}"
-                listing.files.append(InputFile(name, str(file), f"{status.st_size}-{stamp}", status.st_size))
+                found = file.stat()
+                stamp = f"{found.st_size}-{found.st_mtime_ns}"
+                status = f"{stamp}-{found.st_ctime_ns}"  # a program can set the first time back, but not this
+                if given.startswith(BUNDLED):  # installing ELMOD again gives these a new date
+                    stamp = status = f"{found.st_size}-{file_digest(file)}"
+                listing.files.append(InputFile(name, str(file), stamp, found.st_size, status))
             else:
                 raise ElmodError(f"{file} is a link to nothing; remove it or repair it.")
 
@@ -126,18 +150,35 @@ def _remote(url: str, wanted: Wanted, listing: Listing) -> None:
             listing.files.append(InputFile(name, location, str(info["size"]), info["size"]))
 
 
-def list_inputs(inputs: list[str], wanted: Wanted = format_of) -> Listing:
-    listing = Listing()
+def comes_from(location: str, given: str) -> bool:
+    """Whether the file is that input, lies in it, or matches it."""
+    named = str(local_path(given) or given).rstrip("/")
+    patterns = [named.replace("**/", "*") + end for end in ("", "/*")] if glob.has_magic(named) else []
+    return f"{location}/".startswith(f"{named}/") or any(fnmatchcase(location, p) for p in patterns)
+
+
+def list_inputs(inputs: list[str], wanted: Wanted = format_of, before: Sequence[InputFile] = ()) -> Listing:
+    """Files that were listed `before` keep their names, and stand in for an input that has none left."""
+    listing, known = Listing(), {file.location: file for file in before}
     for given in inputs:
-        if path := local_path(given):
-            _local(given, path, wanted, listing)
-        else:
+        count, path = len(listing.files), local_path(given)
+        if not path:
             _remote(given, wanted, listing)
+            continue
+        _local(given, path, wanted, listing)
+        if len(listing.files) == count:
+            gone = [known[given]] if given in known else [f for f in before if comes_from(f.location, given)]
+            if not gone and not path.exists() and not glob.glob(str(path), recursive=True):  # noqa: PTH207
+                raise ElmodError(f"{given} does not exist; check the path.")
+            listing.files += gone
+            listing.gone.update(file.location for file in gone)
     files = list({file.location: file for file in listing.files}.values())
     if not files:
         raise ElmodError(f"{', '.join(inputs)} holds no file in a format that ELMOD reads; check the path.")
+    files = [file._replace(name=known.get(file.location, file).name) for file in files]
     uses = Counter(file.name for file in files)
     listing.files = sorted(
-        file._replace(name=file.location) if uses[file.name] > 1 else file for file in files
+        file._replace(name=file.location) if uses[file.name] > 1 and file.location not in known else file
+        for file in files
     )
     return listing

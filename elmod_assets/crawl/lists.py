@@ -15,10 +15,10 @@ from elmod_assets.crawl.locations import Opener, local_path, required
 from elmod_assets.crawl.urls import canonical, covering
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.recipe.yaml_file import nearest
-from elmod_assets.store.build import Job
 from elmod_assets.store.files import file_digest, fingerprint, local
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.stage import Output, Stage
+from elmod_assets.store.stage import Facts, Output, Stage
 
 OWN = "own list"
 FIRST, LATEST = "first", "latest"  # the edition that the filter uses, and the one from the last refresh
@@ -38,6 +38,15 @@ def _list_keys(lines: Iterable[str]) -> np.ndarray:
     return _keys(canonical(entry.partition(" #")[0].split()[-1]) for entry in _entries(lines))
 
 
+class BlocklistFacts(Facts):
+    categories: list[str]
+    entries: dict[str, int]  # by category
+
+
+class ProfanityFacts(Facts):
+    words: int
+
+
 @dataclass(frozen=True)
 class Blocklist:
     """Sorted hashes, with the category in their last byte. All workers map the same file."""
@@ -47,7 +56,7 @@ class Blocklist:
 
     @classmethod
     def of(cls, manifest: Manifest, edition: str = FIRST) -> Self:
-        return cls(manifest.stored(edition), manifest.facts["categories"])
+        return cls(manifest.stored(edition), BlocklistFacts.of(manifest).categories)
 
     def categories_of(self, urls: Iterable[str | None]) -> list[str | None]:
         candidates = [covering(url) if url else [] for url in urls]
@@ -122,8 +131,8 @@ def _build_blocklist(job: Job) -> Output:
     np.save(files[LATEST], np.unique(np.concatenate(numbered)))
     # A refresh must not rebuild every crawl, so what it adds goes to the exclusions.
     before = job.catalog.find(URL_BLOCKLIST)
-    shutil.copy(before.file(FIRST) if before else files[LATEST], files[FIRST])
-    facts = {"categories": list(lists), "entries": {category: len(keys) for category, keys in lists.items()}}
+    shutil.copy(before.file(FIRST) if before and before.is_whole(FIRST) else files[LATEST], files[FIRST])
+    facts = BlocklistFacts(categories=list(lists), entries={name: len(keys) for name, keys in lists.items()})
     return Output(files=files, facts=facts, digest=fingerprint(file_digest(files[FIRST]), list(lists)))
 
 
@@ -141,12 +150,22 @@ def _build_profanity(job: Job) -> Output:
         words |= entries
     path = job.scratch() / "words.txt"
     path.write_text("\n".join(sorted(words)), encoding="utf-8")
-    return Output(files={"words": path}, facts={"words": len(words)})
+    return Output(files={"words": path}, facts=ProfanityFacts(words=len(words)))
 
 
 URL_BLOCKLIST = Stage(
-    "url_blocklist", 1, lambda c, _: c.recipe.lists.blocklist, _build_blocklist, pinned=True
+    "url_blocklist",
+    1,
+    lambda c, _: c.recipe.lists.blocklist,
+    _build_blocklist,
+    facts=BlocklistFacts,
+    pinned=True,
 )
 PROFANITY_LIST = Stage(
-    "profanity_list", 1, lambda c, _: c.recipe.lists.profanity, _build_profanity, pinned=True
+    "profanity_list",
+    1,
+    lambda c, _: c.recipe.lists.profanity,
+    _build_profanity,
+    facts=ProfanityFacts,
+    pinned=True,
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import pyarrow as pa
 
@@ -65,16 +65,24 @@ class Opener:
     def open_text(self, location: str) -> Iterator[io.TextIOWrapper]:
         """Decompressed as its name says, and read as UTF-8 with any line ends."""
         codec = suffixes(location)[1]
-        with self.open(location) as stream:
-            try:
-                plain = io.BufferedReader(pa.CompressedInputStream(stream, codec)) if codec else stream
-                yield io.TextIOWrapper(cast(BinaryIO, plain), encoding="utf-8-sig")
-            except UnicodeDecodeError:
-                raise BadFile("is not UTF-8 text; save it as UTF-8") from None
-            except OSError as error:
-                if error.errno:  # the system's fault, such as a full disk, and not this file's
-                    raise
-                raise BadFile(f"is cut off or corrupt ({error})") from None
+        with self.open(location) as stream, text_errors():
+            yield as_text(io.BufferedReader(pa.CompressedInputStream(stream, codec)) if codec else stream)
+
+
+def as_text(stream: BinaryIO) -> io.TextIOWrapper:
+    return io.TextIOWrapper(stream, encoding="utf-8-sig")
+
+
+@contextmanager
+def text_errors() -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError:
+        raise BadFile("is not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        if error.errno:  # the system's fault, such as a full disk, and not this file's
+            raise
+        raise BadFile(f"is cut off or corrupt ({error})") from None
 
 
 @contextmanager

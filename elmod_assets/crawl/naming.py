@@ -3,13 +3,14 @@
 import glob
 import re
 from contextlib import closing
+from itertools import chain, product
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
 from elmod_assets.crawl.commoncrawl import expand, warc_files
-from elmod_assets.crawl.extract import read_records
-from elmod_assets.crawl.inputs import list_inputs
+from elmod_assets.crawl.inputs import comes_from, list_inputs
 from elmod_assets.crawl.locations import Opener, local_path
+from elmod_assets.crawl.reading import read_records
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.recipe.fields import NAME_PATTERN, absolute
 from elmod_assets.recipe.settings import RESERVED_NAMES, Recipe
@@ -53,6 +54,28 @@ def _check_readable(inputs: list[str], recipe: Recipe) -> None:
     raise ElmodError(f"{problem}; ELMOD reads WARC, WET, JSONL, Parquet and text files.")
 
 
+def _overlapped(inputs: list[str], registry: Registry) -> str | None:
+    """The crawl that has some of these files already."""
+
+    def overlap(own: list[str]) -> bool:
+        if not set(own).isdisjoint(inputs):
+            return True
+        wide, own_wide = (
+            [g for g in side if glob.has_magic(g) or Path(g).is_dir()] for side in (inputs, own)
+        )
+        pairs = chain(product(own, wide), product(inputs, own_wide))
+        return any(comes_from(location, given) for location, given in pairs)
+
+    found = [name for name, entry in registry.crawls.items() if not entry.by_sensor and overlap(entry.inputs)]
+    if same := [name for name in found if registry.crawls[name].inputs == inputs]:
+        return same[0]
+    if len(found) > 1:
+        raise ElmodError(
+            f"The inputs overlap with the crawls {', '.join(found)}; name only new files, or give --crawl."
+        )
+    return found[0] if found else None
+
+
 def requested(
     inputs: list[str], crawls: list[str], max_files: int | None, registry: Registry, recipe: Recipe
 ) -> dict[str, CrawlEntry]:
@@ -67,7 +90,10 @@ def requested(
             raise ElmodError("The inputs become one crawl; give --crawl once.")
         inputs = [absolute(given, Path.cwd()) for given in inputs]
         _check_readable(inputs, recipe)
-        name = crawls[0] if crawls else crawl_name(inputs, registry, recipe)
+        if not crawls and (known := _overlapped(inputs, registry)):
+            name, inputs = known, list(dict.fromkeys([*registry.crawls[known].inputs, *inputs]))
+        else:
+            name = crawls[0] if crawls else crawl_name(inputs, registry, recipe)
         return {name: CrawlEntry(inputs=inputs, max_files=max_files)}
     if not crawls and not registry.crawls:
         crawls = [name for name in recipe.crawl.start_with if name != SAMPLE]

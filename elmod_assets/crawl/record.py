@@ -6,6 +6,7 @@ from dataclasses import dataclass
 @dataclass(slots=True)
 class Record:
     offset: int  # of a WARC record, in bytes; of a row or line, its number
+    doc_id: str = ""
     url: str | None = None
     date: str | None = None
     source_id: str | None = None  # the id that a row has in its data set

@@ -7,32 +7,35 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain, groupby
-from typing import Any, TextIO
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from elmod_assets.crawl.inputs import format_of
-from elmod_assets.crawl.locations import Opener, suffixes
+from elmod_assets.crawl.locations import Opener, as_text, suffixes, text_errors
 from elmod_assets.crawl.record import Record
+from elmod_assets.crawl.stretches import Stretch, batches_in, lines_in
 from elmod_assets.errors import BadFile
 from elmod_assets.recipe.curation import Extract
 from elmod_assets.recipe.yaml_file import parse
 
 Row = dict[str, Any]
 MAX_LINE_CHARACTERS = 256 << 20
+_ROWS_AT_ONCE = 256
 _SEPARATED = (".csv", ".tsv")
 
 
-def _lines(text: TextIO) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), 1):
+def _lines(text: TextIO, first: int = 1) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS), ""), first):
         if len(line) == MAX_LINE_CHARACTERS:
             raise BadFile(f"has over {MAX_LINE_CHARACTERS >> 20} million characters in line {number}")
         yield number, line
 
 
-def _json_values(text: TextIO) -> Iterator[tuple[int, Any]]:
-    for number, line in _lines(text):
+def _json_values(text: TextIO, first: int = 1) -> Iterator[tuple[int, Any]]:
+    for number, line in _lines(text, first):
         if not line.strip():
             continue
         try:
@@ -104,17 +107,23 @@ def place_name(location: str) -> str:
     return "line" if suffixes(location)[0] in (*_SEPARATED, ".jsonl", ".ndjson") else "row"
 
 
-def read_values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
-    kind = format_of(location)
+def _parquet_batches(stream: BinaryIO, stretch: Stretch | None) -> Iterator[Any]:
+    file = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
+    return batches_in(file, stretch, _ROWS_AT_ONCE) if stretch else file.iter_batches(_ROWS_AT_ONCE)
+
+
+def read_values(location: str, opener: Opener, stretch: Stretch | None = None) -> Iterator[tuple[int, Any]]:
+    kind, first = format_of(location), stretch.first if stretch else 1
     if kind in ("parquet", "arrow"):
         with opener.open(location, seekable=True) as file:
             try:
-                parts = (
-                    pq.ParquetFile(file).iter_batches(256) if kind == "parquet" else pa.ipc.open_stream(file)
-                )
-                yield from enumerate(chain.from_iterable(part.to_pylist() for part in parts), 1)
+                parts = _parquet_batches(file, stretch) if kind == "parquet" else pa.ipc.open_stream(file)
+                yield from enumerate(chain.from_iterable(part.to_pylist() for part in parts), first)
             except (pa.ArrowException, OSError) as error:
                 raise BadFile(f"is cut off, corrupt or not {kind.title()} ({error})") from None
+    elif stretch:
+        with opener.open(location), text_errors():  # opening it says if it is gone
+            yield from _json_values(as_text(lines_in(Path(location), stretch)), first)
     else:
         with opener.open_text(location) as text:
             suffix = suffixes(location)[0]
@@ -128,9 +137,9 @@ def read_values(location: str, opener: Opener) -> Iterator[tuple[int, Any]]:
                 )
 
 
-def read_rows(location: str, opener: Opener) -> Iterator[tuple[int, Row]]:
+def read_rows(location: str, opener: Opener, stretch: Stretch | None = None) -> Iterator[tuple[int, Row]]:
     """Each row with its line or row number, and its column names in lower case."""
-    for number, value in read_values(location, opener):
+    for number, value in read_values(location, opener, stretch):
         if not isinstance(value, dict):
             raise BadFile(f"has no columns in row {number}; each row must be an object")
         yield number, {str(key).strip().lower(): cell for key, cell in value.items()}
@@ -173,8 +182,10 @@ def _sized(record: Record, text: str, max_bytes: int) -> Record:
     return record
 
 
-def read_table(location: str, opener: Opener, settings: Extract) -> Iterator[Record]:
-    for number, row in read_rows(location, opener):
+def read_table(
+    location: str, opener: Opener, settings: Extract, stretch: Stretch | None = None
+) -> Iterator[Record]:
+    for number, row in read_rows(location, opener, stretch):
         if not row:
             continue
         try:

@@ -1,4 +1,4 @@
-"""The stage that makes a URL quick to find: sorted hashes, each with its file and row."""
+"""The stage that makes a URL quick to find: sorted hashes, each with its shard and row."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -8,18 +8,21 @@ import polars as pl
 import xxhash
 
 from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.identity import key_of
+from elmod_assets.crawl.text_shards import places_of
 from elmod_assets.crawl.urls import canonical
-from elmod_assets.store.build import Job
 from elmod_assets.store.files import local
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.mapping import ShardWriter, Task, runs_of
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Output, Stage
 
-_FILES_PER_INDEX = 512  # about 15 million pages of Common Crawl, which a worker can sort in memory
-_SCHEMA = pl.Schema({"doc_id": pl.String})  # only each file's first id; the side files hold the rest
+_ROWS_PER_INDEX = 15_000_000  # which a worker can sort in memory
+_MOST_SHARDS = 512  # in one index
+_SCHEMA = pl.Schema({"doc_id": pl.String})  # only each shard's first id; the side files hold the rest
 _HASHES, _PLACES = ".hashes", ".places"
-_PLACE = np.dtype([("file", "<u2"), ("row", "<u4")])
+_PLACE = np.dtype([("shard", "<u2"), ("row", "<u4")])
 
 
 def _hash(url: str) -> int:
@@ -37,12 +40,12 @@ def _index(shards: list[Shard], out: ShardWriter) -> None:
                 frame.select(pl.lit(len(places) - 1), "row").to_numpy(structured=True).astype(_PLACE)
             )
     order = np.argsort(joined := np.concatenate(hashes), kind="stable")
-    joined[order].tofile(out.side(_HASHES))
-    np.concatenate(places)[order].tofile(out.side(_PLACES))
+    out.side(_HASHES).write(joined[order].tobytes())
+    out.side(_PLACES).write(np.concatenate(places)[order].tobytes())
     out.counts["urls"] = len(order)
 
 
-def candidates(index: Manifest, url: str) -> Iterator[str]:
+def candidates(index: Manifest, extracted: Manifest, url: str) -> Iterator[str]:
     """Ids of the documents with this URL, and now and then of one with the same short hash."""
     wanted = np.uint32(_hash(url))
     for shard in index.shards():
@@ -50,17 +53,21 @@ def candidates(index: Manifest, url: str) -> Iterator[str]:
             hashes = np.memmap(local(shard.side(_HASHES)), "<u4", "r")
             first, end = (np.searchsorted(hashes, wanted, side) for side in ("left", "right"))
             first_ids = shard.read()["doc_id"].to_list() if end > first else []
-            for file, row in np.memmap(local(shard.side(_PLACES)), _PLACE, "r")[first:end].tolist():
-                yield f"{first_ids[file].partition('-')[0]}-{row}"
+            for number, row in np.memmap(local(shard.side(_PLACES)), _PLACE, "r")[first:end].tolist():
+                (text,) = extracted.shards(places_of(extracted, {key_of(first_ids[number])}))
+                yield text.read("doc_id")["doc_id"][row]
 
 
 def _build(job: Job) -> Output:
     shards = job.input(EXTRACTED).shards()
-    groups = [shards[at : at + _FILES_PER_INDEX] for at in range(0, len(shards), _FILES_PER_INDEX)]
+    least = _ROWS_PER_INDEX / _MOST_SHARDS
+    groups = runs_of(shards, lambda shard: max(least, shard.counts.get("records", 0)), _ROWS_PER_INDEX)
     tasks = [
         Task(group[0].name, [shard.digest for shard in group], partial(_index, group)) for group in groups
     ]
-    return Output(job.map(tasks, _SCHEMA).shards)
+    return Output(job.map(tasks).shards)
 
 
-URL_INDEX = Stage("url_index", 1, lambda *_: None, _build, per_source=True, needs=(EXTRACTED,))
+URL_INDEX = Stage(
+    "url_index", 1, lambda *_: None, _build, per_source=True, needs=(EXTRACTED,), schema=_SCHEMA
+)

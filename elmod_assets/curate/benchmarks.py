@@ -10,9 +10,9 @@ from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.curate.items import Item, item_of, read_items
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.recipe.settings import Recipe
-from elmod_assets.store.build import Job
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 
 SCHEMA = pl.Schema(
     {
@@ -21,6 +21,11 @@ SCHEMA = pl.Schema(
         "answer": pl.Int64(),
     }
 )
+
+
+class BenchmarkFacts(Facts):
+    items: dict[str, int]  # by task
+    stamps: list[str | None]  # of the files
 
 
 def _hub_items(names: list[str], folders: list[str]) -> dict[str, list[Item]]:
@@ -82,7 +87,7 @@ def _build(job: Job) -> Output:
     rows = [(task, *item) for task, own in items.items() for item in own]
     pl.DataFrame(rows, SCHEMA, orient="row").write_parquet(path)
     stamps = [stamp_of(location) for location, _ in _files(job.catalog).values()]
-    facts = {"items": {task: len(own) for task, own in items.items()}, "stamps": stamps}
+    facts = BenchmarkFacts(items={task: len(own) for task, own in items.items()}, stamps=stamps)
     return Output(files={"items": path}, facts=facts)
 
 
@@ -93,7 +98,7 @@ def _settings(catalog: Catalog, _: str) -> object:
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    pairs = zip(_files(catalog).values(), manifest.facts["stamps"], strict=True)
+    pairs = zip(_files(catalog).values(), BenchmarkFacts.of(manifest).stamps, strict=True)
     return any(has_changed(location, stamp) for (location, _), stamp in pairs)
 
 
@@ -102,6 +107,7 @@ BENCHMARKS = Stage(
     1,
     _settings,
     _build,
+    facts=BenchmarkFacts,
     pinned=True,
     outdated=_outdated,
 )

@@ -4,12 +4,12 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.crawl.url_index import URL_INDEX
 from elmod_assets.curate.decontaminate import DECONTAMINATED
-from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.curate.parts import Part, parts_of
+from elmod_assets.curate.screening import SCREENING
 from elmod_assets.store.funnel import Step, steps
 from elmod_assets.store.stage import Catalog, Stage
 
@@ -18,15 +18,14 @@ CURATION = (
     EXTRACTED,
     URL_INDEX,
     FILTERED,
-    SIGNATURES,
+    SCREENING,
     DEDUPLICATED,
     ANONYMIZED,
     DECONTAMINATED,
     EXCLUSIONS,
 )
 DROPPING = (EXTRACTED, FILTERED, DEDUPLICATED, DECONTAMINATED, EXCLUSIONS)
-MASKED = (EXTRACTED, FILTERED, DEDUPLICATED, ANONYMIZED, DECONTAMINATED)
-FINAL = (*MASKED, EXCLUSIONS)
+FINAL = (EXTRACTED, FILTERED, DEDUPLICATED, ANONYMIZED, DECONTAMINATED, EXCLUSIONS)
 
 
 def corpus_parts(catalog: Catalog, source: str, stages: tuple[Stage, ...] = FINAL) -> list[Part]:

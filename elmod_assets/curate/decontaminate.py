@@ -13,9 +13,9 @@ from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.curate.parts import Part, part_tasks, parts_of
 from elmod_assets.recipe.curation import Decontamination
-from elmod_assets.store.build import Job
 from elmod_assets.store.files import local
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, decision, documents_out, tally, with_verdict
+from elmod_assets.store.job import Job
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Output, Stage
 from elmod_assets.text.words import Words
@@ -74,7 +74,7 @@ def item_index(items: Path, settings: Decontamination) -> ItemIndex:
 def _check(items: Path, settings: Decontamination, part: Part, out: ShardWriter) -> None:
     index = item_index(items, settings)
     words = part.beside[-1].read("doc_id", "words")
-    for batch in part.batches():
+    for batch in part.batches(taken_down=True):
         batch = batch.with_columns(*index.matches(batch["text"])).join(words, "doc_id", maintain_order="left")
         verdicts = with_verdict(batch, [(pl.col("item").is_not_null() & settings.enabled, HOLDS_AN_ITEM)])
         tally(out.counts, verdicts, STAGES)
@@ -87,9 +87,9 @@ def _build(job: Job) -> Output:
     # Before masking: a placeholder would hide an item that has a phone number in it.
     parts = parts_of([job.input(stage) for stage in (EXTRACTED, FILTERED, DEDUPLICATED)])
     tasks = part_tasks(work, parts)
-    shards = job.map(tasks, pl.Schema(VERDICT), (settings, benchmarks.digest)).shards
+    shards = job.map(tasks, (settings, benchmarks.digest)).shards
     checks = [adds_up(shards, STAGES, documents_out(job.input(DEDUPLICATED)))]
-    return Output(shards, facts={"stages": STAGES}, checks=checks)
+    return Output(shards, checks=checks)
 
 
 DECONTAMINATED = Stage(
@@ -99,5 +99,7 @@ DECONTAMINATED = Stage(
     _build,
     per_source=True,
     needs=(EXTRACTED, FILTERED, DEDUPLICATED, ANONYMIZED, BENCHMARKS),
+    schema=pl.Schema(VERDICT),
+    steps=STAGES,
     checks=(ADDS_UP,),
 )

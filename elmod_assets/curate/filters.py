@@ -11,8 +11,17 @@ from elmod_assets.curate.parts import shard_tasks
 from elmod_assets.curate.rules import RULES, STAGES, document_rules
 from elmod_assets.curate.signals import measure
 from elmod_assets.recipe.curation import Filters
-from elmod_assets.store.build import Job
-from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, documents_out, steps_of, tally, with_verdict
+from elmod_assets.store.funnel import (
+    ADDS_UP,
+    PASSED,
+    VERDICT,
+    adds_up,
+    documents_out,
+    steps_of,
+    tally,
+    with_verdict,
+)
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, total_counts
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.shard import Shard
@@ -31,17 +40,24 @@ _ENOUGH_TO_COMPARE = 200  # documents
 def _filter(
     filters: Filters, blocklist: Blocklist, profanity: Sequence[str], shard: Shard, out: ShardWriter
 ) -> None:
+    # An empty text has been taken down, and the exclusions say so.
+    rules = [(fires & (pl.col("text") != ""), outcome) for fires, outcome in document_rules(filters)]
     for batch in shard.batches("doc_id", "url", "opt_out", "text"):
         if not (batch := batch.drop_nulls("text")).height:
             continue
         blocked = pl.Series("blocked", blocklist.categories_of(batch["url"]), pl.String)
         signals = batch.with_columns(blocked, *measure(batch["text"], filters, profanity))
-        verdicts = with_verdict(signals, document_rules(filters))
+        verdicts = with_verdict(signals, rules)
         tally(out.counts, verdicts, STAGES)
         out.counts.update(
             f"cut:{rule}" for cuts in verdicts["cuts"].to_list() for *_, rule in map(dict.values, cuts)
         )
         out.write(verdicts)
+
+
+def _hands_on(batch: pl.DataFrame) -> pl.DataFrame:
+    """So a threshold that changes no verdict in a shard changes nothing after it."""
+    return batch.filter(PASSED).select("doc_id", "words", "cuts")
 
 
 def _yield(counts: dict[str, float]) -> float | None:
@@ -66,9 +82,9 @@ def _build(job: Job) -> Output:
     blocklist, profanity = job.input(URL_BLOCKLIST), job.input(PROFANITY_LIST)
     work = partial(_filter, filters, Blocklist.of(blocklist), profanity_of(profanity))
     tasks = shard_tasks(work, extracted)
-    shards = job.map(tasks, SCHEMA, (filters, blocklist.digest, profanity.digest)).shards
+    shards = job.map(tasks, (filters, blocklist.digest, profanity.digest)).shards
     checks = [adds_up(shards, STAGES, documents_out(extracted)), _usual_yield(job, total_counts(shards))]
-    return Output(shards, facts={"stages": STAGES}, checks=checks)
+    return Output(shards, checks=checks)
 
 
 FILTERED = Stage(
@@ -78,5 +94,8 @@ FILTERED = Stage(
     _build,
     per_source=True,
     needs=(EXTRACTED, URL_BLOCKLIST, PROFANITY_LIST),
+    schema=SCHEMA,
+    hands_on=_hands_on,
+    steps=STAGES,
     checks=(ADDS_UP, USUAL_YIELD),
 )

@@ -16,15 +16,16 @@ from elmod_assets.text.spans import SPANS, Span, applied, apply
 
 _SPAN_COLUMNS = ("cuts", "masks")
 _CARRIED = ("fwe_de", "topic", "parent_id", "quality", "too_short")
-_SAMPLED_FILES = 1000  # at least, so that a sample does not come from a few sites
+_SAMPLED_SHARDS = 1000  # at least, so that a sample does not come from a few sites
 
 
 @dataclass(frozen=True)
 class Part:
-    """All that is stored about the documents of one input file."""
+    """All that is stored about the documents of one shard of text."""
 
     text: Shard
     beside: tuple[Shard, ...]
+    findings: Shard | None = None  # like those beside it, but a document without a row passes
 
     @property
     def name(self) -> str:
@@ -32,7 +33,7 @@ class Part:
 
     @property
     def digests(self) -> list[str]:
-        return [shard.digest for shard in (self.text, *self.beside)]
+        return [shard.digest for shard in (self.text, *self.beside, self.findings) if shard]
 
     def left(self) -> pl.DataFrame:
         """The documents that no stage dropped, with their spans and scores, but without reading text."""
@@ -41,14 +42,27 @@ class Part:
             frame = frame.join(_passed(shard), "doc_id", maintain_order="left")
             if own := [name for name in _SPAN_COLUMNS if name in frame.columns]:
                 frame = frame.with_columns(spans=pl.concat_list("spans", *own)).drop(own)
+        if self.findings:
+            found = self.findings.read("doc_id", "reason", "cuts")
+            frame = frame.join(found, "doc_id", "left", maintain_order="left").filter(PASSED)
+            frame = frame.with_columns(spans=pl.concat_list("spans", pl.col("cuts").fill_null([])))
+            frame = frame.drop("reason", "cuts")
         return frame
 
     def batches(
-        self, *columns: str, where: pl.Expr | None = None, how: Callable[[str, list[Span]], str] = apply
+        self,
+        *columns: str,
+        where: pl.Expr | None = None,
+        how: Callable[[str, list[Span]], str] = apply,
+        taken_down: bool = False,
     ) -> Iterator[pl.DataFrame]:
-        """Those documents with their spans applied. `columns` are read from the shard of text too."""
+        """Those documents with their spans applied. `columns` are read from the shard of text too.
+
+        With `taken_down`, those whose text a takedown has emptied are among them.
+        """
         left = self.left() if where is None else self.left().filter(where)
         for batch in self.text.batches("doc_id", "text", *columns) if left.height else ():
+            batch = batch if taken_down else batch.filter(pl.col("text") != "")
             if (batch := batch.join(left, "doc_id", maintain_order="left")).height:
                 yield batch.with_columns(text=applied(batch["text"], batch["spans"], how)).drop("spans")
 
@@ -80,9 +94,9 @@ def draws(ids: pl.Series, seed: int) -> pl.Series:
 def sample(
     parts: Sequence[Part], share: float, seed: int, where: pl.Expr | None = None
 ) -> Iterator[pl.DataFrame]:
-    """About `share` of the documents, in a seeded order. Of many files, only as many are read as it takes."""
+    """About `share` of the documents, in a seeded order. No more shards are read than it takes."""
     order = draws(pl.Series([part.name for part in parts], dtype=pl.String), seed).arg_sort()
-    read = [parts[at] for at in order[: max(_SAMPLED_FILES, math.ceil(share * len(parts)))]]
+    read = [parts[at] for at in order[: max(_SAMPLED_SHARDS, math.ceil(share * len(parts)))]]
     drawn = [
         batch.with_columns(draw=draws(batch["doc_id"], seed)).filter(
             pl.col("draw") < share * len(parts) / len(read)

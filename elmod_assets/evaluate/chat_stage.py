@@ -6,13 +6,13 @@ from elmod_assets.crawl.inputs import stamp_of
 from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.curate.benchmarks import BENCHMARKS
 from elmod_assets.curate.items import item_rows
-from elmod_assets.model.shape import Shape
-from elmod_assets.store.build import Job
+from elmod_assets.evaluate.stage import EvaluationFacts
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens.tokenizer import TOKENIZER
 from elmod_assets.training.phases import hold_the_mix
-from elmod_assets.training.tuning import INSTRUCT
+from elmod_assets.training.tuning import INSTRUCT, TuningFacts
 
 
 def _measure(job: Job, checkpoint: Manifest) -> list[Any]:
@@ -21,7 +21,7 @@ def _measure(job: Job, checkpoint: Manifest) -> list[Any]:
     from elmod_assets.evaluate.harness import run_tasks
     from elmod_assets.model.weights import Weights
 
-    settings, shape = job.recipe.instruct, Shape(**checkpoint.facts["shape"])
+    settings, shape = job.recipe.instruct, TuningFacts.of(checkpoint).shape
     tasks: list[Any] = [*settings.tasks]
     for name, location in settings.files.items():
         with required(location, f"instruct.files.{name}"):
@@ -37,11 +37,13 @@ def _measure(job: Job, checkpoint: Manifest) -> list[Any]:
 def _build(job: Job) -> Output:
     settings, checkpoint = job.recipe.instruct, job.input(INSTRUCT)
     results = [r._asdict() for r in _measure(job, checkpoint)] if settings.tasks or settings.files else []
-    if loss := checkpoint.facts.get("held_out_loss"):
+    if loss := TuningFacts.of(checkpoint).held_out_loss:
         results.append(
             {"task": "held_out_answers", "metric": "loss", "value": loss, "stderr": None, "chance": None}
         )
-    return Output(facts={"results": [{"checkpoint": INSTRUCT.name, **result} for result in results]})
+    return Output(
+        facts=EvaluationFacts(results=[{"checkpoint": INSTRUCT.name, **result} for result in results])
+    )
 
 
 def _settings(catalog: Catalog, _: str) -> object:
@@ -55,5 +57,11 @@ def _settings(catalog: Catalog, _: str) -> object:
 
 
 CHAT_EVALUATION = Stage(
-    "instruct_evaluation", 1, _settings, _build, needs=(TOKENIZER, INSTRUCT, BENCHMARKS), prepare=hold_the_mix
+    "instruct_evaluation",
+    1,
+    _settings,
+    _build,
+    needs=(TOKENIZER, INSTRUCT, BENCHMARKS),
+    facts=EvaluationFacts,
+    prepare=hold_the_mix,
 )

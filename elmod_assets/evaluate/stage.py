@@ -12,18 +12,21 @@ from elmod_assets.curate.benchmarks import BENCHMARKS
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.evaluate.probe import probe_items
 from elmod_assets.llm.messages import estimate_tokens
-from elmod_assets.model.shape import Shape
 from elmod_assets.recipe.curation import Extract
-from elmod_assets.store.build import Job
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.mix import MIX, VALIDATION, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.phases import ANNEALED, hold_the_mix, input_of
+from elmod_assets.training.phases import ANNEALED, CheckpointFacts, hold_the_mix, input_of
 
 BEATS_UNTRAINED = "beats_the_untrained_model"
 BITS_PER_BYTE, UNTRAINED = "bits_per_byte", "untrained"
+
+
+class EvaluationFacts(Facts):
+    results: list[dict[str, Any]]  # rows of the view `evaluations`
 
 
 def held_out_texts(job: Job, limit: int, other: str | None = None) -> dict[str, list[str]]:
@@ -65,7 +68,7 @@ def _results(job: Job) -> Iterator[dict[str, Any]]:
     from elmod_assets.model.weights import Weights
 
     settings, checkpoint = job.recipe.evaluation, job.input(ANNEALED)
-    shape, tokenizer = Shape(**checkpoint.facts["shape"]), job.input(TOKENIZER).file("tokenizer")
+    shape, tokenizer = CheckpointFacts.of(checkpoint).shape, job.input(TOKENIZER).file("tokenizer")
     items = pl.read_parquet(job.input(BENCHMARKS).file("items"), glob=False)
     texts = held_out_texts(job, settings.validation_tokens, settings.held_out_from)
     texts |= {name: _given_texts(job, name, location) for name, location in settings.texts.items()}
@@ -112,7 +115,7 @@ def _beats_untrained(results: list[dict[str, Any]]) -> Check:
 
 def _build(job: Job) -> Output:
     results = list(_results(job))
-    return Output(facts={"results": results}, checks=[_beats_untrained(results)])
+    return Output(facts=EvaluationFacts(results=results), checks=[_beats_untrained(results)])
 
 
 def _settings(catalog: Catalog, _: str) -> object:
@@ -127,6 +130,7 @@ EVALUATION = Stage(
     _settings,
     _build,
     needs=(TOKENIZER, MIX, ANNEALED, BENCHMARKS),
+    facts=EvaluationFacts,
     checks=(BEATS_UNTRAINED,),
     prepare=hold_the_mix,
 )

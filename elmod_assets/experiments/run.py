@@ -8,13 +8,13 @@ import polars as pl
 
 from elmod_assets import direct, plots
 from elmod_assets.errors import ElmodError
-from elmod_assets.evaluate.stage import BITS_PER_BYTE, EVALUATION
+from elmod_assets.evaluate.stage import BITS_PER_BYTE, EVALUATION, EvaluationFacts
 from elmod_assets.experiments.definition import assignments, load_experiment
 from elmod_assets.recipe.settings import GERMAN
 from elmod_assets.store.build import Builder
 from elmod_assets.store.files import publishing, write_json
 from elmod_assets.store.stage import Catalog
-from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.mix import MIX, MixFacts
 from elmod_assets.training.phases import ANNEALED
 
 Row = dict[str, Any]
@@ -52,8 +52,12 @@ def summarize(results: pl.DataFrame) -> pl.DataFrame:
 
 def _train(builder: Builder, variant: str, catalog: Catalog) -> list[Row]:
     direct.build(replace(builder, catalog=catalog), EVALUATION.name)
-    epochs = sum(row["epochs"] for row in catalog.need(MIX).facts["table"] if row["source"] == GERMAN)
-    results = (row for row in catalog.need(EVALUATION).facts["results"] if row["checkpoint"] == ANNEALED.name)
+    epochs = sum(row.epochs for row in MixFacts.of(catalog.need(MIX)).table if row.source == GERMAN)
+    results = (
+        row
+        for row in EvaluationFacts.of(catalog.need(EVALUATION)).results
+        if row["checkpoint"] == ANNEALED.name
+    )
     own = {"variant": variant, "seed": catalog.recipe.mix.seed, "german_epochs": epochs}
     return [own | {name: row[name] for name in ("task", "metric", "value")} for row in results]
 
@@ -73,7 +77,7 @@ def run_experiment(builder: Builder, name: str, recipe: str | None, settings: li
     # A variant with little text repeats it more, rather than training less.
     alike = assignments(
         {
-            "mix.budget": mix.facts["tokens"],
+            "mix.budget": MixFacts.of(mix).tokens,
             "mix.max_epochs": 200,
             "evaluation.held_out_from": mix.fingerprint,
         }
@@ -93,9 +97,9 @@ def run_experiment(builder: Builder, name: str, recipe: str | None, settings: li
     table, stem = summarize(pl.DataFrame(results)), home.path / "experiments" / Path(name).stem
     shown = table.filter(metric=BITS_PER_BYTE)
     shown = shown.filter(task=_HEADLINE if _HEADLINE in shown["task"] else shown["task"][0])
-    with publishing(plot := stem.with_suffix(".png")) as temporary:
+    with publishing(plot := stem.with_suffix(".png")) as file:
         title = f"{stem.name}: bits per byte on {shown['task'][0]}, lower is better"
-        temporary.write_bytes(
+        file.write(
             plots.dots(
                 title, dict(shown.select("variant", "mean").rows()), shown["spread"].fill_null(0).to_list()
             )

@@ -1,25 +1,23 @@
 """Writing the final corpus out of the store."""
 
 import shutil
-import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 import pyarrow.parquet as pq
 
 from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.parts import Part
+from elmod_assets.errors import NotBuilt
 from elmod_assets.export import megatron
-from elmod_assets.export.destination import check_free, filling
+from elmod_assets.export.destination import check_free, filling, record_export
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.recipe.learning import Tokenizer
-from elmod_assets.store.files import publishing, read_json, write_json
-from elmod_assets.store.home import Home
+from elmod_assets.store.files import publishing
 from elmod_assets.store.pool import Pool
-from elmod_assets.store.stage import Catalog
+from elmod_assets.store.stage import Catalog, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.tokenizer import TOKENIZER
 
@@ -38,7 +36,7 @@ def _batches(source: str, part: Part, min_score: float | None) -> Iterator[pl.Da
 
 def _write(path: Path, kind: str, parts: list[tuple[str, Part]], min_score: float | None) -> int:
     batches, documents = (batch for source, part in parts for batch in _batches(source, part, min_score)), 0
-    with publishing(path) as temporary, temporary.open("wb") as file:
+    with publishing(path) as file:
         writer = (
             pq.ParquetWriter(file, SCHEMA.to_arrow(compat_level=pl.CompatLevel.oldest()), compression="zstd")
             if kind == "parquet"
@@ -63,13 +61,15 @@ def _tokens(
     return megatron.write(prefix, (ids + end for batch in texts for ids in bpe.encode(loaded, batch)))
 
 
-def exports_of(home: Home) -> list[dict[str, Any]]:
-    """Where text has gone, which a takedown cannot reach."""
-    return [read_json(path) for path in sorted(home.path.glob("exports/*.json"))]
-
-
-def _record(home: Home, to: Path, sources: list[str]) -> None:
-    write_json(home.path / "exports" / f"{time.time_ns()}.json", {"path": to, "sources": sources})
+def _scoring(catalog: Catalog, source: str) -> tuple[Stage, ...]:
+    """Those that have seen the corpus as it is."""
+    corpus = {stage.name: catalog.need(stage, source).digest for stage in FINAL}
+    found = ((stage, catalog.find(stage, source)) for stage in (SCORES, TOPIC_LABELS))
+    return tuple(
+        stage
+        for stage, own in found
+        if own and all(own.input_digests.get(name, d) == d for name, d in corpus.items())
+    )
 
 
 def export_corpus(
@@ -78,15 +78,16 @@ def export_corpus(
     """To one file if `to` ends as the format does, and otherwise to a folder with a file for each shard."""
     parts: list[tuple[str, Part]] = []
     for source in sources:
-        if min_score is not None:
-            catalog.need(SCORES, source)
-        extra = tuple(stage for stage in (SCORES, TOPIC_LABELS) if catalog.find(stage, source))
+        extra = _scoring(catalog, source)
+        if min_score is not None and SCORES not in extra:
+            raise NotBuilt(f"{SCORES.name} of {source} is missing or out of date; use `elmod run`.")
         parts += [(source, part) for part in corpus_parts(catalog, source, (*FINAL, *extra))]
     check_free(to)
-    tokenizer = catalog.need(TOKENIZER).file("tokenizer") if kind == "megatron" else None
-    _record(catalog.home, to, sources)
+    tokenizer = catalog.need(TOKENIZER).checked("tokenizer") if kind == "megatron" else None
+    record_export(catalog.home, to, sources)
     if to.suffix.lower() == f".{kind}" and not to.is_dir():
-        return _write(to, kind, parts, min_score)
+        with filling(to, as_file=True) as unfinished:
+            return _write(unfinished / to.name, kind, parts, min_score)
     with filling(to) as unfinished:
         if tokenizer:
             shutil.copy(tokenizer, unfinished / "tokenizer.json")

@@ -7,21 +7,22 @@ from typing import Any
 import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.lists import URL_BLOCKLIST
-from elmod_assets.crawl.snapshot import RAW
+from elmod_assets.crawl.lists import URL_BLOCKLIST, BlocklistFacts
+from elmod_assets.crawl.snapshot import RAW, RawFacts
 from elmod_assets.crawl.urls import host_of
-from elmod_assets.curate.benchmarks import BENCHMARKS
+from elmod_assets.curate.benchmarks import BENCHMARKS, BenchmarkFacts
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.curate.rules import RULES
 from elmod_assets.export.cards import origin_of, render
-from elmod_assets.quality.scorer import SCORER
-from elmod_assets.store.build import Job
-from elmod_assets.store.funnel import PASSED, with_prefix
+from elmod_assets.quality.scorer import SCORER, ScorerFacts
+from elmod_assets.store.funnel import PASSED, documents_out, with_prefix
+from elmod_assets.store.job import Job
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
-from elmod_assets.tokens.mix import MIX
+from elmod_assets.synthetic.checks import WriterFacts
+from elmod_assets.tokens.mix import MIX, MixFacts
 from elmod_assets.tokens.sources import DERIVED
 
 _TOP_DOMAINS, _SHARDS_AT_ONCE = 30, 1000
@@ -64,7 +65,7 @@ def _source(job: Job, source: str, domains: Counter[str]) -> dict[str, Any]:
         "origin": origin,
         "licence": licence,
         "language": catalog.profile(source).language.code or "code",
-        "files": catalog.need(RAW, source).facts["files"],
+        "files": RawFacts.of(catalog.need(RAW, source)).files,
         "dates": f"{min(dates)} to {max(dates)}" if dates else "unknown",
         "funnel": funnel,
         "masked": with_prefix(catalog.need(ANONYMIZED, source).counts, "masked"),
@@ -72,8 +73,8 @@ def _source(job: Job, source: str, domains: Counter[str]) -> dict[str, Any]:
 
 
 def _facts(job: Job) -> dict[str, Any]:
-    catalog, mix, domains = job.catalog, job.input(MIX), Counter[str]()
-    names = list(dict.fromkeys(source for _, source, _ in mix.facts["made_from"]))
+    catalog, mix, domains = job.catalog, MixFacts.of(job.input(MIX)), Counter[str]()
+    names = list(dict.fromkeys(source for _, source, _ in mix.made_from))
     sources = [_source(job, name, domains) for name in names]
     derived = [manifest for stage in DERIVED for name in names if (manifest := catalog.find(stage, name))]
     return {
@@ -84,13 +85,11 @@ def _facts(job: Job) -> dict[str, Any]:
         "domains": sorted(domains.items(), key=lambda item: (-item[1], item[0]))[:_TOP_DOMAINS],
         "all_domains": len(domains),
         "thresholds": [(rule.name, rule.setting, rule.threshold(job.recipe.filters)) for rule in RULES],
-        "blocklist": catalog.need(URL_BLOCKLIST).facts["entries"],
-        "benchmarks": list(catalog.need(BENCHMARKS).facts["items"]),
-        "scorer": catalog.need(SCORER).facts,
-        "derived": [
-            (m.stage, m.source, m.facts["model"], m.count(f"out:{m.facts['stages'][-1]}")) for m in derived
-        ],
-        "mix": mix.facts,
+        "blocklist": BlocklistFacts.of(catalog.need(URL_BLOCKLIST)).entries,
+        "benchmarks": list(BenchmarkFacts.of(catalog.need(BENCHMARKS)).items),
+        "scorer": ScorerFacts.of(catalog.need(SCORER)),
+        "derived": [(m.stage, m.source, WriterFacts.of(m).model, documents_out(m)) for m in derived],
+        "mix": mix,
     }
 
 
@@ -101,7 +100,10 @@ def _build(job: Job) -> Output:
 
 
 def _settings(catalog: Catalog, _: str) -> object:
-    return catalog.recipe.crawl.licence, [corpus.licence for corpus in catalog.recipe.corpora.values()]
+    """The card says more than the mix depends on, such as a threshold that has changed no verdict."""
+    recipe, mix = catalog.recipe, catalog.need(MIX)
+    licences = recipe.crawl.licence, [corpus.licence for corpus in recipe.corpora.values()]
+    return licences, recipe.filters, recipe.dedup.model_dump(exclude={"memory_mb"}), mix.fingerprint
 
 
 DATA_CARD = Stage("data_card", 1, _settings, _build, needs=(MIX,))

@@ -1,11 +1,35 @@
-"""A folder outside the home that appears whole or not at all, and replaces nothing."""
+"""A file or folder outside the home that appears whole or not at all, and replaces nothing."""
 
-import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from pydantic import BaseModel, ValidationError
+
 from elmod_assets.errors import ElmodError
+from elmod_assets.store.files import remove, write_json
+from elmod_assets.store.home import Home
+
+
+class Export(BaseModel):
+    path: Path
+    sources: list[str]
+
+
+def exports_of(home: Home) -> list[Export]:
+    """Where text has gone, which a takedown cannot reach."""
+    found = []
+    for path in sorted(home.path.glob("exports/*.json")):
+        try:
+            found.append(Export.model_validate_json(path.read_bytes()))
+        except ValidationError:
+            raise ElmodError(f"{path}, the record of an export, is damaged; repair or delete it.") from None
+    return found
+
+
+def record_export(home: Home, to: Path, sources: list[str]) -> None:
+    write_json(home.path / "exports" / f"{time.time_ns()}.json", Export(path=to, sources=sources))
 
 
 def check_free(to: Path) -> None:
@@ -13,10 +37,18 @@ def check_free(to: Path) -> None:
         raise ElmodError(f"{to} exists already; remove it, or choose another path with --to.")
 
 
+def unfinished_of(to: Path) -> Path:
+    """What a killed export leaves. The next export to this path removes it, and so do `forget` and `gc`."""
+    return to.with_name(f".{to.name}.unfinished")
+
+
 @contextmanager
-def filling(to: Path) -> Iterator[Path]:
-    unfinished = to.with_name(f".{to.name}.unfinished")
-    shutil.rmtree(unfinished, ignore_errors=True)
+def filling(to: Path, as_file: bool = False) -> Iterator[Path]:
+    """Yields a folder. With `as_file`, the file in it with the name of `to` is the result."""
+    remove(unfinished := unfinished_of(to))
     unfinished.mkdir(parents=True)
-    yield unfinished
-    unfinished.replace(to)
+    try:
+        yield unfinished
+        (unfinished / to.name if as_file else unfinished).replace(to)
+    finally:
+        remove(unfinished)

@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
-from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.evaluate.stage import EVALUATION, EvaluationFacts
 from elmod_assets.export.cards import body_of, origin_of, render
 from elmod_assets.export.data_card import DATA_CARD
 from elmod_assets.instruct.data import INSTRUCTIONS, kept_by_source
-from elmod_assets.store.build import Job
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
-from elmod_assets.training.phases import ANNEALED
+from elmod_assets.training.phases import ANNEALED, CheckpointFacts
 from elmod_assets.training.tuning import INSTRUCT
 
 
@@ -31,8 +31,10 @@ def write_card(job: Job, checkpoint: Manifest, kind: str, models: list[dict[str,
         "kind": kind,
         "models": models,
         "language": job.profile.language.code,
-        "base": job.input(ANNEALED).facts,
-        "results": [row for manifest in _evaluations(catalog) for row in manifest.facts["results"]],
+        "base": CheckpointFacts.of(job.input(ANNEALED)),
+        "results": [
+            row for manifest in _evaluations(catalog) for row in EvaluationFacts.of(manifest).results
+        ],
         "conversations": [
             (name, *origin_of(sources[name].paths, sources[name].licence), count, sources[name].weight)
             for name, count in kept.items()
@@ -40,5 +42,5 @@ def write_card(job: Job, checkpoint: Manifest, kind: str, models: list[dict[str,
     }
     data = catalog.find(DATA_CARD)
     # The data card goes one level of headings down.
-    appendix = f"\n{body_of(data.file('card'))}".replace("\n#", "\n##") if data else ""
+    appendix = f"\n{body_of(data.checked('card'))}".replace("\n#", "\n##") if data else ""
     path.write_text(render("model_card", facts) + appendix, encoding="utf-8")

@@ -5,26 +5,34 @@ from functools import partial
 from importlib.util import find_spec
 from itertools import chain, zip_longest
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from elmod_assets.errors import ElmodError, missing_extra
-from elmod_assets.evaluate.stage import held_out_texts
+from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
+from elmod_assets.evaluate.stage import EVALUATION, held_out_texts
 from elmod_assets.export.apart import apart
+from elmod_assets.export.data_card import DATA_CARD
 from elmod_assets.export.destination import filling
 from elmod_assets.export.model_card import card_inputs, write_card
 from elmod_assets.export.runtimes.source import Source
-from elmod_assets.model.shape import Shape
 from elmod_assets.recipe.release import Format
-from elmod_assets.store.build import Builder, Job
+from elmod_assets.store.build import Builder
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
-from elmod_assets.store.stage import Catalog, Output, Stage
-from elmod_assets.tokens.mix import MIX
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
+from elmod_assets.tokens.mix import MIX, MixFacts
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.phases import hold_the_mix
-from elmod_assets.training.tuning import INSTRUCT, hold_the_newest, last_phase
+from elmod_assets.training.phases import ANNEALED, CheckpointFacts, hold_the_mix
+from elmod_assets.training.tuning import INSTRUCT, last_phase
 
 FOLDER = "model"
 _PACKAGES = {"executorch": "executorch", "mlx": "mlx_lm"}
+
+
+class ExportFacts(Facts):
+    format: str
+    checkpoint: str  # a stage
+    models: list[dict[str, Any]]  # for each file, what its runtime measured
 
 
 def lacking(kind: str) -> ElmodError | None:
@@ -51,9 +59,9 @@ def _build(kind: str, job: Job) -> Output:
         job.scratch() / FOLDER,
         job.scratch() / "log.txt",
     )
-    shape, tokenizer = Shape(**checkpoint.facts["shape"]), job.input(TOKENIZER).file("tokenizer")
+    shape, tokenizer = CheckpointFacts.of(checkpoint).shape, job.input(TOKENIZER).file("tokenizer")
     source = Source(checkpoint.file("weights"), shape, tokenizer, checkpoint.stage == INSTRUCT.name)
-    sources = len({row["source"] for row in job.input(MIX).facts["table"] if row["tokens"]})
+    sources = len({row.source for row in MixFacts.of(job.input(MIX)).table if row.tokens})
     texts = held_out_texts(job, job.recipe.export.check_tokens // sources).values()
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
@@ -80,7 +88,7 @@ def _build(kind: str, job: Job) -> Output:
     )
     return Output(
         files={FOLDER: folder},
-        facts={"format": kind, "checkpoint": checkpoint.stage, "models": rows},
+        facts=ExportFacts(format=kind, checkpoint=checkpoint.stage, models=rows),
         checks=[Check(name=_check_name(kind), passed=True, description=description, gate=True)],
     )
 
@@ -96,6 +104,8 @@ EXPORTS = {
         _settings,
         partial(_build, kind),
         needs=(TOKENIZER, MIX),
+        after=(ANNEALED, INSTRUCT, EVALUATION, CHAT_EVALUATION, DATA_CARD),
+        facts=ExportFacts,
         checks=(_check_name(kind),),
         prepare=hold_the_mix,
     )
@@ -108,13 +118,12 @@ def formats_of(catalog: Catalog) -> list[str]:
     return [kind for kind in EXPORTS if (not lacking(kind) if chosen == "installed" else kind in chosen)]
 
 
-def newest_export(builder: Builder, kind: str) -> Manifest:
-    """Of the newest checkpoint. It is made and checked first if the home has none."""
-    hold_the_newest(builder.catalog)
+def export_of(builder: Builder, kind: str) -> Manifest:
+    """It is made and checked first if the home has none."""
     with builder.running():
         return builder.make(EXPORTS[kind])[0]
 
 
 def copy_out(export: Manifest, to: Path) -> None:
     with filling(to) as unfinished:
-        shutil.copytree(export.file(FOLDER), unfinished, dirs_exist_ok=True)
+        shutil.copytree(export.checked(FOLDER), unfinished, dirs_exist_ok=True)

@@ -9,24 +9,27 @@ from typing import Any
 
 import polars as pl
 
-from elmod_assets.crawl.extract import file_key
-from elmod_assets.crawl.inputs import InputFile, list_inputs, listing_has_changed, stamps_of
+from elmod_assets.crawl.identity import Namer, file_key
+from elmod_assets.crawl.inputs import InputFile, inputs_have_changed, list_inputs, statuses_of
 from elmod_assets.crawl.locations import Opener
+from elmod_assets.crawl.survey import surveyed
 from elmod_assets.crawl.tables import is_table, place_name, read_rows
+from elmod_assets.crawl.takedowns import TAKEDOWN, text_hash
 from elmod_assets.curate.benchmarks import BENCHMARKS
 from elmod_assets.curate.decontaminate import HOLDS_AN_ITEM, item_index
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.masking.stage import masker_of
+from elmod_assets.curate.phrases import echoes, read_phrases
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.instruct.shapes import Unusable, conversation_of, variants
 from elmod_assets.recipe.curation import Decontamination
 from elmod_assets.recipe.release import Conversations
-from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, decision, tally, with_verdict
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest, total_counts
 from elmod_assets.store.mapping import ShardWriter, Task
 from elmod_assets.store.shard import Shard
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.text.lines import count_words
 
 STAGES = ("read", "decontaminate")
@@ -37,12 +40,36 @@ SCHEMA = pl.Schema(VERDICT | _ORIGIN | {"messages": MESSAGES})  # null for one t
 _BATCH, _ROWS_NAMED = 2000, 5
 
 
+class InstructionFacts(Facts):
+    sources: list[str]  # of each shard
+    files: list[list[Any]] = []  # likewise
+    statuses: dict[str, str] = {}  # of the local inputs
+
+    def files_of(self, source: str | None = None) -> list[InputFile]:
+        pairs = zip(self.sources, self.files, strict=False)
+        return [InputFile.from_row(row) for name, row in pairs if source in (name, None)]
+
+
+def text_of(messages: pl.Series) -> pl.Series:
+    return messages.list.eval(pl.element().struct["content"]).list.join("\n")
+
+
+def taken_down(messages: pl.Series, hashes: set[str], phrases: Path | None) -> pl.Series:
+    """Of masked conversations: which were named in a takedown, or quote what was."""
+    texts = text_of(messages)
+    quoting = {echo.row for echo in echoes(texts, read_phrases(phrases))}
+    found = [row in quoting or bool(text and text_hash(text) in hashes) for row, text in enumerate(texts)]
+    return pl.Series(found, dtype=pl.Boolean)
+
+
 @dataclass(frozen=True)
 class _Work:
     masker: Masker
     items: Path
     decontamination: Decontamination
     opener: Opener
+    taken_hashes: set[str]
+    taken_phrases: Path | None
 
     def _rows(self, source: Conversations, file: InputFile) -> Iterator[tuple[int, str | None, Any]]:
         for line, row in read_rows(file.location, self.opener):
@@ -64,17 +91,20 @@ class _Work:
         schema = pl.Schema({"line": pl.Int64(), "problem": pl.String(), "messages": MESSAGES})
         rules = [
             (pl.col("problem").is_not_null(), decision(STAGES[0], pl.col("problem"))),
+            (pl.col("taken"), decision(STAGES[0], TAKEDOWN)),
             (pl.col("item").is_not_null() & self.decontamination.enabled, HOLDS_AN_ITEM),
         ]
+        namer = Namer(file_key(name, file.name))
         while batch := list(islice(rows, _BATCH)):
             frame = pl.DataFrame(batch, schema, orient="row")
-            texts = frame["messages"].list.eval(pl.element().struct["content"]).list.join("\n")
-            frame = with_verdict(frame.with_columns(*index.matches(texts)), rules).with_columns(
-                doc_id=pl.format(f"{file_key(name, file.name)}-{{}}", pl.row_index() + out.counts["rows"]),
+            texts, masked = text_of(frame["messages"]), self._masked(frame["messages"])
+            taken = taken_down(masked, self.taken_hashes, self.taken_phrases)
+            frame = with_verdict(frame.with_columns(*index.matches(texts), taken=taken), rules).with_columns(
+                doc_id=pl.Series([namer.id_of("", text.encode()) for text in texts]),
                 words=count_words(texts),
                 source=pl.lit(name),
                 file=pl.lit(file.name),
-                messages=pl.when(pl.col("reason").is_null()).then(self._masked(frame["messages"])),
+                messages=pl.when(pl.col("reason").is_null()).then(masked),
             )
             out.counts["rows"] += frame.height
             tally(out.counts, frame, STAGES)
@@ -83,16 +113,26 @@ class _Work:
             raise BadFile("has no rows")
 
 
-def _files(catalog: Catalog) -> list[tuple[str, Conversations, InputFile]]:
-    sources = catalog.recipe.instruct.in_use.items()
-    return [(name, own, file) for name, own in sources for file in list_inputs(own.paths, is_table).files]
+def _paths(catalog: Catalog) -> list[str]:
+    return [path for source in catalog.recipe.instruct.in_use.values() for path in source.paths]
+
+
+def _files(job: Job) -> list[tuple[str, Conversations, InputFile]]:
+    last = job.catalog.find(INSTRUCTIONS) or next(reversed(Manifest.all_in(job.folder)), None)
+    found = []
+    for name, own in job.recipe.instruct.in_use.items():
+        before = InstructionFacts.of(last).files_of(name) if last else []
+        files = surveyed(job, list_inputs(own.paths, is_table, before).files, before)
+        found += [(name, own, file) for file in files]
+    return found
 
 
 def _all_usable(files: list[tuple[str, Conversations, InputFile]], shards: list[Shard]) -> Check:
     notes = []
     for (name, source, file), shard in zip(files, shards, strict=True):
-        if bad := int(shard.counts["rows"] - shard.counts[f"out:{STAGES[0]}"]):
-            rows = shard.read("line", "stage", "reason").filter(stage=STAGES[0]).head(_ROWS_NAMED).rows()
+        unusable = shard.read("line", "stage", "reason").filter(pl.col("reason") != TAKEDOWN, stage=STAGES[0])
+        if bad := unusable.height:
+            rows = unusable.head(_ROWS_NAMED).rows()
             places = ", ".join(f"{place_name(file.location)} {line} ({why})" for line, _, why in rows)
             notes.append(f"{file.location} has {bad:,} unusable of {shard.counts['rows']:,} rows: {places}")
             notes[-1] += " and more" * (bad > _ROWS_NAMED)
@@ -104,8 +144,16 @@ def _all_usable(files: list[tuple[str, Conversations, InputFile]], shards: list[
 
 
 def _build(job: Job) -> Output:
-    files, benchmarks, masker = _files(job.catalog), job.input(BENCHMARKS), masker_of(job.catalog)
-    work = _Work(masker, benchmarks.stored("items"), job.recipe.decontamination, Opener(job.recipe.download))
+    catalog, statuses = job.catalog, statuses_of(_paths(job.catalog), is_table)
+    files, benchmarks, masker = _files(job), job.input(BENCHMARKS), masker_of(catalog)
+    work = _Work(
+        masker,
+        benchmarks.stored("items"),
+        job.recipe.decontamination,
+        Opener(job.recipe.download),
+        catalog.takedowns.texts,
+        catalog.takedowns.phrases_file(catalog.home),
+    )
     tasks = [
         Task(
             file.location,
@@ -114,22 +162,21 @@ def _build(job: Job) -> Output:
         )
         for name, source, file in files
     ]
-    mapped = job.map(tasks, SCHEMA, (masker.settings, job.recipe.decontamination, benchmarks.digest))
+    mapped = job.map(tasks, (masker.settings, job.recipe.decontamination, benchmarks.digest))
     for location, cause in mapped.bad_files.items():
         raise ElmodError(f"{location} {cause}; fix that, or take it out of instruct.sources.")
     rows = int(total_counts(mapped.shards)["rows"])
-    facts = {
-        "stages": STAGES,
-        "sources": [name for name, _, _ in files],
-        "stamps": stamps_of([file for _, _, file in files]),
-    }
+    facts = InstructionFacts(
+        sources=[name for name, _, _ in files], files=[list(file) for _, _, file in files], statuses=statuses
+    )
     checks = [_all_usable(files, mapped.shards), adds_up(mapped.shards, STAGES, rows)]
     return Output(mapped.shards, facts=facts, checks=checks)
 
 
 def kept_by_source(manifest: Manifest) -> dict[str, int]:
-    kept = dict.fromkeys(manifest.facts["sources"], 0)
-    for name, shard in zip(manifest.facts["sources"], manifest.shards(), strict=True):
+    sources = InstructionFacts.of(manifest).sources
+    kept = dict.fromkeys(sources, 0)
+    for name, shard in zip(sources, manifest.shards(), strict=True):
         kept[name] += int(shard.counts[f"out:{STAGES[-1]}"])
     return kept
 
@@ -141,10 +188,7 @@ def _settings(catalog: Catalog, _: str) -> object:
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    inputs = [path for source in catalog.recipe.instruct.in_use.values() for path in source.paths]
-    return listing_has_changed(
-        inputs, lambda: [file for _, _, file in _files(catalog)], manifest.facts["stamps"]
-    )
+    return inputs_have_changed(_paths(catalog), is_table, InstructionFacts.of(manifest).statuses)
 
 
 INSTRUCTIONS = Stage(
@@ -153,6 +197,9 @@ INSTRUCTIONS = Stage(
     _settings,
     _build,
     needs=(BENCHMARKS,),
+    schema=SCHEMA,
+    steps=STAGES,
+    facts=InstructionFacts,
     checks=(ALL_USABLE, ADDS_UP),
     outdated=_outdated,
 )

@@ -1,76 +1,152 @@
 """Finding the stored files that nothing needs any more."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.snapshot import RAW
+from elmod_assets.crawl.takedowns import text_hash
+from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.errors import ElmodError
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
-from elmod_assets.graph import NODES
+from elmod_assets.lineage.only_copies import only_copies
+from elmod_assets.lineage.scrub import finish_takedowns, remove_leftovers
+from elmod_assets.llm.cache import ReplyCache
+from elmod_assets.llm.client import cache_path
+from elmod_assets.store.builds import read_builds
 from elmod_assets.store.files import entries, remove, size_of, subfolders
 from elmod_assets.store.home import Home
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.runs import ADMISSION, live_runs
-from elmod_assets.store.stage import NO_SOURCE, STAGES, Catalog
+from elmod_assets.store.shard import Damaged, Shard
+from elmod_assets.store.stage import NO_SOURCE, SAMPLE, STAGES, Catalog, Stage
+from elmod_assets.tokens.mix import MIX, MixFacts
 from elmod_assets.training.phases import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
+from elmod_assets.work import record_current
 
 
-def _inputs(home: Home, manifest: Manifest) -> Iterator[Manifest | None]:
-    for stage, address in manifest.inputs.items():
-        yield Manifest.read(
-            home.folder(stage, manifest.source if STAGES[stage].per_source else None), address
+class OnlyCopy(NamedTuple):
+    source: str
+    file: str
+    documents: int
+
+
+def _sources(home: Home, stage: Stage) -> list[str]:
+    return subfolders(home.folder(stage.name)) if stage.per_source else [NO_SOURCE]
+
+
+def _roots(catalog: Catalog, old_models: bool) -> Iterator[Manifest | None]:
+    home, builds = catalog.home, read_builds(catalog.home)
+    for stage in STAGES.values():
+        yield from (
+            catalog.find(stage, source) for source in (catalog.sources if stage.per_source else [NO_SOURCE])
         )
-    for stage, source, address in manifest.facts.get("made_from", ()):
-        yield Manifest.read(home.folder(stage, source), address)
-
-
-def _needed(catalog: Catalog, old_models: bool) -> tuple[set[Path], set[Path]]:
-    """The stems of files to keep, and the folders of stages that the recipe has yet to finish."""
-    home, unfinished = catalog.home, set()
-    waiting: list[Manifest | None] = []
-    for node in NODES.values():
-        for stage, source in (
-            (s, source) for s in node.stages for source in (catalog.sources if s.per_source else [NO_SOURCE])
-        ):
-            waiting.append(found := catalog.find(stage, source))
-            unfinished.update([] if found else [home.folder(stage.name, source)])
+    # Also of a source that is excluded, or that the registry has lost. Only `elmod remove` gives one up.
+    for source, heads in builds.heads.items():
+        if source != SAMPLE or source in catalog.sources:
+            yield from (builds.manifest(home, name, source) for name in heads)
     for stage in (BASE, ANNEALED, EVALUATION, INSTRUCT, CHAT_EVALUATION):
-        waiting += [catalog.newest(stage), *([] if old_models else Manifest.all_in(home.folder(stage.name)))]
-    kept: set[Path] = set()
-    while waiting:
-        if manifest := waiting.pop():
-            folder = home.folder(manifest.stage, manifest.source)
-            if (own := folder / "manifests" / manifest.fingerprint) not in kept:
-                kept |= {own, _stem(folder / "manifests" / manifest.shard_list)}
-                kept |= {_stem(manifest.stored(name)) for name in manifest.files} | {
-                    s.stem for s in manifest.shards()
-                }
-                waiting += _inputs(home, manifest)
-    return kept, unfinished
+        yield from [catalog.newest(stage)] if old_models else Manifest.all_in(home.folder(stage.name))
+
+
+def _inputs(catalog: Catalog, manifest: Manifest) -> Iterator[Manifest | None]:
+    folder = catalog.home.folder
+    yield Manifest.read(folder(manifest.stage, manifest.source), manifest.fingerprint)  # its newest edition
+    yield from (catalog.input_of(manifest, STAGES[name]) for name in manifest.inputs)
+    for stage, source, address in MixFacts.of(manifest).made_from if manifest.stage == MIX.name else ():
+        yield Manifest.read(folder(stage, source), address)
 
 
 def _stem(path: Path) -> Path:
     return path.with_name(path.name.partition(".")[0] or path.name)
 
 
-def collect(catalog: Catalog, old_models: bool, dry_run: bool) -> dict[str, int]:
+def _stems(manifest: Manifest) -> set[Path]:
+    names = (manifest.fingerprint, manifest.edition, manifest.shard_list)
+    paths = [*(manifest.listing.with_name(name) for name in names), *map(manifest.stored, manifest.files)]
+    return {*map(_stem, paths), *(shard.stem for shard in manifest.shards())}
+
+
+def _needed(catalog: Catalog, old_models: bool) -> set[Path]:
+    kept, waiting = set[Path](), list(_roots(catalog, old_models))
+    while waiting:
+        if (manifest := waiting.pop()) and manifest.listing.with_name(manifest.edition) not in kept:
+            kept |= _stems(manifest)
+            waiting += _inputs(catalog, manifest)
+    return kept
+
+
+def _unneeded(catalog: Catalog, kept: set[Path], stage: Stage, source: str) -> list[Path]:
+    """Manifests come first, so that an interruption leaves none that names a missing file."""
+    folder = catalog.home.folder(stage.name, source)
+    paths = [
+        folder / "manifests" / name
+        for name in sorted(entries(folder / "manifests"), key=lambda n: ".shards" in n)
+    ]
+    paths += [folder / name for name in entries(folder) if name != "manifests"]
+    continued = Path(catalog.recipe.training.continue_from or "").name
+    paths = [path for path in paths if _stem(path) not in kept and path.name != continued]
+    if (source and source not in catalog.sources) or catalog.find(stage, source):
+        return paths
+    # The recipe has yet to finish this stage. It resumes from what no manifest lists, and from any text.
+    listed = set[Path]()
+    for manifest in () if stage in (RAW, EXTRACTED, SIGNATURES) else Manifest.all_in(folder):
+        with suppress(Damaged):
+            listed |= _stems(manifest)
+    return [path for path in paths if _stem(path) in listed]
+
+
+def _note_origins(home: Home, paths: list[Path]) -> None:
+    with closing(ReplyCache(cache_path(home))) as cache:
+        for path in (path for path in paths if path.suffix == ".parquet"):
+            with suppress(Damaged):
+                for batch in Shard("", _stem(path), "", {}).batches("doc_id", "url", "text"):
+                    cache.note_origins(
+                        (i, url, text_hash(text)) for i, url, text in batch.iter_rows() if text
+                    )
+
+
+def collect(
+    catalog: Catalog,
+    old_models: bool,
+    dry_run: bool,
+    may_lose: Callable[[list[OnlyCopy]], bool] = lambda _: False,
+) -> dict[str, int]:
     """The bytes freed, by stage. Stored LLM replies always stay, since they were paid for."""
-    home, freed = catalog.home, dict[str, int]()
+    home, freed = catalog.home, Counter[str]()
+    if not dry_run:
+        finish_takedowns(home)
+        catalog.release()
+        record_current(catalog)
     with home.lock(ADMISSION):
         if live := live_runs(home):
             raise ElmodError(f"Run {live[0]} is at work in this home; collect once it has ended.")
-        kept, unfinished = _needed(catalog, old_models)
-        continued = catalog.recipe.training.continue_from
-        for stage in STAGES.values():
-            sources = subfolders(home.folder(stage.name)) if stage.per_source else [NO_SOURCE]
-            # A stage that was interrupted has shards without a manifest, and resumes from them.
-            for folder in {home.folder(stage.name, source) for source in sources} - unfinished:
-                # Manifests go first, so that an interruption leaves none that names a missing file.
-                manifests = [folder / "manifests" / n for n in sorted(entries(folder / "manifests"), key=len)]
-                for path in [*manifests, *(folder / name for name in entries(folder) if name != "manifests")]:
-                    if _stem(path) not in kept and path.name != Path(continued or "").name:
-                        freed[stage.name] = freed.get(stage.name, 0) + size_of(path)
-                        if not dry_run:
-                            remove(path)
-    return {stage: size for stage, size in freed.items() if size}
+        catalog.reload()
+        kept = _needed(catalog, old_models)
+        units = [(stage, source) for stage in STAGES.values() for source in _sources(home, stage)]
+        doomed = {unit: paths for unit in units if (paths := _unneeded(catalog, kept, *unit))}
+        at_risk = [
+            OnlyCopy(source, *counted)
+            for (stage, source), paths in doomed.items()
+            if stage is EXTRACTED
+            for counted in sorted(only_copies(catalog, source, set(map(_stem, paths))).items())
+        ]
+        spared = {copy.source for copy in at_risk} if at_risk and not may_lose(at_risk) else set()
+        # Later stages first, since a takedown finds their rows by way of the text.
+        for (stage, source), paths in reversed(doomed.items()):
+            if stage in (RAW, EXTRACTED) and source in spared:
+                continue
+            freed[stage.name] += sum(map(size_of, paths))
+            if not dry_run:
+                if stage is EXTRACTED and cache_path(home).exists():
+                    _note_origins(home, paths)
+                for path in paths:
+                    remove(path)
+        if not dry_run:
+            remove_leftovers(home)
+    return {stage: freed[stage] for stage in STAGES if freed[stage]}

@@ -1,25 +1,34 @@
 """Takedowns: finding all that one covers, and carrying it out."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
 
-from elmod_assets.crawl.extract import EXTRACTED, file_key
-from elmod_assets.crawl.takedowns import Takedowns, text_hash
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.identity import DOC_ID, key_of
+from elmod_assets.crawl.takedowns import text_hash
+from elmod_assets.crawl.text_shards import places_of
 from elmod_assets.crawl.urls import canonical, host_and_path
-from elmod_assets.curate.decontaminate import DECONTAMINATED
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
-from elmod_assets.curate.exclusions import EXCLUSIONS
-from elmod_assets.errors import ElmodError
-from elmod_assets.export.corpus import exports_of
-from elmod_assets.lineage.history import DOC_ID, uses_of
-from elmod_assets.lineage.scrub import LOCK, covered, every_shard, finish_takedowns
+from elmod_assets.errors import ElmodError, NotBuilt
+from elmod_assets.export.destination import exports_of
+from elmod_assets.graph import NODES, PHASES
+from elmod_assets.instruct.data import INSTRUCTIONS, text_of
+from elmod_assets.lineage.history import uses_of
+from elmod_assets.lineage.scrub import LOCK, covered, covered_conversations, every_shard, finish_takedowns
 from elmod_assets.store.build import Builder
 from elmod_assets.store.home import Home
+from elmod_assets.store.job import Spending
+from elmod_assets.store.shard import Damaged, stored_shards
 from elmod_assets.store.stage import Catalog
+from elmod_assets.store.takedowns import Takedowns
 from elmod_assets.tokens.sources import DERIVED
+from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.work import all_work, record_current
 
 _HOST = re.compile(r"[\w-]+(\.[\w-]+)+")
 _COLUMNS = dict.fromkeys(("doc_id", "url", "crawl"), pl.String)
@@ -37,26 +46,34 @@ class Scope:
 
 def _add_documents(catalog: Catalog, wanted: Takedowns, ids: set[str], by_text: bool) -> set[str]:
     """By their URLs, so that a later crawl cannot bring them back. Returns those that were found."""
-    found, keys = set(), {doc_id.partition("-")[0] for doc_id in ids}
+    found, keys = set(), set(map(key_of, ids))
     for source in catalog.sources:
         manifest = catalog.find(EXTRACTED, source)
-        for shard in manifest.shards() if manifest and ids else ():
-            if file_key(source, shard.name) not in keys:
-                continue
+        for shard in manifest.shards(places_of(manifest, keys)) if manifest and ids else ():
             batches = (b.filter(pl.col("doc_id").is_in(ids)) for b in shard.batches("doc_id", "url", "text"))
             for doc_id, url, text in (row for batch in batches for row in batch.iter_rows()):
                 found.add(doc_id)
                 wanted.urls.update([canonical(url)] if url else ())
                 wanted.texts.update([text_hash(text)] if text and (by_text or not url) else ())
+    for shard in stored_shards(catalog.home.folder(INSTRUCTIONS.name)) if ids - found else ():
+        for batch in (b.filter(pl.col("doc_id").is_in(ids)) for b in shard.batches("doc_id", "messages")):
+            found.update(batch["doc_id"])
+            wanted.texts.update(map(text_hash, text_of(batch["messages"]).drop_nulls()))
     return found
 
 
 def _scope(home: Home, wanted: Takedowns) -> Scope:
-    found = [
-        covered(wanted, shard).with_columns(crawl=pl.lit(source))
-        for source, shard in every_shard(home, EXTRACTED)
-    ]
-    return Scope(wanted, pl.concat([pl.DataFrame(schema=_COLUMNS), *found]).unique(maintain_order=True))
+    found = [pl.DataFrame(schema=_COLUMNS)]
+    with suppress(Damaged):
+        for shard in stored_shards(home.folder(INSTRUCTIONS.name)) if wanted.texts else ():
+            rows = [
+                (doc_id, None, INSTRUCTIONS.name) for doc_id in covered_conversations(home, wanted, shard)
+            ]
+            found.append(pl.DataFrame(rows, _COLUMNS, orient="row"))
+    for source, shard in every_shard(home, EXTRACTED):
+        with suppress(Damaged):
+            found += [batch.select("doc_id", "url", crawl=pl.lit(source)) for batch in covered(wanted, shard)]
+    return Scope(wanted, pl.concat(found).unique(maintain_order=True))
 
 
 def scope_of(catalog: Catalog, targets: list[str]) -> Scope:
@@ -102,20 +119,31 @@ def consequences(catalog: Catalog, scope: Scope) -> dict[str, Any]:
         "derived": len({doc_id for frame in derived for doc_id in frame.filter(own)["doc_id"]}),
         "mixes": sorted({use["mix"] for use in uses}),
         "checkpoints": sorted({checkpoint for use in uses for checkpoint in use["checkpoints"]}),
-        "exports": sorted({export["path"] for export in exports_of(home) if crawls & set(export["sources"])}),
+        "exports": sorted({str(export.path) for export in exports_of(home) if crawls & set(export.sources)}),
     }
 
 
 def carry_out(catalog: Catalog, wanted: Takedowns) -> bool:
-    """Whether it is finished. If not, the run that is at work finishes it."""
+    """Whether it is finished. If not, the run that is at work finishes it.
+
+    What was up to date, as far as the tokens, is built again, unless that needs new replies of an LLM.
+    """
+    phases = takewhile(lambda phase: phase[0] is not NODES[TOKENIZER.name], PHASES)
+    work = all_work(catalog, {node.name for phase in phases for node in phase})
+    units = [unit for own in work for unit in own.node.units(catalog, own.crawl) if catalog.current(*unit)]
+    record_current(catalog)
     with catalog.home.lock(LOCK):
         known = Takedowns.read(catalog.home)
         known.urls, known.domains = known.urls | wanted.urls, known.domains | wanted.domains
-        known.texts, known.finished = known.texts | wanted.texts, False
+        known.texts, known.scrubbed, known.finished = known.texts | wanted.texts, False, False
         known.write(catalog.home)
     finished = finish_takedowns(catalog.home)
-    catalog.reload()
-    for source in catalog.sources:
-        if catalog.find(DECONTAMINATED, source):
-            Builder(catalog).make(EXCLUSIONS, source)
+    catalog.release()
+    builder, goes_on = Builder(catalog, spending=Spending(allowed=False)), True
+    with builder.running():
+        while goes_on:  # a source that is built can put a later one out of date
+            goes_on = False
+            for unit in (unit for unit in units if not catalog.find(*unit)):
+                with suppress(NotBuilt):
+                    goes_on |= builder.make(*unit)[1]
     return finished

@@ -1,17 +1,17 @@
 """All that is known about one document."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.identity import DOC_ID
 from elmod_assets.crawl.snapshot import RAW, files_of
+from elmod_assets.crawl.takedowns import blanked_ids, covers_url
 from elmod_assets.crawl.url_index import URL_INDEX, candidates
 from elmod_assets.crawl.urls import canonical
 from elmod_assets.curate.corpus import DROPPING
-from elmod_assets.curate.dedup import stage as dedup
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.rules import RULES
@@ -25,7 +25,6 @@ from elmod_assets.tokens.mix import MIX
 from elmod_assets.training.phases import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
 
-DOC_ID = re.compile(r"([0-9a-f]{16}-\d+)(-[a-z])?")  # a derived document has a letter after its parent's id
 Row = dict[str, Any]
 _CLUSTER_SHOWN = 100
 # Each checkpoint goes on from the one before, and so has seen what that saw.
@@ -35,8 +34,8 @@ _SEEN_BY = {STABLE: (BASE.name, ANNEALED.name, INSTRUCT.name), ANNEAL: (ANNEALED
 def candidate_ids(catalog: Catalog, wanted: str) -> list[str]:
     if is_id := DOC_ID.fullmatch(wanted.strip().lower()):
         return [is_id[1]]
-    indexes = (catalog.find(URL_INDEX, source) for source in catalog.sources)
-    return [doc_id for index in indexes if index for doc_id in candidates(index, wanted)]
+    found = ((catalog.find(URL_INDEX, source), catalog.find(EXTRACTED, source)) for source in catalog.sources)
+    return [doc_id for index, text in found if index and text for doc_id in candidates(index, text, wanted)]
 
 
 @dataclass
@@ -86,7 +85,7 @@ def find(catalog: Catalog, wanted: str) -> list[Row]:
 def _cluster(catalog: Catalog, survivor: str) -> list[str]:
     shards = [shard for _, shard in shards_of(catalog, catalog.sources, DEDUPLICATED)]
     database = Database()
-    query = f"SELECT doc_id FROM {database.stored(shards, dedup.SCHEMA)} WHERE duplicate_of = ?"
+    query = f"SELECT doc_id FROM {database.stored(shards, DEDUPLICATED)} WHERE duplicate_of = ?"
     return [survivor, *(row["doc_id"] for row in database.rows(query, survivor))]
 
 
@@ -130,6 +129,10 @@ def _signals(catalog: Catalog, row: Row) -> list[Row]:
     ]
 
 
+def _text_digests(catalog: Catalog, source: str) -> set[str]:
+    return {shard.digest for shard in catalog.need(EXTRACTED, source).shards()}
+
+
 def explain(catalog: Catalog, wanted: str) -> list[Row]:
     """One history for each time that the document came in."""
     documents = find(catalog, wanted)
@@ -145,8 +148,8 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
     for row in documents:
         doc_id, crawl = row["doc_id"], row["crawl"]
         manifests = [manifest for stage in DROPPING if (manifest := catalog.find(stage, crawl))]
-        reached_dedup = row["kept"] or row["stage"] not in (
-            *catalog.need(EXTRACTED, crawl).facts["stages"],
+        reached_dedup = row["stage"] not in (
+            *EXTRACTED.steps,
             *(r.stage for r in RULES),
             "url",
         )
@@ -164,8 +167,8 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
                 for text, rule in texts.get(doc_id, ())
                 if rule and rule not in PLACEHOLDERS
             ],
-            "taken_down": catalog.takedowns.covers_url(row["url"])
-            or any(doc_id in ids for ids in catalog.takedowns.blanked.get(crawl, {}).values()),
+            "taken_down": covers_url(catalog.takedowns, row["url"])
+            or doc_id in blanked_ids(catalog.takedowns, crawl, _text_digests(catalog, crawl)),
             "pieces": texts.get(doc_id, []),
             "cluster_size": len(cluster) or None,
             "cluster": cluster[:_CLUSTER_SHOWN] if len(cluster) > 1 else [],

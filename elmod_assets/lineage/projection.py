@@ -3,14 +3,15 @@
 from typing import Any
 
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.snapshot import RAW, list_source
+from elmod_assets.crawl.snapshot import RAW, RawFacts, list_source
 from elmod_assets.curate.corpus import CURATION
+from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.sources import CRAWLED
 from elmod_assets.tokens.tokenize import TOKENIZED
 
-_STAGES = (*CURATION, SCORES, TOPIC_LABELS, TOKENIZED[CRAWLED])
+_STAGES = (*CURATION, SIGNATURES, SCORES, TOPIC_LABELS, TOKENIZED[CRAWLED])
 
 
 def _measured(catalog: Catalog, crawl: str) -> str | None:
@@ -19,7 +20,9 @@ def _measured(catalog: Catalog, crawl: str) -> str | None:
         c for c in catalog.crawls if bool(catalog.origin(c).inputs) == bool(catalog.origin(crawl).inputs)
     ]
     built = {
-        c: m.facts["shards"] for c in alike if (m := catalog.find(EXTRACTED, c)) and m.count("stored_bytes")
+        c: RawFacts.of(catalog.need(RAW, c)).files
+        for c in alike
+        if (m := catalog.find(EXTRACTED, c)) and m.count("stored_bytes")
     }
     return crawl if crawl in built else max(built, key=built.__getitem__, default=None)
 
@@ -28,10 +31,10 @@ def projection(catalog: Catalog, crawl: str) -> dict[str, Any] | None:
     """It covers the stages that are built for the measured crawl, and no LLM's work."""
     if not (sample := _measured(catalog, crawl)):
         return None
-    raw, extracted = catalog.find(RAW, crawl), catalog.need(EXTRACTED, sample)
-    files = raw.facts["available"] if raw else list_source(catalog, crawl)[1]
+    raw, measured = catalog.find(RAW, crawl), RawFacts.of(catalog.need(RAW, sample)).files
+    files = RawFacts.of(raw).available if raw else list_source(catalog, crawl)[1]
     manifests = [manifest for stage in _STAGES if (manifest := catalog.find(stage, sample))]
-    scale = files / extracted.facts["shards"]
+    scale = files / measured
 
     def total(name: str) -> float:
         return scale * sum(manifest.counts.get(name, 0) for manifest in manifests)
@@ -42,6 +45,6 @@ def projection(catalog: Catalog, crawl: str) -> dict[str, Any] | None:
         "cpu_hours": total("cpu_seconds") / 3600,
         "store_gb": total("stored_bytes") / 1e9,
         "input_gb": total("input_bytes") / 1e9,
-        "up_to": manifests[-1].stage,
-        "measured_on": f"{extracted.facts['shards']:,} files of {sample}",
+        "up_to": [m.stage for m in manifests if m.stage != SIGNATURES.name][-1],
+        "measured_on": f"{measured:,} files of {sample}",
     }

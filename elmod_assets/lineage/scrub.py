@@ -3,25 +3,38 @@
 Each step can be repeated, so an interruption is harmless.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
 
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.takedowns import Takedowns
+from elmod_assets.crawl.identity import is_positional
+from elmod_assets.crawl.takedowns import blanked_ids, cover, covers_url
+from elmod_assets.curate.phrases import phrases_to_keep
+from elmod_assets.export.destination import exports_of, unfinished_of
+from elmod_assets.instruct.data import INSTRUCTIONS, taken_down
+from elmod_assets.lineage.blanking import blank_conversations, blank_labels, blank_texts, pad_tokens
 from elmod_assets.llm.cache import ReplyCache
 from elmod_assets.llm.client import cache_path
 from elmod_assets.quality.labels import LABELS
-from elmod_assets.store.files import opened, publishing, remove, subfolders
+from elmod_assets.store.damage import discard
+from elmod_assets.store.files import entries, is_remote, remove, subfolders
 from elmod_assets.store.home import Home
+from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.runs import ADMISSION, live_runs
-from elmod_assets.store.shard import PARQUET, Shard, entomb, stored_shards
-from elmod_assets.store.stage import Stage
+from elmod_assets.store.shard import Damaged, Shard, stored_shards
+from elmod_assets.store.stage import STAGES, Stage
+from elmod_assets.store.takedowns import PHRASES, Takedowns
+from elmod_assets.store.versions import purge
+from elmod_assets.synthetic.translation_scores import TRANSLATION_MODEL
+from elmod_assets.taken_wording import remember
 from elmod_assets.tokens.sources import DERIVED
 from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
+from elmod_assets.training.tuning import INSTRUCT
 
 LOCK = "takedowns"
 
@@ -33,78 +46,118 @@ def every_shard(home: Home, *stages: Stage) -> Iterator[tuple[str, Shard]]:
             yield from ((source, shard) for shard in stored_shards(home.folder(stage.name, source)))
 
 
-def covered(takedowns: Takedowns, shard: Shard) -> pl.DataFrame:
+def covered(takedowns: Takedowns, shard: Shard) -> Iterator[pl.DataFrame]:
     """Those documents of a shard of extracted text that it still holds text of, or once did."""
-    found = [pl.DataFrame(schema={"doc_id": pl.String, "url": pl.String})]
-    for batch in shard.batches("doc_id", "url", "reason", *["text"] * bool(takedowns.texts)):
-        batch = batch.filter(pl.col("reason").is_null())
-        found.append(
-            batch.filter(takedowns.cover(batch["url"], batch[batch.columns[-1]])).select("doc_id", "url")
+    if takedowns.texts or any(covers_url(takedowns, url) for url in shard.read("url")["url"]):
+        for batch in shard.batches("doc_id", "url", "text"):
+            batch = batch.drop_nulls("text")
+            yield batch.filter(cover(takedowns, batch["url"], batch["text"]))
+
+
+def covered_conversations(home: Home, takedowns: Takedowns, shard: Shard) -> Iterator[str]:
+    for batch in shard.batches("doc_id", "messages"):
+        yield from batch["doc_id"].filter(
+            taken_down(batch["messages"], takedowns.texts, takedowns.phrases_file(home))
         )
-    return pl.concat(found)
 
 
-def _blank(path: Path, rows: pl.Series) -> None:
-    """Empties the text of these rows, and keeps the file's batches as they are."""
-    if not rows.any():
-        return
-    with (
-        opened(path) as stream,
-        pq.ParquetFile(stream) as file,
-        publishing(path) as temporary,
-        pq.ParquetWriter(temporary, file.schema_arrow, **PARQUET) as writer,
-    ):
-        done = 0
-        for group in range(file.num_row_groups):
-            table = file.read_row_group(group)
-            texts, place = pl.Series(table["text"]), table.schema.get_field_index("text")
-            texts = texts.set(rows.slice(done, len(texts)) & texts.is_not_null(), "")
-            writer.write_table(table.set_column(place, "text", texts.to_arrow().cast(table["text"].type)))
-            done += len(texts)
+@contextmanager
+def _or_deleted(home: Home, shard: Shard) -> Iterator[None]:
+    """A damaged shard cannot be searched, so it goes. One that a run has merged into another is gone."""
+    try:
+        yield
+    except (Damaged, FileNotFoundError):
+        if shard.path.exists():
+            discard(home, shard.path)
+            for path in (shard.side(TOKENS), shard.path):
+                remove(path)
 
 
-def _pad(shard: Shard, ids: list[str]) -> None:
-    """Padding of equal length, so that every position in every mix still means what it did."""
-    rows = shard.read("root_id", "start", "tokens", "pad_id").filter(pl.col("root_id").is_in(ids))
-    if rows.height and shard.side(TOKENS).exists():
-        tokens = np.frombuffer(bytearray(shard.side(TOKENS).read_bytes()), "<u2")
-        for _, start, count, pad_id in rows.iter_rows():
-            tokens[start : start + count] = pad_id
-        with publishing(shard.side(TOKENS)) as temporary:
-            temporary.write_bytes(tokens.data)
-        entomb(shard)
+def note_covered(home: Home, takedowns: Takedowns) -> None:
+    """Their ids and their wording, which a blank text no longer shows."""
+    phrases = []
+    for source, shard in every_shard(home, EXTRACTED):
+        with _or_deleted(home, shard):
+            for batch in filter(len, covered(takedowns, shard)):
+                known = takedowns.blanked.setdefault(source, {})
+                known[shard.digest] = sorted({*known.get(shard.digest, ()), *batch["doc_id"]})
+                phrases.append(phrases_to_keep(batch["text"]))
+    if any(map(len, phrases)):
+        remember(home, takedowns, np.unique(np.concatenate(phrases)))
+    for shard in stored_shards(home.folder(INSTRUCTIONS.name)):
+        with _or_deleted(home, shard):
+            takedowns.conversations.update(covered_conversations(home, takedowns, shard))
 
 
-def _scrub(home: Home, takedowns: Takedowns) -> None:
-    texts = list(every_shard(home, EXTRACTED))
-    for source, shard in texts:
-        if found := covered(takedowns, shard)["doc_id"].to_list():
-            known = takedowns.blanked.setdefault(source, {})
-            known[shard.digest] = sorted({*known.get(shard.digest, ()), *found})
-    takedowns.write(home)  # first, since a blank text no longer shows by its hash what it was
-    ids = sorted(
-        {doc_id for source in takedowns.blanked.values() for own in source.values() for doc_id in own}
-    )
-    for source, shard in texts:
+def _text_of(home: Home, manifest: Manifest | None) -> Manifest | None:
+    while manifest and manifest.stage != EXTRACTED.name:
+        name = STAGES[manifest.stage].needs[0].name
+        folder = home.folder(name, manifest.source)
+        manifest = Manifest.read(folder, manifest.inputs[name], manifest.input_digests.get(name))
+    return manifest
+
+
+def _text_digests(home: Home, stage: Stage, source: str) -> dict[Path, set[str]]:
+    """For each listed shard of the stage, those of the shards of text that it descends from."""
+    found = defaultdict(set)
+    for manifest in Manifest.all_in(home.folder(stage.name, source)):
+        with suppress(Damaged):
+            if text := _text_of(home, manifest):
+                for shard, own in zip(manifest.shards(), text.shards(), strict=True):
+                    found[shard.stem].add(own.digest)
+    return found
+
+
+def _descendants(home: Home, takedowns: Takedowns, *stages: Stage) -> Iterator[tuple[Shard, list[str]]]:
+    """The stages' shards, each with the ids that are taken down in the text that it was made from."""
+    for source in takedowns.blanked:
+        every = blanked_ids(takedowns, source)
+        for stage in stages:
+            digests = _text_digests(home, stage, source) if any(map(is_positional, every)) else {}
+            for shard in stored_shards(home.folder(stage.name, source)):
+                own = digests.get(shard.stem)
+                yield shard, blanked_ids(takedowns, source, own) if own else every
+
+
+def _blank_all(home: Home, takedowns: Takedowns) -> None:
+    for source, shard in every_shard(home, EXTRACTED):
         if own := takedowns.blanked.get(source, {}).get(shard.digest):
-            _blank(shard.path, shard.read("doc_id")["doc_id"].is_in(own))
-            entomb(shard)
-    for _, shard in every_shard(home, *DERIVED):
-        if (rows := shard.read("parent_id")["parent_id"].is_in(ids)).any():
-            _blank(shard.path, rows)
-            entomb(shard)
-    for _, shard in every_shard(home, *TOKENIZED.values()):
-        _pad(shard, ids)
-    for shard in stored_shards(home.folder(LABELS.name)):
-        labels, path = shard.read(), shard.path
-        _blank(
-            path,
-            takedowns.cover(labels["url"], labels["text"]) | labels["doc_id"].is_in(ids).fill_null(False),
-        )
+            with _or_deleted(home, shard):
+                blank_texts(shard, shard.read("doc_id")["doc_id"].is_in(own))
+    for shard, own in _descendants(home, takedowns, *DERIVED):
+        with _or_deleted(home, shard):
+            blank_texts(shard, shard.read("parent_id")["parent_id"].is_in(own))
+    for shard, own in _descendants(home, takedowns, *TOKENIZED.values()):
+        with _or_deleted(home, shard):
+            pad_tokens(shard, own)
+    for shard in stored_shards(home.folder(INSTRUCTIONS.name)):
+        with _or_deleted(home, shard):
+            blank_conversations(shard, takedowns.conversations)
+    ids = [doc_id for source in takedowns.blanked for doc_id in blanked_ids(takedowns, source)]
     if cache_path(home).exists():
-        cache = ReplyCache(cache_path(home))
-        cache.forget(ids)
-        cache.close()
+        with closing(ReplyCache(cache_path(home))) as cache:
+            ids += [
+                i for i, url, text in cache.origins() if covers_url(takedowns, url) or text in takedowns.texts
+            ]
+            cache.forget(ids)
+    for shard in stored_shards(home.folder(LABELS.name)):
+        with _or_deleted(home, shard):
+            labels = shard.read("doc_id", "url", "text")
+            by_id = labels["doc_id"].is_in(ids).fill_null(False)
+            # Another page may have had a positional id, so where there is a URL it decides.
+            is_sure = pl.Series(
+                [not (url and i and is_positional(i)) for i, url, _ in labels.iter_rows()], dtype=pl.Boolean
+            )
+            blank_labels(shard, cover(takedowns, labels["url"], labels["text"]) | (by_id & is_sure))
+
+
+def remove_leftovers(home: Home) -> None:
+    """What killed runs and exports leave of text. No run may be at work."""
+    temporary = [path for folder in ("store", "copies") for path in (home.path / folder).rglob(".*.tmp*")]
+    scratch = [home.scratch(stage.name) for stage in (LABELS, TRANSLATION_MODEL)]
+    packed = home.scratch(INSTRUCT.name).glob("*/*.bin")
+    for path in (*temporary, *scratch, *packed, *(unfinished_of(export.path) for export in exports_of(home))):
+        remove(path)
 
 
 def finish_takedowns(home: Home, own_run: str | None = None) -> bool:
@@ -117,11 +170,14 @@ def finish_takedowns(home: Home, own_run: str | None = None) -> bool:
     with home.lock(LOCK), home.lock(ADMISSION):
         takedowns = Takedowns.read(home)
         alone = not set(live_runs(home)) - {own_run}
-        _scrub(home, takedowns)
+        note_covered(home, takedowns)
+        takedowns.write(home)
+        _blank_all(home, takedowns)
         if alone:
-            for leftover in (home.path / "store").rglob(".*.tmp*"):  # of a killed run
-                leftover.unlink()
-            remove(home.scratch(LABELS.name))
-            takedowns.finished = True
-            takedowns.write(home)
+            remove_leftovers(home)
+            for name in entries(home.folder(PHRASES)).keys() - {takedowns.phrases}:
+                remove(home.folder(PHRASES) / name)
+            takedowns.purged = not is_remote(home.store) or purge(home.store)
+        takedowns.scrubbed, takedowns.finished = True, alone
+        takedowns.write(home)
     return alone

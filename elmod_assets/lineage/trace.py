@@ -5,17 +5,27 @@ from typing import Any
 
 import polars as pl
 
+from elmod_assets.crawl.identity import DOC_ID
 from elmod_assets.errors import ElmodError, NotBuilt
-from elmod_assets.lineage.history import DOC_ID, Lookup, uses_of
+from elmod_assets.lineage.history import Lookup, uses_of
 from elmod_assets.lineage.search import by_text
 from elmod_assets.model.plan import METRICS
+from elmod_assets.model.stream import Steps
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.allot import PHASES
 from elmod_assets.tokens.mix import MIX, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.phases import ANNEALED, BASE, input_of, progress_of, read_metrics, steps_of
+from elmod_assets.training.phases import (
+    ANNEALED,
+    BASE,
+    CheckpointFacts,
+    input_of,
+    progress_of,
+    read_metrics,
+    steps_of,
+)
 
 Row = dict[str, Any]
 _EXCERPT_TOKENS = 64
@@ -61,13 +71,20 @@ def with_origins(catalog: Catalog, rows: list[Row]) -> list[Row]:
     ]
 
 
+def _steps(catalog: Catalog, mix: Manifest) -> tuple[dict[str, Steps], int]:
+    """Of each phase, as they were trained or will be, and the number of the first."""
+    recipe = catalog.recipe
+    if not _unfinished(catalog, BASE) and (base := catalog.newest(BASE)):
+        facts = CheckpointFacts.of(base)
+        return steps_of(mix, facts.steps.sequences, facts.steps.context), 1 + facts.steps_before
+    steps = steps_of(mix, recipe.training.batch_sequences, recipe.model.context)
+    return steps, 1 + progress_of(recipe.training.continue_from)["steps"]
+
+
 def trace_step(catalog: Catalog, step: int) -> list[Row]:
     """The documents that a step read, the one with the most tokens first. Steps count from 1."""
     mix = trained_mix(catalog)
-    steps, first = (
-        steps_of(mix, catalog.recipe),
-        1 + progress_of(catalog.recipe.training.continue_from)["steps"],
-    )
+    steps, first = _steps(catalog, mix)
     own = step - first
     for phase in PHASES:
         if 0 <= own < steps[phase].count:

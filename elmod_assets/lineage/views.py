@@ -8,44 +8,47 @@ import duckdb
 import polars as pl
 import pyarrow as pa
 
-from elmod_assets.crawl import extract
-from elmod_assets.crawl.extract import EXTRACTED, file_key
-from elmod_assets.curate import filters
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.crawl.identity import KEY_LENGTH, key_of
+from elmod_assets.crawl.takedowns import TAKEDOWN, blanked_ids
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.curate.decontaminate import DECONTAMINATED
-from elmod_assets.curate.dedup import stage as dedup
+from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.exclusions import EXCLUSIONS
-from elmod_assets.curate.masking import stage as masking
+from elmod_assets.curate.filters import FILTERED
+from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
-from elmod_assets.evaluate.stage import EVALUATION
-from elmod_assets.instruct import data as instructions
+from elmod_assets.evaluate.stage import EVALUATION, EvaluationFacts
+from elmod_assets.instruct.data import INSTRUCTIONS
+from elmod_assets.lineage.reading import readable
 from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
 from elmod_assets.store.files import is_remote
-from elmod_assets.store.funnel import VERDICT
 from elmod_assets.store.shard import Shard
-from elmod_assets.store.stage import Catalog
-from elmod_assets.synthetic import rephrase, translate, translation_scores
+from elmod_assets.store.stage import Catalog, Stage
+from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
+from elmod_assets.synthetic.translate import TRANSLATED_CORPUS
+from elmod_assets.synthetic.translation_scores import TRANSLATION_SCORES
 from elmod_assets.text.spans import applied
 
 # Each stage's files, under the name by which the views know them.
 _STORED = {
-    "e": (EXTRACTED, extract.SCHEMA),
-    "f": (filters.FILTERED, filters.SCHEMA),
-    "d": (dedup.DEDUPLICATED, dedup.SCHEMA),
-    "m": (masking.ANONYMIZED, masking.SCHEMA),
-    "c": (DECONTAMINATED, VERDICT),
-    "x": (EXCLUSIONS, VERDICT),
-    "s": (SCORES, {"doc_id": pl.String, "fwe_de": pl.Float64}),
-    "t": (TOPIC_LABELS, {"doc_id": pl.String, "topic": pl.String}),
-    "r": (rephrase.REPHRASED_CORPUS, rephrase.SCHEMA),
-    "l": (translate.TRANSLATED_CORPUS, translate.SCHEMA),
-    "q": (translation_scores.TRANSLATION_SCORES, translation_scores.SCHEMA),
+    "e": EXTRACTED,
+    "f": FILTERED,
+    "d": DEDUPLICATED,
+    "m": ANONYMIZED,
+    "c": DECONTAMINATED,
+    "x": EXCLUSIONS,
+    "s": SCORES,
+    "t": TOPIC_LABELS,
+    "r": REPHRASED_CORPUS,
+    "l": TRANSLATED_CORPUS,
+    "q": TRANSLATION_SCORES,
 }
 _SPANS = 'STRUCT("start" UINTEGER, "end" UINTEGER, "rule" VARCHAR)[]'
 
 
 def _with_crawl(table: str) -> str:
-    return f"{{{table}}} JOIN {{files}} ON left({table}.doc_id, 16) = files.key"
+    return f"{{{table}}} JOIN {{files}} ON left({table}.doc_id, {KEY_LENGTH}) = files.key"
 
 
 def _joins(tables: str) -> str:
@@ -64,6 +67,11 @@ def _spans(table: str, column: str, stage: str, action: str) -> str:
         FROM (SELECT doc_id, unnest({column}) AS span FROM {{{table}}})"""
 
 
+def _kept(reason: str) -> str:
+    """Null until the last stage has judged the document."""
+    return f"CASE WHEN {reason} IS NOT NULL THEN false WHEN x.doc_id IS NOT NULL THEN true END"
+
+
 _REASON = "coalesce(e.reason, f.reason, d.reason, c.reason, x.reason)"
 _DECISIONS = [
     *map(_fired, "efdcx"),
@@ -75,7 +83,7 @@ _DECISIONS = [
 ]
 _VIEWS = {
     "documents": f"""
-        SELECT e.doc_id, crawl, e.url, {_REASON} IS NULL AS kept,
+        SELECT e.doc_id, crawl, e.url, {_kept(_REASON)} AS kept,
             coalesce(e.stage, f.stage, d.stage, c.stage, x.stage) AS stage, {_REASON} AS reason,
             duplicate_of, fwe_de, topic, {[*BUCKETS, BUCKETS[-1]]}[floor(fwe_de)::INT + 1] AS bucket,
             coalesce(d.words, f.words, e.words) AS words, e.date, file, e."offset", truncated, source_id
@@ -93,19 +101,18 @@ _VIEWS = {
         FROM {_with_crawl("e")} {_joins("f")} WHERE e.reason IS NULL""",
     "corpus": f"""
         SELECT e.doc_id, crawl, url,
-            with_spans(text,
-                CASE WHEN masks IS NOT NULL THEN f.cuts || d.cuts || masks END) AS text, fwe_de, topic
-        FROM {_with_crawl("e")} {_joins("fdmcxst")} WHERE {_REASON} IS NULL""",
+            with_spans(text, f.cuts || d.cuts || masks) AS text, fwe_de, topic
+        FROM {_with_crawl("e")} {_joins("fdmxst")} WHERE x.doc_id IS NOT NULL AND x.reason IS NULL""",
     "clusters": """
         SELECT duplicate_of AS doc_id,
             count(*) + 1 AS size FROM {d} WHERE duplicate_of IS NOT NULL GROUP BY 1""",
     "rephrased": f"""
-        SELECT r.doc_id, parent_id, crawl, url, style, coalesce(r.reason, x.reason) IS NULL AS kept,
+        SELECT r.doc_id, parent_id, crawl, url, style, {_kept("coalesce(r.reason, x.reason)")} AS kept,
             coalesce(r.reason, x.reason) AS reason, parent_score, fwe_de, text
         FROM {_with_crawl("r")} LEFT JOIN {{x}} ON x.doc_id = parent_id""",
     "translated": f"""
-        SELECT l.doc_id, parent_id, crawl, url, source_id, route, coalesce(l.reason,
-            x.reason) IS NULL AS kept,
+        SELECT l.doc_id, parent_id, crawl, url, source_id, route,
+            {_kept("coalesce(l.reason, x.reason)")} AS kept,
             coalesce(l.reason, x.reason) AS reason, untranslated_share, length_ratio,
             quality, split, too_short, text
         FROM {_with_crawl("l")} LEFT JOIN {{x}} ON x.doc_id = parent_id LEFT JOIN {{q}} ON q.doc_id
@@ -155,10 +162,10 @@ class Database:
         self.connection.register(name := f"_table_{self._tables}", frame.to_arrow())
         return name
 
-    def stored(self, shards: list[Shard], schema: Any) -> str:
+    def stored(self, shards: list[Shard], stage: Stage) -> str:
         paths = ", ".join(_quoted(glob.escape(str(shard.path))) for shard in shards)
         if not paths:
-            return self.table(pl.DataFrame(schema=schema))
+            return self.table(pl.DataFrame(schema=stage.schema))
         if is_remote(path := shards[0].path) and not self.connection.filesystem_is_registered("s3"):
             self.connection.register_filesystem(cast(Any, path).fs)
         return f"read_parquet([{paths}], hive_partitioning = false)"
@@ -171,23 +178,31 @@ class Database:
         keys: Collection[str] | None = None,
     ) -> dict[str, str]:
         """Each view's SQL. It can be narrowed to some documents, or to the input files with some keys."""
-        keys = keys if ids is None else {doc_id[:16] for doc_id in ids}
+        keys = keys if ids is None else set(map(key_of, ids))
         files: list[tuple[str, str, str]] = []
         shards: dict[str, list[Shard]] = {table: [] for table in _STORED}
+        taken: list[str] = []
         for source in sources:
             extracted = catalog.find(EXTRACTED, source)
-            own = [
-                (file_key(source, name), source, name) for name in (extracted.names() if extracted else ())
+            pieces = [
+                (at, p)
+                for at, p in (extracted.pieces() if extracted else ())
+                if keys is None or p.key in keys
             ]
-            places = [at for at, file in enumerate(own) if keys is None or file[0] in keys]
-            files += [own[at] for at in places]
-            for table, (stage, _) in _STORED.items():
+            places = sorted({at for at, _ in pieces})
+            files += [(piece.key, source, piece.file) for _, piece in pieces]
+            for table, stage in _STORED.items():
                 if places and (manifest := catalog.find(stage, source)):
                     shards[table] += manifest.shards(places)
-        tables = {table: self.stored(own, _STORED[table][1]) for table, own in shards.items()}
+            taken += blanked_ids(catalog.takedowns, source, {shard.digest for shard in shards["e"]})
+        tables = {table: self.stored(own, _STORED[table]) for table, own in shards.items()}
         tables["files"] = self.table(
             pl.DataFrame(files, dict.fromkeys(("key", "crawl", "file"), pl.String), orient="row")
         )
+        if taken:  # the exclusions may be older than a takedown
+            is_taken = f"doc_id IN (FROM {self.table(pl.DataFrame({'doc_id': taken}))})"
+            tables["x"] = f"""(SELECT * REPLACE (if({is_taken}, '{TAKEDOWN}', reason) AS reason,
+                if({is_taken}, '{EXCLUSIONS.steps[0]}', stage) AS stage) FROM {tables["x"]})"""
         for table in set(_STORED) - {"q"} if ids else ():
             wanted = f"{'parent_id' if table in 'rl' else 'doc_id'} IN ({', '.join(map(_quoted, ids or ()))})"
             tables[table] = f"(FROM {tables[table]} WHERE {wanted})"
@@ -217,14 +232,17 @@ class Database:
 
 def connect(catalog: Catalog) -> Database:
     """The views of the target language, and a schema of the same views for each other corpus."""
+    catalog = readable(catalog)
     database, main = Database(), target_sources(catalog)
     database.add_views("main", catalog, main)
     for corpus in (name for name in catalog.corpora if name not in main):
         database.add_views(corpus, catalog, [corpus])
     measured = filter(None, map(catalog.newest, (EVALUATION, CHAT_EVALUATION)))
-    results = pl.DataFrame([row for manifest in measured for row in manifest.facts["results"]], _RESULTS)
+    results = pl.DataFrame(
+        [row for manifest in measured for row in EvaluationFacts.of(manifest).results], _RESULTS
+    )
     database.connection.execute(f"CREATE VIEW evaluations AS FROM {database.table(results)}")
-    conversations = catalog.find(instructions.INSTRUCTIONS)
-    stored = database.stored(conversations.shards() if conversations else [], instructions.SCHEMA)
+    conversations = catalog.find(INSTRUCTIONS)
+    stored = database.stored(conversations.shards() if conversations else [], INSTRUCTIONS)
     database.connection.execute(f"CREATE VIEW instructions AS SELECT *, reason IS NULL AS kept FROM {stored}")
     return database

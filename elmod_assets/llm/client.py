@@ -7,13 +7,25 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from elmod_assets.errors import ElmodError
+from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.llm.cache import ReplyCache, key_of
 from elmod_assets.llm.messages import NO_REPLY, REJECTED, Backend, Reply, Request
 from elmod_assets.recipe.learning import Llm
 from elmod_assets.store.home import Home
+from elmod_assets.store.job import Spending
+from elmod_assets.store.manifest import Check
 
 _FAILURES_IN_A_ROW = 20  # after these it is the server that is at fault, and not a document
+ANSWERED = "all_answered"
+
+
+def all_answered(unanswered: float) -> Check:
+    description = "The server answered every request."
+    if unanswered:
+        description = (
+            f"{unanswered:,.0f} requests got no reply; run again once the server is well, to ask only those."
+        )
+    return Check(name=ANSWERED, passed=not unanswered, description=description)
 
 
 def cache_path(home: Home) -> Path:
@@ -27,29 +39,25 @@ class Budget:
     left: float = float("inf")
 
 
-@dataclass
-class LanguageModels:
-    """One for each run."""
-
-    paid_tokens: int = 0
-
-    @contextmanager
-    def open(self, settings: Llm, home: Home) -> Iterator["LanguageModel"]:
-        with (
-            closing(ReplyCache(cache_path(home))) as cache,
-            closing(LanguageModel(self, settings, cache)) as model,
-        ):
-            yield model
+@contextmanager
+def open_model(settings: Llm, home: Home, spending: Spending) -> Iterator["LanguageModel"]:
+    with (
+        closing(ReplyCache(cache_path(home))) as cache,
+        closing(LanguageModel(spending, settings, cache)) as model,
+    ):
+        yield model
 
 
 class LanguageModel:
-    def __init__(self, run: LanguageModels, settings: Llm, cache: ReplyCache) -> None:
+    def __init__(self, run: Spending, settings: Llm, cache: ReplyCache) -> None:
         self._run, self._settings, self._cache = run, settings, cache
         self._backend: Backend | None = None
         self._failures = self._successes = 0
         self._unanswered: dict[str, Reply] = {}  # not asked again in this run
 
     def _loaded(self) -> Backend:
+        if not self._run.allowed:
+            raise NotBuilt(f"It needs new replies of {self._settings.model}; use `elmod run`.")
         if not self._backend and self._settings.base_url:
             from elmod_assets.llm.server import Server
 
@@ -59,6 +67,9 @@ class LanguageModel:
 
             self._backend = LocalModel(self._settings)
         return self._backend
+
+    def was_asked_in_format_1(self, request: Request) -> bool:
+        return self._cache.is_from_format_1(key_of(self._settings.model, request))
 
     def _keep(self, key: str, request: Request, reply: Reply) -> None:
         # A refusal is free, and may not happen again once the server has a longer context.
@@ -84,6 +95,8 @@ class LanguageModel:
             self._run.paid_tokens += reply.tokens * paid
             if paid:
                 self._note(reply)
+            elif not reply.failure:  # requests that are asked again come in a row, without being an outage
+                self._failures = 0
             return request, reply
 
         for request in requests:

@@ -11,17 +11,19 @@ import polars as pl
 from elmod_assets.crawl.inputs import has_changed, stamp_of
 from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.crawl.tables import column, read_rows, score_in
+from elmod_assets.crawl.takedowns import cover
 from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.parts import beginning, sample
 from elmod_assets.errors import BadFile, ElmodError, NotBuilt
-from elmod_assets.llm.messages import Reply, Request
+from elmod_assets.llm.client import ANSWERED, all_answered, open_model
+from elmod_assets.llm.messages import NO_REPLY, Reply, Request
 from elmod_assets.recipe.fields import BUNDLED
-from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import documents_out
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 
 TOPICS = """business culture education entertainment environment food health history home law politics
     religion science sport technology travel other""".split()
@@ -42,6 +44,16 @@ _REPLY = {
     "additionalProperties": False,
 }
 Label = tuple[str | None, str | None, str, float | None, str | None, str | None]
+
+
+class LabelFacts(Facts):
+    labels: int
+    scores: dict[str, int]  # how often each was given
+    failures: dict[str, int]  # of the judge, by their reason
+    stamp: str | None  # of the file
+    judged: int = 0
+    tokens_in: int = 0
+    tokens_out: int = 0
 
 
 def read_labels(location: str, opener: Opener) -> Iterator[Label]:
@@ -91,7 +103,7 @@ def _judged(job: Job, counts: Counter[str]) -> Iterator[Label]:
         Request(doc_id, _rubric(catalog), beginning(text, settings.judge_words), _REPLY_TOKENS, 0, 0, _REPLY)
         for doc_id, text in drawn.select("doc_id", "text").iter_rows()
     )
-    with job.builder.llm.open(settings.judge_llm or job.recipe.llm, catalog.home) as judge:
+    with open_model(settings.judge_llm or job.recipe.llm, catalog.home, job.spending) as judge:
         for done, (url, (request, reply)) in enumerate(
             zip(drawn["url"], judge.replies(requests), strict=True), 1
         ):
@@ -112,22 +124,22 @@ def _build(job: Job) -> Output:
     if settings.judged_documents:
         rows += _judged(job, counts)
     labels = pl.DataFrame(rows, SCHEMA, orient="row")
-    labels = labels.filter(~job.catalog.takedowns.cover(labels["url"], labels["text"]))
+    labels = labels.filter(~cover(job.catalog.takedowns, labels["url"], labels["text"]))
     path = job.scratch() / "labels.parquet"
     labels.with_columns(text=masker_of(job.catalog).masked(labels["text"])).write_parquet(path)
     failures = Counter(labels["reason"].drop_nulls())
-    facts = {
+    facts = LabelFacts(
+        labels=labels["score"].count(),
+        scores=dict(sorted(Counter(str(int(score)) for score in labels["score"].drop_nulls()).items())),
+        failures=failures,
+        stamp=stamp_of(settings.labels),
         **counts,
-        "labels": labels["score"].count(),
-        "scores": dict(sorted(Counter(str(int(score)) for score in labels["score"].drop_nulls()).items())),
-        "failures": failures,
-        "stamp": stamp_of(settings.labels),
-    }
+    )
     description = f"{failures.total():,} of {counts['judged']:,} replies of the judge are unreadable"
     mostly_read = 2 * failures.total() <= counts["judged"]
     description += "." if mostly_read else "; name a stronger model in quality.judge_llm or llm."
     check = Check(name=READABLE, passed=mostly_read, description=description, gate=True)
-    return Output(files={"labels": path}, facts=facts, checks=[check])
+    return Output(files={"labels": path}, facts=facts, checks=[check, all_answered(failures[NO_REPLY])])
 
 
 def _settings(catalog: Catalog, _: str) -> object:
@@ -138,7 +150,8 @@ def _settings(catalog: Catalog, _: str) -> object:
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    return has_changed(catalog.recipe.quality.labels, manifest.facts["stamp"])
+    facts = LabelFacts.of(manifest)
+    return NO_REPLY in facts.failures or has_changed(catalog.recipe.quality.labels, facts.stamp)
 
 
 LABELS = Stage(
@@ -148,6 +161,7 @@ LABELS = Stage(
     _build,
     after=(EXCLUSIONS,),
     pinned=True,
-    checks=(READABLE,),
+    facts=LabelFacts,
+    checks=(READABLE, ANSWERED),
     outdated=_outdated,
 )

@@ -9,15 +9,28 @@ import polars as pl
 from elmod_assets.errors import ElmodError
 from elmod_assets.quality.labels import LABELS
 from elmod_assets.recipe.learning import Quality
-from elmod_assets.store.build import Job
 from elmod_assets.store.files import read_json, write_json
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 
 STARTER = Path(__file__).parent / "starter"
 STARTER_LANGUAGE = "de"
 BEATS_CHANCE = "better_than_chance"
 MIN_LABELS = 20
+
+
+class ScorerFacts(Facts):
+    """Measured on held-out labels."""
+
+    labels: int
+    spearman: float
+    f1_at_2: float
+    labels_from_2: float
+    confusion: list[list[int]]  # label, then score
+    topic_accuracy: float | None = None
+    most_common_topic_share: float | None = None
+    starter: bool
 
 
 def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFrame:
@@ -71,7 +84,7 @@ def _build(job: Job) -> Output:
     files = {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in (".npz", ".parquet")}
     return Output(
         files=files,
-        facts=figures | {"starter": is_starter},
+        facts=ScorerFacts(**figures, starter=is_starter),
         checks=[beats_chance(figures["spearman"], figures["labels"], "it would filter at random", gate=True)],
     )
 
@@ -81,4 +94,13 @@ def _settings(catalog: Catalog, _: str) -> object:
     return own, catalog.profile().language.code
 
 
-SCORER = Stage("fwe_de_model", 1, _settings, _build, needs=(LABELS,), pinned=True, checks=(BEATS_CHANCE,))
+SCORER = Stage(
+    "fwe_de_model",
+    1,
+    _settings,
+    _build,
+    needs=(LABELS,),
+    facts=ScorerFacts,
+    pinned=True,
+    checks=(BEATS_CHANCE,),
+)

@@ -64,8 +64,8 @@ def _crawl() -> Path:
         records = [_record(page) for page in pages()]
         size = -(-len(records) // _FILES)
         for number, file in enumerate(files):
-            with publishing(file) as temporary:
-                temporary.write_bytes(b"".join(records[number * size :][:size]))
+            with publishing(file) as stream:
+                stream.write(b"".join(records[number * size :][:size]))
     return folder
 
 

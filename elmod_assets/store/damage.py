@@ -1,36 +1,45 @@
-"""Finding stored shards that are damaged or missing. Their stage then counts as out of date."""
+"""Finding stored files that are damaged or missing. Their stage then counts as out of date."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from elmod_assets.store.files import each, remove
 from elmod_assets.store.home import Home
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.registry import changing_registry
-from elmod_assets.store.shard import Shard, finished
+from elmod_assets.store.shard import Damaged, Shard, finished
 
 _QUICK_SHARDS = 20_000  # whose sizes a run looks at first; damage to any other shows when it is read
 
 
-def unit_of(home: Home, shard: Shard) -> tuple[str, str]:
-    """Its stage and source."""
-    stage, *source = shard.stem.parent.relative_to(home.store).parts
-    return stage, "".join(source)
+def unit_of(home: Home, path: Path) -> tuple[str, str]:
+    """The stage and the source that a stored file belongs to."""
+    stage, *source = path.parent.relative_to(home.store).parts
+    return stage, "".join(part for part in source if part != "manifests")
 
 
-def discard(home: Home, shard: Shard) -> None:
+def discard(home: Home, path: Path) -> None:
+    """Of a shard, only the receipt goes: what can still be read of it may be the only copy."""
     with changing_registry(home) as registry:
-        registry.damaged.add(unit_of(home, shard))
-    remove(shard.receipt)
+        registry.damaged.add(unit_of(home, path))
+    remove(path.with_suffix(".json") if path.suffix == ".parquet" else path)
 
 
-def discard_damaged(home: Home, manifests: Iterable[Manifest], verify: bool) -> list[Shard]:
+def discard_damaged(home: Home, manifests: Iterable[Manifest], verify: bool) -> list[Path]:
     """By their sizes, beginning with the newest; with `verify`, all of them by their content."""
-    shards: list[Shard] = []
+    shards, damaged = list[Shard](), list[Path]()
     for manifest in sorted(manifests, key=lambda manifest: -manifest.finished):
-        if verify or len(shards) + manifest.facts["shards"] <= _QUICK_SHARDS:
-            shards += manifest.shards()
+        for name in manifest.files:
+            if not (manifest.is_whole(name) if verify else manifest.stored(name).exists()):
+                damaged.append(manifest.stored(name))
+                remove(manifest.stored(name))
+        try:
+            if verify or len(shards) + manifest.shard_count <= _QUICK_SHARDS:
+                shards += manifest.shards()
+        except Damaged as error:
+            damaged.append(error.path)
     whole = each(lambda shard: finished("", shard.stem, verify), shards, home.store)
-    damaged = [shard for shard, found in zip(shards, whole, strict=True) if not found]
-    for shard in damaged:
-        discard(home, shard)
+    damaged += [shard.path for shard, found in zip(shards, whole, strict=True) if not found]
+    for path in damaged:
+        discard(home, path)
     return damaged

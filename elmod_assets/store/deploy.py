@@ -9,15 +9,16 @@ from elmod_assets.errors import ElmodError, store_errors
 from elmod_assets.recipe.yaml_file import read_mapping
 from elmod_assets.store.deployment import Deployment
 from elmod_assets.store.files import entries, read_json, subfolders, write_json, write_text
-from elmod_assets.store.home import Home
+from elmod_assets.store.home import Home, Marker
 
 
 def _claim(home: Home, bucket: Path) -> None:
     """Locks are files in the home, so a bucket's store must have one home."""
-    marker, claim = read_json(home.marker), bucket / home.marker.name
-    if claim.exists() and read_json(claim).get("id") != marker.get("id"):
+    marker, claim = home.read(home.marker.name, Marker), bucket / home.marker.name
+    if claim.exists() and read_json(claim).get("id") != marker.id:
         raise ElmodError(f"{bucket} holds the store of another home; choose another prefix.")
-    write_json(home.marker, marker := {"id": uuid.uuid4().hex} | marker)
+    marker.id = marker.id or uuid.uuid4().hex
+    home.write(home.marker.name, marker)
     write_json(claim, marker)
 
 

@@ -13,11 +13,13 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any, BinaryIO, TypeVar, cast
 
 import xxhash
 from platformdirs import user_cache_path
 from pydantic_core import to_jsonable_python
+
+from elmod_assets.errors import ElmodError
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -32,9 +34,20 @@ def fingerprint(*parts: Any) -> str:
     return xxhash.xxh3_128_hexdigest(text.encode())[:24]
 
 
+def stream_digest(file: Any) -> str:
+    return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()[:24]  # type: ignore[arg-type]
+
+
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()[:24]  # type: ignore[arg-type]
+        return stream_digest(file)
+
+
+def content_name(path: Path) -> str:
+    """The name under which a file, or a folder of files, is stored."""
+    if path.is_dir():
+        return fingerprint([(name, file_digest(path / name)) for name in entries(path)])
+    return file_digest(path) + path.suffix
 
 
 def is_remote(path: Path) -> bool:
@@ -153,24 +166,39 @@ def keep_copy(finished: Path, path: Path) -> None:
 
 
 @contextmanager
-def publishing(path: Path, flush: bool = True) -> Iterator[Path]:
-    """Yields a local name to write to, and publishes the file if the block ends well."""
-    temporary = _temporary(Path(tempfile.gettempdir(), path.name) if is_remote(path) else path)
+def publishing(path: Path, flush: bool = True) -> Iterator[BinaryIO]:
+    """Yields a file to write to, and publishes it if the block ends well."""
+    if is_remote(path):
+        with tempfile.TemporaryFile() as file:  # it has no name, so a killed worker leaves no text behind
+            yield cast(BinaryIO, file)
+            file.seek(0)
+            remove(_copy_of(path))
+            _split(path)[0].put_file(f"/dev/fd/{file.fileno()}", _split(path)[1])
+        return
+    temporary = _temporary(path)
     try:
-        yield temporary
+        with temporary.open("w+b") as file:
+            yield file
         publish(temporary, path, flush)
     finally:
         temporary.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
-    with publishing(path) as temporary:
-        temporary.write_text(text, encoding="utf-8")
+    with publishing(path) as file:
+        file.write(text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, default=to_jsonable_python))
 
 
+class CutOff(ElmodError):
+    """A JSON file of ours that cannot be read."""
+
+
 def read_json(path: Path) -> Any:
-    return json.loads(path.read_bytes())
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError:
+        raise CutOff(f"{path} is cut off or damaged; restore it from a backup, or delete it.") from None

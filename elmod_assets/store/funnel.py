@@ -84,7 +84,7 @@ def steps_of(counts: Mapping[str, float], stages: Iterable[str]) -> list[Step]:
 
 
 def steps(manifests: Iterable[Manifest]) -> list[Step]:
-    return [step for manifest in manifests for step in steps_of(manifest.counts, manifest.facts["stages"])]
+    return [step for manifest in manifests for step in steps_of(manifest.counts, manifest.steps)]
 
 
 def documents_out(manifest: Manifest) -> int:

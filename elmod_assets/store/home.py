@@ -2,23 +2,29 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 import yaml
 from filelock import BaseFileLock, FileLock
+from pydantic import BaseModel, ValidationError
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.load import Draft
 from elmod_assets.recipe.settings import Recipe
 from elmod_assets.recipe.yaml_file import read_mapping, validate
 from elmod_assets.store.deployment import Deployment
-from elmod_assets.store.files import CACHES, read_json, write_json, write_text
+from elmod_assets.store.files import CACHES, write_text
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_HOME = "elmod-home"
+# What ELMOD itself puts into a home. None of it is ever read as input.
+_OWN_FOLDERS = "backup copies dagster experiments exports locks recipes runs store tensorboard"
+_OWN_FILES = "builds.json crawls.json deployment.yaml elmod.json recipe.yaml takedowns.json ui.json"
+_OWN_ENTRIES = {*_OWN_FOLDERS.split(), *_OWN_FILES.split()}
 _RECIPE_HEADING = (
     "# What this home builds. Edit it here or with `elmod use`; `elmod plan` shows the effect.\n"
 )
@@ -36,6 +42,21 @@ _INSTANCE = {
 }
 
 
+def belongs_to_a_home(path: Path) -> bool:
+    return any(
+        own.name in _OWN_ENTRIES and own.with_name("elmod.json").exists() for own in (path, *path.parents)
+    )
+
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+class Marker(BaseModel):
+    format_version: int = FORMAT_VERSION
+    id: str | None = None  # once it has claimed a place in a bucket
+    migrating_from: int | None = None
+
+
 @dataclass(frozen=True)
 class Home:
     path: Path
@@ -45,7 +66,7 @@ class Home:
         """Names a home that may not exist yet, and refuses a folder that cannot be one."""
         home = cls(Path(path or os.environ.get("ELMOD_HOME") or DEFAULT_HOME).expanduser().resolve())
         if home.exists:
-            version = read_json(home.marker)["format_version"]
+            version = home.read(home.marker.name, Marker).format_version
             if version > FORMAT_VERSION:
                 raise ElmodError(f"{home.path} has format version {version}; update ELMOD to open it.")
         elif home.path.is_file() or (home.path / "store").exists() or (home.path / "dagster").exists():
@@ -97,6 +118,20 @@ class Home:
         """On this machine, even if the store is not."""
         return self.path / "store" / stage / (source or "") / "scratch"
 
+    def read(self, name: str, kind: type[Record]) -> Record:
+        """One of the home's own JSON files. If it is lost or cut off, its backup stands in."""
+        present = [path for path in (self.path / name, self.path / "backup" / name) if path.exists()]
+        for path in present:
+            with suppress(ValidationError):
+                return kind.model_validate_json(path.read_bytes())
+        if present:
+            raise ElmodError(f"{present[0]} is cut off or damaged; restore it from a backup of the home.")
+        return kind()
+
+    def write(self, name: str, record: BaseModel) -> None:
+        for folder in (self.path / "backup", self.path):
+            write_text(folder / name, record.model_dump_json(indent=1))
+
     def lock(self, name: str) -> BaseFileLock:
         """The operating system frees it when its holder dies."""
         return FileLock(self.path / "locks" / f"{name}.lock")
@@ -119,7 +154,7 @@ class Home:
 
     def mark(self) -> None:
         if not self.exists:
-            write_json(self.marker, {"format_version": FORMAT_VERSION})
+            self.write(self.marker.name, Marker())
         if not (self.dagster / "dagster.yaml").exists():
             write_text(self.dagster / "dagster.yaml", yaml.safe_dump(_INSTANCE))
 

@@ -2,17 +2,34 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, PrivateAttr
+from pydantic import BaseModel, PrivateAttr, ValidationError
 
-from elmod_assets.store.files import entries, local, read_json, write_json, write_text
-from elmod_assets.store.shard import Shard
+from elmod_assets.store.files import (
+    CutOff,
+    content_name,
+    entries,
+    fingerprint,
+    local,
+    read_json,
+    write_json,
+    write_text,
+)
+from elmod_assets.store.shard import Damaged, Piece, Shard
 
-# A listing is named by its content, so it never changes.
-_listing = lru_cache(16)(lambda path: read_json(local(path)))
+TOMBSTONE = ".tombstone"  # beside a file that a takedown has changed: the name that it would have now
+
+
+@lru_cache(16)  # a listing is named by its content, so it never changes
+def _listing(path: Path) -> list[list[Any]]:
+    try:
+        return read_json(local(path))
+    except (FileNotFoundError, CutOff):
+        raise Damaged(path) from None
 
 
 class Check(BaseModel):
@@ -23,55 +40,103 @@ class Check(BaseModel):
 
 
 class Manifest(BaseModel):
+    """It is stored twice: under its fingerprint, where a refresh replaces it, and under its edition."""
+
     stage: str
     source: str | None
     fingerprint: str  # of what it was made from; its address
-    digest: str  # of what it and the outputs it sits beside hold
+    digest: str  # of what it and the outputs it sits beside hand on
     recipe: str  # a hash of the one that it was first built for
     run_id: str | None
     finished: float  # Unix time
     seconds: float
     inputs: dict[str, str]  # stage -> fingerprint
+    input_digests: dict[str, str] = {}
+    format: int = 2  # of the home when it was built
+    method: str | None = None  # outputs with the same one give the same text the same result
     counts: dict[str, float]  # summed over the shards
-    shard_list: str  # a file of its own, since a crawl has 100,000 shards and a sensor needs none of them
+    shard_list: str  # a file of its own, since a crawl has many shards and a sensor needs none of them
     files: dict[str, str]
     facts: dict[str, Any]
     checks: list[Check]
     _folder: Path = PrivateAttr()
 
     @classmethod
-    def read(cls, folder: Path, fingerprint: str) -> Self | None:
-        try:
-            manifest = cls.model_validate_json(
-                local(folder / "manifests" / f"{fingerprint}.json").read_bytes()
-            )
-        except FileNotFoundError:
-            return None
+    def _parse(cls, folder: Path, name: str) -> Self:
+        manifest = cls.model_validate_json(local(folder / "manifests" / name).read_bytes())
         manifest._folder = folder
         return manifest
 
     @classmethod
+    def _parse_all(cls, folder: Path, beginning: str) -> list[Self]:
+        found = {}
+        for name in entries(folder / "manifests"):
+            if name.startswith(beginning) and name.count(".") == 1:
+                with suppress(FileNotFoundError, ValidationError):
+                    manifest = cls._parse(folder, name)
+                    found[manifest.edition] = manifest
+        return sorted(found.values(), key=lambda manifest: manifest.finished)
+
+    @classmethod
+    def read(cls, folder: Path, fingerprint: str, digest: str | None = None) -> Self | None:
+        """The newest with the fingerprint, or the one with this digest. A damaged one has a copy."""
+        try:
+            return cls._parse(folder, f"{fingerprint}-{digest}.json" if digest else f"{fingerprint}.json")
+        except FileNotFoundError:
+            return None
+        except ValidationError:
+            copies = [m for m in cls._parse_all(folder, fingerprint) if digest in (None, m.digest)]
+            return copies[-1] if copies else None
+
+    @classmethod
     def all_in(cls, folder: Path) -> list[Self]:
         """Of every recipe, oldest first."""
-        names = (name.partition(".")[0] for name in entries(folder / "manifests") if name.count(".") == 1)
-        return sorted(filter(None, (cls.read(folder, name) for name in names)), key=lambda m: m.finished)
+        return cls._parse_all(folder, "")
+
+    @property
+    def edition(self) -> str:
+        return f"{self.fingerprint}-{self.digest}"
+
+    @property
+    def listing(self) -> Path:
+        return self._folder / "manifests" / self.shard_list
+
+    @property
+    def shard_count(self) -> int:
+        return self.facts["shards"]
+
+    @property
+    def reused_shards(self) -> int:
+        return self.facts["reused_shards"]
+
+    @property
+    def steps(self) -> list[str]:
+        """Those steps of the funnel that it has counted."""
+        return list(self.facts.get("stages", ()))
 
     def commit(self, folder: Path, shards: list[Shard]) -> None:
         self._folder = folder
-        listing = folder / "manifests" / self.shard_list
-        if not listing.exists():
-            write_json(
-                listing, [(shard.name, shard.stem.name, shard.digest, shard.counts) for shard in shards]
-            )
-        write_text(folder / "manifests" / f"{self.fingerprint}.json", self.model_dump_json(indent=1))
+        if shards and not self.listing.exists():
+            write_json(self.listing, [(s.name, s.stem.name, s.digest, s.counts, s.pieces) for s in shards])
+        self.save()
 
-    def names(self) -> list[str]:
-        return [row[0] for row in _listing(self._folder / "manifests" / self.shard_list)]
+    def save(self) -> None:
+        for name in (self.edition, self.fingerprint):
+            write_text(self._folder / "manifests" / f"{name}.json", self.model_dump_json(indent=1))
+
+    def _rows(self) -> list[list[Any]]:
+        return _listing(self.listing) if self.shard_count else []
+
+    def pieces(self) -> list[tuple[int, Piece]]:
+        """Each with the place of its shard."""
+        return [(place, Piece(*piece)) for place, row in enumerate(self._rows()) for piece in row[4]]
 
     def shards(self, places: Iterable[int] | None = None) -> list[Shard]:
-        rows = _listing(self._folder / "manifests" / self.shard_list)
-        rows = rows if places is None else [rows[place] for place in places]
-        return [Shard(name, self._folder / stem, digest, counts) for name, stem, digest, counts in rows]
+        rows = self._rows() if places is None else [self._rows()[place] for place in places]
+        return [
+            Shard(name, self._folder / stem, digest, counts, tuple(Piece(*p) for own in rest for p in own))
+            for name, stem, digest, counts, *rest in rows
+        ]
 
     def stored(self, name: str) -> Path:
         """Where the file is in the store. A task takes this, and calls `local` on its own machine."""
@@ -80,8 +145,30 @@ class Manifest(BaseModel):
     def file(self, name: str) -> Path:
         return local(self.stored(name))
 
+    def is_whole(self, name: str) -> bool:
+        """Reads all of the file or folder."""
+        path = self.stored(name)
+        try:
+            found = content_name(path)
+            return found == path.name or found == path.with_suffix(TOMBSTONE).read_text()
+        except FileNotFoundError:
+            return False
+
+    def checked(self, name: str) -> Path:
+        if not self.is_whole(name):
+            raise DamagedFile(self.stored(name))
+        return self.file(name)
+
     def count(self, key: str) -> int:
         return int(self.counts.get(key, 0))
+
+
+class DamagedFile(Damaged):
+    """A model or a list. Making it again may take days or change results, so the user decides."""
+
+
+def listing_name(shards: list[Shard]) -> str:
+    return fingerprint([(s.name, s.stem.name, s.digest, s.pieces) for s in shards]) + ".shards.json"
 
 
 def total_counts(shards: Iterable[Shard]) -> dict[str, float]:

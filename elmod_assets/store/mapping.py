@@ -2,38 +2,44 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeVar
 
 import polars as pl
 import pyarrow.parquet as pq
+import xxhash
 
 from elmod_assets.errors import BadFile
-from elmod_assets.store.files import each, fingerprint, publishing, write_json
+from elmod_assets.store.files import each, fingerprint, publishing, stream_digest
 from elmod_assets.store.pool import Pool, worker_died
 from elmod_assets.store.processes import Crashed
-from elmod_assets.store.shard import PARQUET, Shard, digest_of, finished
+from elmod_assets.store.shard import PARQUET, Piece, Shard, finished, write_receipt
+
+T = TypeVar("T")
+HandsOn = Callable[[pl.DataFrame], pl.DataFrame]  # from a batch, what later stages read of it
+Incomplete = Callable[[Mapping[str, float]], int]  # by a shard's counts, how much of it deserves another try
 
 
 class ShardWriter:
     """What a stage's function writes one shard through."""
 
-    def __init__(self, stem: Path, schema: pl.Schema, stack: ExitStack) -> None:
+    def __init__(self, stem: Path, schema: pl.Schema, hands_on: HandsOn | None, stack: ExitStack) -> None:
         self.counts: Counter[str] = Counter()
-        self.files: dict[str, Path] = {}
-        self._stem, self._schema, self._stack = stem, schema, stack
-        arrow_schema = pl.DataFrame(schema=schema).to_arrow().schema
+        self.pieces: list[Piece] = []
+        self.files: dict[str, BinaryIO] = {}
+        self.handed_on = xxhash.xxh3_128()
+        self._stem, self._schema, self._hands_on, self._stack = stem, schema, hands_on, stack
         # Stored byte by byte, their zeros compress away.
         small_numbers = [
             f"{name}.list.element" for name, kind in schema.items() if kind == pl.List(pl.UInt32)
         ]
         self.parquet = pq.ParquetWriter(
             self.side(".parquet"),
-            arrow_schema,
+            pl.DataFrame(schema=schema).to_arrow().schema,
             use_byte_stream_split=small_numbers,
             use_dictionary=False,
             store_schema=False,
@@ -42,10 +48,13 @@ class ShardWriter:
 
     def write(self, batch: pl.DataFrame) -> None:
         if batch.height:
-            self.parquet.write_table(batch.select(self._schema.names()).cast(self._schema).to_arrow())
+            batch = batch.select(self._schema.names()).cast(self._schema)
+            self.parquet.write_table(batch.to_arrow())
+            if self._hands_on:
+                self.handed_on.update(self._hands_on(batch).write_ndjson().encode())
 
-    def side(self, suffix: str) -> Path:
-        """Where to write a file that belongs to this shard."""
+    def side(self, suffix: str) -> BinaryIO:
+        """A further file that belongs to this shard."""
         self.files[suffix] = self._stack.enter_context(publishing(self._stem.with_suffix(suffix)))
         return self.files[suffix]
 
@@ -58,7 +67,6 @@ class Task:
     name: str
     inputs: Any  # all that the result depends on; it is hashed, with the stage's name and version
     work: Work
-    careful: Work | None = None  # for work that its input can crash: a slower way, which survives that
 
 
 @dataclass
@@ -68,25 +76,50 @@ class Mapped:
     reused: int = 0
 
 
-def _compute(work: Work, stem: Path, schema: pl.Schema) -> Shard | BadFile:
-    started = time.process_time()
+def runs_of(items: Iterable[T], size: Callable[[T], float], room: float) -> Iterator[list[T]]:
+    """Neighbours whose sizes add up to at most `room`. A larger item stands alone."""
+    run, total = list[T](), 0.0
+    for item in items:
+        if run and total + size(item) > room:
+            yield run
+            run, total = [], 0
+        run.append(item)
+        total += size(item)
+    if run:
+        yield run
+
+
+def write_shard(work: Work, stem: Path, schema: pl.Schema, hands_on: HandsOn | None = None) -> Shard:
+    started, sizes, digests = time.process_time(), {}, []
+    with ExitStack() as stack:
+        writer = ShardWriter(stem, schema, hands_on, stack)
+        with writer.parquet:
+            work(writer)
+        for suffix, file in writer.files.items():
+            sizes[suffix] = file.tell()
+            file.seek(0)
+            digests.append(stream_digest(file))
+    checksum, counts = fingerprint(digests), dict[str, float](writer.counts)
+    counts["stored_bytes"] = sum(sizes.values())
+    counts["cpu_seconds"] = counts.get("cpu_seconds", 0) + time.process_time() - started
+    digest = writer.handed_on.hexdigest()[:24] if hands_on else checksum
+    shard = Shard("", stem, digest, counts, tuple(writer.pieces))
+    write_receipt(shard, sizes, checksum)
+    return shard
+
+
+def _compute(work: Work, stem: Path, schema: pl.Schema, hands_on: HandsOn | None) -> Shard | BadFile:
     try:
-        with ExitStack() as stack:
-            writer = ShardWriter(stem, schema, stack)
-            with writer.parquet:
-                work(writer)
-            digest = digest_of(list(writer.files.values()))
-            sizes = {suffix: path.stat().st_size for suffix, path in writer.files.items()}
+        return write_shard(work, stem, schema, hands_on)
     except BadFile as error:
         return error
-    counts = {
-        **writer.counts,
-        "stored_bytes": sum(sizes.values()),
-        "cpu_seconds": time.process_time() - started,
-    }
-    shard = Shard("", stem, digest, counts)
-    write_json(shard.receipt, {"digest": digest, "counts": counts, "sizes": sizes})
-    return shard
+
+
+def _look_up(incomplete: Incomplete | None, stem: Path) -> tuple[Path, Shard | None]:
+    """Where the shard is or belongs. A stored one never changes, so each further try has a new address."""
+    while (shard := finished("", stem)) and incomplete and incomplete(shard.counts):
+        stem = stem.with_name(fingerprint(stem.name))
+    return stem, shard
 
 
 def map_shards(
@@ -96,24 +129,22 @@ def map_shards(
     salt: Any,
     pool: Pool,
     progress: Callable[[int, int], None],
+    hands_on: HandsOn | None = None,
+    incomplete: Incomplete | None = None,
 ) -> Mapped:
     """One shard per task, in the tasks' order whatever the number of workers."""
-    stems = [folder / fingerprint(salt, task.inputs) for task in tasks]
-    by_stem = dict(zip(stems, tasks, strict=True))
-    found = each(partial(finished, ""), list(by_stem), folder)
-    results: dict[Path, Shard | BadFile] = {shard.stem: shard for shard in found if shard}
-    mapped = Mapped(reused=len(results))
-    for careful in (False, True):
-        missing = [stem for stem in by_stem if stem not in results]
-        works = [(careful and by_stem[stem].careful) or by_stem[stem].work for stem in missing]
-        calls = [partial(_compute, work, stem, schema) for work, stem in zip(works, missing, strict=True)]
-        for position, result in pool.attempts(calls, any(by_stem[stem].careful for stem in missing)):
-            if not isinstance(result, Crashed):
-                results[missing[position]] = result
-                progress(len(results), len(by_stem))
-            elif careful or not by_stem[missing[position]].careful:
-                raise worker_died()
-    for task, stem in zip(tasks, stems, strict=True):
+    first_stems = [folder / fingerprint(salt, task.inputs) for task in tasks]
+    found = each(partial(_look_up, incomplete), first_stems, folder)
+    works = {stem: task.work for (stem, _), task in zip(found, tasks, strict=True)}
+    results: dict[Path, Shard | BadFile] = {stem: shard for stem, shard in found if shard}
+    mapped, missing = Mapped(reused=len(results)), [stem for stem in works if stem not in results]
+    calls = [partial(_compute, works[stem], stem, schema, hands_on) for stem in missing]
+    for position, result in pool.attempts(calls, risky=False):
+        if isinstance(result, Crashed):
+            raise worker_died()
+        results[missing[position]] = result
+        progress(len(results), len(works))
+    for task, (stem, _) in zip(tasks, found, strict=True):
         outcome = results[stem]
         if isinstance(outcome, BadFile):
             mapped.bad_files[task.name] = str(outcome)

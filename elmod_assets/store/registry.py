@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from pydantic import BaseModel
 
-from elmod_assets.store.files import write_text
 from elmod_assets.store.home import Home
+
+REGISTRY_FILE = "crawls.json"
 
 
 class CrawlEntry(BaseModel):
@@ -24,8 +25,7 @@ class Registry(BaseModel):
 
 
 def read_registry(home: Home) -> Registry:
-    path = home.path / "crawls.json"
-    return Registry.model_validate_json(path.read_bytes()) if path.exists() else Registry()
+    return home.read(REGISTRY_FILE, Registry)
 
 
 @contextmanager
@@ -35,4 +35,4 @@ def changing_registry(home: Home) -> Iterator[Registry]:
         before = registry.model_copy(deep=True)
         yield registry
         if registry != before:
-            write_text(home.path / "crawls.json", registry.model_dump_json(indent=1))
+            home.write(REGISTRY_FILE, registry)

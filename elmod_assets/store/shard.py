@@ -1,9 +1,10 @@
 """A stored shard: reading it, and telling whether it is whole."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.files import (
+    CutOff,
     entries,
     file_digest,
     fingerprint,
@@ -23,14 +25,27 @@ from elmod_assets.store.files import (
 PARQUET = {"compression": "zstd", "write_statistics": ["doc_id"], "write_page_checksum": True}
 
 
+class Piece(NamedTuple):
+    """An input file, or a stretch of a large one, whose rows lie together in a shard of text."""
+
+    key: str  # the first half of its documents' ids
+    file: str
+    address: str  # a hash of what it was made from; empty if that is not known
+    extractor: int  # the version that read it
+    rows: int
+    weight: int  # about the bytes that its rows take in memory
+    input_bytes: int
+
+
 @dataclass(frozen=True)
 class Shard:
     """A Parquet file, perhaps with side files. Its receipt, written last, says that it is whole."""
 
-    name: str  # of the input file that it descends from
+    name: str  # of the first input file that it descends from
     stem: Path  # its folder and the fingerprint of what it was made from
-    digest: str  # of what it holds; later stages depend on this alone
+    digest: str  # of what it hands on; later stages depend on this alone
     counts: dict[str, float]
+    pieces: tuple[Piece, ...] = ()  # of a shard of extracted text
 
     @property
     def path(self) -> Path:
@@ -51,7 +66,7 @@ class Shard:
         except (OSError, pa.ArrowException):
             if finished(self.name, self.stem, verify=True):
                 raise
-            raise Damaged(self) from None
+            raise Damaged(self.path) from None
 
     def read(self, *columns: str) -> pl.DataFrame:
         """Those of the columns that it has, or all."""
@@ -67,16 +82,21 @@ class Shard:
 
 
 class Damaged(ElmodError):
-    def __init__(self, shard: Shard) -> None:
-        super().__init__(shard)
-        self.shard = shard
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.path = path
 
     def __str__(self) -> str:
-        return f"{self.shard.path} is damaged or missing; `elmod run --verify` builds it again."
+        return f"{self.path} is damaged or missing; `elmod run --verify` builds it again."
 
 
-def digest_of(files: list[Path]) -> str:
+def checksum_of(files: list[Path]) -> str:
     return fingerprint([file_digest(path) for path in files])
+
+
+def write_receipt(shard: Shard, sizes: dict[str, int], checksum: str) -> None:
+    content = {"digest": shard.digest, "counts": shard.counts, "pieces": shard.pieces}
+    write_json(shard.receipt, content | {"sizes": sizes, "checksum": checksum})
 
 
 def finished(name: str, stem: Path, verify: bool = False) -> Shard | None:
@@ -85,26 +105,28 @@ def finished(name: str, stem: Path, verify: bool = False) -> Shard | None:
         receipt = read_json(stem.with_suffix(".json"))
         files = {stem.with_suffix(suffix): size for suffix, size in receipt["sizes"].items()}
         whole = all(path.stat().st_size == size for path, size in files.items())
-        expected = receipt.get("tombstone") or receipt["digest"]
-        whole = whole and (not verify or expected in (True, digest_of(list(files))))
-        return Shard(name, stem, receipt["digest"], receipt["counts"]) if whole else None
-    except (FileNotFoundError, ValueError, KeyError):
+        if whole and verify:
+            whole = receipt.get("checksum", receipt["digest"]) == checksum_of(list(files))
+        pieces = tuple(Piece(*piece) for piece in receipt.get("pieces", ()))
+        return Shard(name, stem, receipt["digest"], receipt["counts"], pieces) if whole else None
+    except (FileNotFoundError, CutOff, KeyError, TypeError):
         return None
 
 
 def stored_shards(folder: Path) -> Iterator[Shard]:
     """Every shard in a stage's folder, whatever recipe it was made for. Their names are not known."""
-    names = entries(folder)
-    for stem in (name.removesuffix(".parquet") for name in names if name.endswith(".parquet")):
-        if not stem.startswith("."):
-            digest = read_json(folder / f"{stem}.json")["digest"] if f"{stem}.json" in names else ""
-            yield Shard("", folder / stem, digest, {})
+    for name in entries(folder):
+        if name.endswith(".parquet") and not name.startswith("."):
+            stem, digest = folder / name.removesuffix(".parquet"), ""
+            with suppress(FileNotFoundError, CutOff):
+                digest = read_json(stem.with_suffix(".json"))["digest"]
+            yield Shard("", stem, digest, {})
 
 
 def entomb(shard: Shard) -> None:
     """Says that a takedown has changed the files. The digest stays, so nothing downstream is rebuilt."""
-    if shard.receipt.exists():
+    with suppress(FileNotFoundError, CutOff):
         receipt = read_json(shard.receipt)
         files = {suffix: shard.side(suffix) for suffix in receipt["sizes"]}
         sizes = {suffix: path.stat().st_size for suffix, path in files.items()}
-        write_json(shard.receipt, receipt | {"sizes": sizes, "tombstone": digest_of(list(files.values()))})
+        write_json(shard.receipt, receipt | {"sizes": sizes, "checksum": checksum_of(list(files.values()))})

@@ -4,31 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
-from elmod_assets.crawl.takedowns import Takedowns
-from elmod_assets.errors import NotBuilt
+import polars as pl
+from pydantic import BaseModel
+
+from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.recipe.profile import Profile, profile_of
 from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.home import Home
 from elmod_assets.store.manifest import Check, Manifest
+from elmod_assets.store.mapping import HandsOn, Incomplete
 from elmod_assets.store.registry import CrawlEntry, Registry, read_registry
 from elmod_assets.store.shard import Shard
-
-if TYPE_CHECKING:
-    from elmod_assets.store.build import Job
+from elmod_assets.store.takedowns import Takedowns
 
 SAMPLE = "sample"
 NO_SOURCE = ""
+
+
+class Facts(BaseModel):
+    """What a stage says of its output as a whole. Each stage that has any declares a subclass."""
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> Self:
+        return cls.model_validate(manifest.facts)
 
 
 @dataclass
 class Output:
     shards: list[Shard] = field(default_factory=list)
     files: dict[str, Path] = field(default_factory=dict)  # moved into the store and named by content
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Facts = field(default_factory=Facts)
     checks: list[Check] = field(default_factory=list)
     digest: str | None = None  # where later stages are to depend on less than all of it
 
@@ -40,15 +50,22 @@ class Stage:
     name: str
     version: int  # raise it when the same inputs would give another result
     settings: Callable[[Catalog, str], Any]
-    build: Callable[[Job], Output]
+    build: Callable[[Any], Output]  # from a Job
     per_source: bool = False
     needs: tuple[Stage, ...] = ()
     # Read too, but no part of the fingerprint unless `settings` makes them so: all crawls' outputs
     # of a stage, or the data that a pinned stage is fitted on.
     after: tuple[Stage, ...] = ()
+    schema: pl.Schema = field(default_factory=pl.Schema)  # of its shards
+    hands_on: HandsOn | None = None  # None: all of a shard
+    steps: tuple[str, ...] = ()  # of the funnel, if it can drop documents
+    facts: type[Facts] = Facts
+    # All that a document's result depends on beside its text, where results can be carried over.
+    method: Callable[[Catalog, str], Any] | None = None
+    incomplete: Incomplete | None = None
     pinned: bool = False  # built again only on request
     checks: tuple[str, ...] = ()
-    prepare: Callable[[Job], None] | None = None  # runs before the fingerprint is taken
+    prepare: Callable[[Any], None] | None = None  # runs before the fingerprint is taken
     outdated: Callable[[Catalog, Manifest], bool] | None = None  # by something outside the home
     lock: str | None = None  # shared by all sources, where they must be built one at a time
 
@@ -66,22 +83,44 @@ class Catalog:
         self.home, self.recipe = home, recipe
         self.registry = registry or read_registry(home)
         self.takedowns = Takedowns.read(home)
+        self.notices: list[str] = []  # for whoever reads held outputs that are out of date
         self._found: dict[tuple[str, str], Manifest | None] = {}
         self._held: dict[tuple[str, str], Manifest | None] = {}
         self._profiles: dict[str | None, Profile] = {}
+        self._held_profiles: dict[str, Profile] = {}
 
     def reload(self) -> None:
-        self.registry, self.takedowns = read_registry(self.home), Takedowns.read(self.home)
+        """Takedowns stay as they were, so that one which arrives does not change a run midway."""
+        self.registry = read_registry(self.home)
         self._found = dict(self._held)
 
     def release(self) -> None:
         self._held.clear()
+        self._held_profiles.clear()
+        self.takedowns = Takedowns.read(self.home)
         self.reload()
 
     def hold(self, manifest: Manifest) -> None:
         """From now on this is the stage's output, whatever arrives in the home."""
-        self._held[manifest.stage, manifest.source or NO_SOURCE] = manifest
-        self._found.update(self._held)
+        self.hold_as(STAGES[manifest.stage], manifest.source or NO_SOURCE, manifest)
+
+    def hold_as(self, stage: Stage, source: str, manifest: Manifest | None) -> None:
+        self._held[stage.name, source] = self._found[stage.name, source] = manifest
+
+    @property
+    def holds_any(self) -> bool:
+        return bool(self._held)
+
+    def hold_profile(self, source: str, profile: Profile) -> None:
+        self._held_profiles[source] = profile
+
+    @cached_property
+    def is_variant(self) -> bool:
+        """Whether the recipe is not the home's own."""
+        try:
+            return self.home.recipe() != self.recipe
+        except ElmodError:
+            return True
 
     @property
     def recipe_key(self) -> str:
@@ -121,6 +160,8 @@ class Catalog:
         return CrawlEntry(max_files=entry.max_files or self.recipe.crawl.max_files)
 
     def profile(self, source: str = NO_SOURCE) -> Profile:
+        if source in self._held_profiles:
+            return self._held_profiles[source]
         corpus = self.recipe.corpora.get(source)
         key = source if corpus else None
         if key not in self._profiles:
@@ -130,6 +171,9 @@ class Catalog:
     def fingerprint(self, stage: Stage, source: str) -> str:
         inputs = [self.need(upstream, source).digest for upstream in stage.needs]
         return fingerprint(stage.name, stage.version, stage.settings(self, source), inputs)
+
+    def method(self, stage: Stage, source: str) -> str | None:
+        return fingerprint(stage.version, stage.method(self, source)) if stage.method else None
 
     def find(self, stage: Stage, source: str = NO_SOURCE) -> Manifest | None:
         source = source if stage.per_source else NO_SOURCE
@@ -150,6 +194,13 @@ class Catalog:
             f"{stage.name}{of} is missing or out of date; materialize it first, or use `elmod run`."
         )
 
+    def input_of(self, manifest: Manifest, stage: Stage) -> Manifest | None:
+        """What it was made from, which may no longer be the recipe's output."""
+        if not (address := manifest.inputs.get(stage.name)):
+            return None
+        folder = self.home.folder(stage.name, manifest.source if stage.per_source else None)
+        return Manifest.read(folder, address, manifest.input_digests.get(stage.name))
+
     def newest(self, stage: Stage) -> Manifest | None:
         """For a model: it stays the recipe's newest when a crawl arrives that it was not trained on."""
         if manifest := self.find(stage):
@@ -160,6 +211,14 @@ class Catalog:
     def current(self, stage: Stage, source: str = NO_SOURCE) -> Manifest | None:
         """Like `find`, but also looks whether it is damaged or the files it was made from have changed."""
         manifest = self.find(stage, source)
-        if manifest and (stage.name, manifest.source or NO_SOURCE) in self.registry.damaged:
+        if not manifest or (stage.name, manifest.source or NO_SOURCE) in self.registry.damaged:
             return None
-        return None if manifest and stage.outdated and stage.outdated(self, manifest) else manifest
+        if stage.incomplete and stage.incomplete(manifest.counts):
+            return None
+        return None if stage.outdated and stage.outdated(self, manifest) else manifest
+
+    def check_names(self) -> None:
+        if both := sorted(
+            self.registry.crawls.keys() & self.recipe.corpora.keys() | {SAMPLE} & self.recipe.extra.keys()
+        ):
+            raise ElmodError(f"{both[0]} is the name of a crawl; give the corpus extra.{both[0]} another.")

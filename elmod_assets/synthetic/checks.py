@@ -10,6 +10,7 @@ import polars as pl
 from elmod_assets.recipe.language import Language, Prompts
 from elmod_assets.store.funnel import steps_of
 from elmod_assets.store.manifest import Check
+from elmod_assets.store.stage import Facts
 from elmod_assets.text.normalize import language_of
 from elmod_assets.text.words import Words
 
@@ -19,6 +20,10 @@ _RULE = re.compile(r"^(?:[-*_]{3,}\s*)+")
 _USUAL_STOP_WORDS = 0.25  # German prose has about twice this share
 _PREAMBLE_CHARACTERS, _REFUSAL_CHARACTERS = 250, 300
 _PARAGRAPH_CHARACTERS = 200  # the language of anything shorter is a guess
+
+
+class WriterFacts(Facts):
+    model: str
 
 
 def without_preamble(text: str, prompts: Prompts) -> str:

@@ -1,9 +1,10 @@
 """The stage that has middling documents rewritten. Only what passes the checks is stored as text."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 import polars as pl
@@ -13,23 +14,23 @@ from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.parts import Part, beginning, draws
 from elmod_assets.errors import ElmodError
-from elmod_assets.llm.client import Budget, LanguageModel
-from elmod_assets.llm.messages import Reply, Request
+from elmod_assets.llm.client import ANSWERED, Budget, LanguageModel, all_answered, open_model
+from elmod_assets.llm.messages import NO_REPLY, Reply, Request
 from elmod_assets.quality.linear import load
 from elmod_assets.quality.scorer import SCORER
 from elmod_assets.quality.scores import SCORED
 from elmod_assets.recipe.language import Language
 from elmod_assets.recipe.learning import Rephrase
 from elmod_assets.recipe.settings import Recipe
-from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import VERDICT, decision, tally, with_verdict
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import total_counts
 from elmod_assets.store.mapping import ShardWriter, Task
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
-from elmod_assets.synthetic.checks import OVER_BUDGET, USABLE
+from elmod_assets.synthetic.checks import OVER_BUDGET, USABLE, WriterFacts
 from elmod_assets.text.lines import count_words
 from elmod_assets.text.normalize import normalized
 
@@ -59,12 +60,20 @@ class _Work:
     def _batches(self, part: Part) -> Iterator[pl.DataFrame]:
         settings = self.recipe.rephrase
         for batch in part.batches("url", where=in_band(settings)):
-            if (batch := batch.filter(pl.col("text") != "")).height:  # an empty one was taken down
-                chosen = (draws(batch["doc_id"], self.recipe.seed + 1) * len(settings.styles)).cast(pl.UInt32)
-                yield batch.with_columns(
-                    style=pl.Series(settings.styles)[chosen],
-                    source=pl.Series([beginning(text, settings.max_input_words) for text in batch["text"]]),
-                )
+            sources = pl.Series([beginning(text, settings.max_input_words) for text in batch["text"]])
+            # By the text and not by the id, so that a document that moves keeps its reply.
+            chosen = (draws(sources, self.recipe.seed + 1) * len(settings.styles)).cast(pl.UInt32)
+            styles = [
+                self._style(source, settings.styles[at]) for source, at in zip(sources, chosen, strict=True)
+            ]
+            yield batch.with_columns(style=pl.Series(styles), source=sources)
+
+    def _style(self, source: str, drawn: str) -> str:
+        """Format 1 drew styles another way, and what was paid for then is not asked again."""
+        styles = (drawn, *self.recipe.rephrase.styles)
+        return next(
+            (s for s in styles if self.model.was_asked_in_format_1(self._request("", s, source))), drawn
+        )
 
     def ask(self, parts: list[Part], job: Job) -> None:
         """All replies are fetched and stored first. A shard has too few documents to keep a server busy."""
@@ -89,18 +98,13 @@ class _Work:
             )
             out.write(verdicts)
 
-    def _requests(self, batch: pl.DataFrame) -> Iterator[Request]:
+    def _request(self, doc_id: str, style: str, source: str) -> Request:
         prompts, recipe = self.language.prompts, self.recipe
-        for doc_id, style, source in batch.select("doc_id", "style", "source").iter_rows():
-            instruction = f"{prompts.styles[style]} {prompts.rules}"
-            yield Request(
-                doc_id,
-                instruction,
-                source,
-                recipe.rephrase.max_output_tokens,
-                recipe.llm.temperature,
-                recipe.seed,
-            )
+        instruction, length = f"{prompts.styles[style]} {prompts.rules}", recipe.rephrase.max_output_tokens
+        return Request(doc_id, instruction, source, length, recipe.llm.temperature, recipe.seed)
+
+    def _requests(self, batch: pl.DataFrame) -> Iterator[Request]:
+        return starmap(self._request, batch.select("doc_id", "style", "source").iter_rows())
 
     def _checked(self, batch: pl.DataFrame, replies: list[Reply]) -> pl.DataFrame:
         settings, prompts = self.recipe.rephrase, self.language.prompts
@@ -174,7 +178,7 @@ def _build(job: Job) -> Output:
             f"The language {recipe.language} has no prompts.styles; add some, or set rephrase.token_budget=0."
         )
     parts, shards = corpus_parts(job.catalog, job.source, SCORED), list[Shard]()
-    with job.builder.llm.open(recipe.llm, job.catalog.home) as model:
+    with open_model(recipe.llm, job.catalog.home, job.spending) as model:
         work = _Work(
             recipe, job.profile.language, masker_of(job.catalog), scorer.file("scorer"), model, budget
         )
@@ -185,7 +189,6 @@ def _build(job: Job) -> Output:
             task = Task(part.name, (part.digests, str(left)), partial(work, part))
             shards += job.map(
                 [task],
-                SCHEMA,
                 (_settings(job.catalog, job.source), scorer.files["scorer"]),
                 Pool(1),
                 quiet=True,
@@ -193,14 +196,27 @@ def _build(job: Job) -> Output:
             counts = Counter(shards[-1].counts)
             budget.left = 0 if counts["budget_ran_out"] else left - counts["tokens_in"] - counts["tokens_out"]
             job.progress(len(shards), len(parts))
-    facts = {"stages": STAGES, "model": recipe.llm.model}
+    total = total_counts(shards)
+    usable = checks.usable(total, STAGES, f"rewrites by {recipe.llm.model}", "llm")
     return Output(
-        shards,
-        facts=facts,
-        checks=[checks.usable(total_counts(shards), STAGES, f"rewrites by {recipe.llm.model}", "llm")],
+        shards, facts=WriterFacts(model=recipe.llm.model), checks=[usable, all_answered(_unanswered(total))]
     )
 
 
+def _unanswered(counts: Mapping[str, float]) -> int:
+    return int(counts.get(f"dropped:{STAGES[0]}:{NO_REPLY}", 0))
+
+
 REPHRASED_CORPUS = Stage(
-    "rephrased_corpus", 1, _settings, _build, per_source=True, needs=(*SCORED, SCORER), checks=(USABLE,)
+    "rephrased_corpus",
+    1,
+    _settings,
+    _build,
+    per_source=True,
+    needs=(*SCORED, SCORER),
+    schema=SCHEMA,
+    steps=STAGES,
+    facts=WriterFacts,
+    incomplete=_unanswered,
+    checks=(USABLE, ANSWERED),
 )

@@ -1,22 +1,26 @@
 """The stage that translates a corpus into the target language, keeping its ids and boundaries."""
 
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import polars as pl
 
-from elmod_assets.curate.corpus import MASKED, corpus_parts
+from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.parts import Part, draws, part_tasks
 from elmod_assets.errors import ElmodError
-from elmod_assets.store.build import Job
+from elmod_assets.llm.client import ANSWERED, all_answered, open_model
+from elmod_assets.llm.messages import NO_REPLY
 from elmod_assets.store.funnel import VERDICT, decision, tally, with_verdict
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import total_counts
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
+from elmod_assets.synthetic.checks import WriterFacts
 from elmod_assets.synthetic.chunks import route
 from elmod_assets.synthetic.translator import Document, Translator
 from elmod_assets.text.lines import count_words
@@ -54,7 +58,7 @@ def _measured(document: Document) -> tuple[Any, ...]:
 def _translate(translator: Translator, masker: Masker, seed: int, part: Part, out: ShardWriter) -> None:
     settings, share = translator.settings, pl.col("untranslated_share")
     for batch in part.batches("url", "date", "source_id"):
-        batch = batch.filter((draws(batch["doc_id"], seed + 2) < settings.share) & (pl.col("text") != ""))
+        batch = batch.filter(draws(batch["doc_id"], seed + 2) < settings.share)
         documents, tokens = translator.translate(dict(batch.select("doc_id", "text").rows()))
         measured = pl.DataFrame([_measured(document) for document in documents], _MEASURED, orient="row")
         texts = masker.masked(measured["text"].str.normalize("NFC"))
@@ -101,15 +105,32 @@ def _build(job: Job) -> Output:
     if not language.prompts.translate and settings.sentence_prefix is None:
         raise ElmodError(f"The language {job.recipe.language} has no prompts.translate; add one.")
     llm = settings.llm or job.recipe.llm
-    with job.builder.llm.open(llm, catalog.home) as model:
+    with open_model(llm, catalog.home, job.spending) as model:
         translator = Translator(settings, str(job.profile.language.code), language, model)
         work = partial(_translate, translator, masker_of(catalog), job.recipe.seed)
-        tasks = part_tasks(work, corpus_parts(catalog, job.source, MASKED))
-        shards = job.map(tasks, SCHEMA, _settings(catalog, job.source), Pool(1)).shards
-    check = checks.usable(total_counts(shards), STAGES, f"translations by {llm.model}", "translation.llm")
-    return Output(shards, facts={"stages": STAGES, "model": llm.model}, checks=[check])
+        tasks = part_tasks(work, corpus_parts(catalog, job.source, FINAL))
+        shards = job.map(tasks, _settings(catalog, job.source), Pool(1)).shards
+    total = total_counts(shards)
+    usable = checks.usable(total, STAGES, f"translations by {llm.model}", "translation.llm")
+    return Output(
+        shards, facts=WriterFacts(model=llm.model), checks=[usable, all_answered(_unanswered(total))]
+    )
+
+
+def _unanswered(counts: Mapping[str, float]) -> int:
+    return int(counts.get(f"failed_chunks:{NO_REPLY}", 0))
 
 
 TRANSLATED_CORPUS = Stage(
-    "translated_corpus", 1, _settings, _build, per_source=True, needs=MASKED, checks=(checks.USABLE,)
+    "translated_corpus",
+    1,
+    _settings,
+    _build,
+    per_source=True,
+    needs=FINAL,
+    schema=SCHEMA,
+    steps=STAGES,
+    facts=WriterFacts,
+    incomplete=_unanswered,
+    checks=(checks.USABLE, ANSWERED),
 )

@@ -8,7 +8,7 @@ import polars as pl
 
 from elmod_assets.crawl.locations import Opener
 from elmod_assets.crawl.tables import column, read_rows, score_in
-from elmod_assets.curate.corpus import MASKED, corpus_parts
+from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.parts import draws
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.files import read_json
@@ -52,7 +52,7 @@ def pilot(catalog: Catalog, source: str, documents: int) -> pl.DataFrame:
         .implode()
     )
     pairs = []
-    for shard, part in zip(shards, corpus_parts(catalog, source, MASKED), strict=True):
+    for shard, part in zip(shards, corpus_parts(catalog, source, FINAL), strict=True):
         texts = dict(shard.read("parent_id", "text").filter(pl.col("parent_id").is_in(chosen)).rows())
         for batch in part.batches(where=pl.col("doc_id").is_in(chosen)):
             pairs += [

@@ -13,17 +13,24 @@ from elmod_assets.errors import ElmodError
 from elmod_assets.quality.scorer import BEATS_CHANCE, beats_chance
 from elmod_assets.recipe.language import Language
 from elmod_assets.recipe.learning import TranslationQuality
-from elmod_assets.store.build import Job
 from elmod_assets.store.files import local
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.mapping import ShardWriter
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.synthetic import translation_labels
 from elmod_assets.synthetic.proxy import Proxy, features, ratios_of
 from elmod_assets.synthetic.translate import TRANSLATED_CORPUS
 
 SCHEMA = pl.Schema({"doc_id": pl.String, "quality": pl.Float64, "split": pl.Float64, "too_short": pl.Boolean})
 _MIN_LABELS = 50
+
+
+class ProxyFacts(Facts):
+    labels: int
+    spearman: float
+    pearson: float
+    stamp: str | None  # of the file of labels
 
 
 def _languages(catalog: Catalog) -> tuple[Language, Language]:
@@ -62,7 +69,7 @@ def _fit(job: Job) -> Output:
         for name, how in (("spearman", spearmanr), ("pearson", pearsonr))
     }
     Proxy.fit(labels, *languages).save(path)
-    facts = figures | {"labels": labels.height, "stamp": stamp_of(job.recipe.translation_quality.labels)}
+    facts = ProxyFacts(**figures, labels=labels.height, stamp=stamp_of(job.recipe.translation_quality.labels))
     return Output(
         files={"proxy": path},
         facts=facts,
@@ -71,7 +78,7 @@ def _fit(job: Job) -> Output:
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    return has_changed(catalog.recipe.translation_quality.labels, manifest.facts["stamp"])
+    return has_changed(catalog.recipe.translation_quality.labels, ProxyFacts.of(manifest).stamp)
 
 
 def _score(
@@ -106,7 +113,7 @@ def _build_scores(job: Job) -> Output:
     model = job.input(TRANSLATION_MODEL)
     work = partial(_score, model.stored("proxy"), job.recipe.translation_quality, _languages(job.catalog))
     tasks = shard_tasks(lambda shard, out: work(Part(shard, ()), out), job.input(TRANSLATED_CORPUS))
-    return Output(job.map(tasks, SCHEMA, (model.digest, _score_settings(job.catalog, job.source))).shards)
+    return Output(job.map(tasks, (model.digest, _score_settings(job.catalog, job.source))).shards)
 
 
 def _model_settings(catalog: Catalog, _: str) -> object:
@@ -122,6 +129,7 @@ TRANSLATION_MODEL = Stage(
     _model_settings,
     _fit,
     after=(TRANSLATED_CORPUS,),
+    facts=ProxyFacts,
     pinned=True,
     checks=(BEATS_CHANCE,),
     outdated=_outdated,
@@ -133,4 +141,5 @@ TRANSLATION_SCORES = Stage(
     _build_scores,
     per_source=True,
     needs=(TRANSLATED_CORPUS, TRANSLATION_MODEL),
+    schema=SCHEMA,
 )

@@ -46,12 +46,13 @@ def pieces(text: str, spans: Iterable[Span]) -> list[tuple[str, str | None]]:
 
 
 def blank(text: str, spans: Iterable[Span]) -> str:
-    """Overwrites spans that do not overlap with line breaks, so that the rest keeps its positions."""
+    """Overwrites spans with line breaks, so that the rest keeps its positions."""
     pieces: list[str] = []
     done = 0
     for start, end, _ in sorted(spans):
-        pieces += text[done:start], "\n" * (end - start)
-        done = end
+        if end > done:
+            pieces += text[done:start], "\n" * (end - max(start, done))
+            done = end
     return "".join([*pieces, text[done:]])
 
 

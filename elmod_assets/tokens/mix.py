@@ -1,11 +1,11 @@
 """The stage that puts tokenized documents in the order in which they are trained on. It copies no token."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
+from pydantic import BaseModel
 
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.parts import draws
@@ -14,12 +14,12 @@ from elmod_assets.model.stream import ENTRY, Stream
 from elmod_assets.quality.scores import BUCKET, TOPIC_LABELS
 from elmod_assets.recipe.learning import Mix
 from elmod_assets.recipe.settings import GERMAN, REPHRASED
-from elmod_assets.store.build import Job
 from elmod_assets.store.files import write_json
 from elmod_assets.store.funnel import PASSED
 from elmod_assets.store.home import Home
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.tokens.allot import PHASES, Allotment, asked_shares
 from elmod_assets.tokens.sources import CRAWLED, Kind, feeds, mix_weights, ready_crawls
 from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
@@ -35,6 +35,26 @@ _USES = pl.Schema(
 )
 # Which documents are held out must not depend on the seed, or experiments could not be compared.
 _VALIDATION_SEED = 0x56414C
+
+
+class Share(BaseModel):
+    phase: str
+    source: str
+    asked: float
+    got: float
+    tokens: int
+    epochs: float
+
+
+class MixFacts(Facts):
+    tokens: int
+    ranges: dict[str, tuple[int, int]]  # of each phase: its first position and its tokens
+    table: list[Share]
+    most_uses: int  # of one document
+    documents: int
+    crawls: list[str]
+    made_from: list[tuple[str, str, str]]  # stage, source and fingerprint
+    not_rephrased: list[str]
 
 
 def _feeds(catalog: Catalog) -> list[tuple[str, Kind, str]]:
@@ -107,30 +127,31 @@ def held_out(documents: pl.DataFrame, share: float) -> pl.Series:
     return documents["root_id"].is_in(roots.implode())
 
 
-def _table(documents: pl.DataFrame, entries: pl.DataFrame, mix: Mix) -> list[dict[str, Any]]:
+def _table(documents: pl.DataFrame, entries: pl.DataFrame, mix: Mix) -> list[Share]:
     available = dict(documents.group_by("source").agg(pl.col("tokens").sum()).rows())
     rows = []
     for phase, asked in asked_shares(mix).items():
         got = dict(entries.filter(phase=phase).group_by("source").agg(pl.col("length").sum()).rows())
         for source in sorted(asked | got):
             tokens = got.get(source, 0)
-            shares = {"asked": asked.get(source, 0.0), "got": tokens / max(1, sum(got.values()))}
+            share, epochs = tokens / max(1, sum(got.values())), tokens / available.get(source, 1)
             rows.append(
-                {
-                    "phase": phase,
-                    "source": source,
-                    **shares,
-                    "tokens": tokens,
-                    "epochs": tokens / available.get(source, 1),
-                }
+                Share(
+                    phase=phase,
+                    source=source,
+                    asked=asked.get(source, 0),
+                    got=share,
+                    tokens=tokens,
+                    epochs=epochs,
+                )
             )
     return rows
 
 
-def _meets_weights(table: list[dict[str, Any]], optional: set[str]) -> Check:
-    off = [row for row in table if abs(row["got"] - row["asked"]) > _TOLERANCE]
-    gaps = sorted({row["source"] for row in off} & optional)
-    missed = sorted({row["source"] for row in off} - optional - ({GERMAN} if gaps else set()))
+def _meets_weights(table: list[Share], optional: set[str]) -> Check:
+    off = [row for row in table if abs(row.got - row.asked) > _TOLERANCE]
+    gaps = sorted({row.source for row in off} & optional)
+    missed = sorted({row.source for row in off} - optional - ({GERMAN} if gaps else set()))
     description = (
         f"{', '.join(missed)} miss their shares." if missed else "Every required source has its share."
     )
@@ -183,17 +204,16 @@ def _build(job: Job) -> Output:
         pl.col("position").first(), pl.col("length").sum()
     )
     table, uses = _table(training, entries, mix), np.bincount(entries["row"].to_numpy())
-    facts = {
-        "tokens": entries["length"].sum(),
-        "ranges": dict.fromkeys(PHASES, (0, 0))
-        | {name: (start, size) for name, start, size in ranges.rows()},
-        "table": table,
-        "most_uses": int(uses.max()),
-        "documents": int(np.count_nonzero(uses)),
-        "crawls": crawls,
-        "made_from": [(m.stage, m.source, m.fingerprint) for m in _inputs(catalog)],
-        "not_rephrased": [crawl for crawl in crawls if crawl not in rephrased],
-    }
+    facts = MixFacts(
+        tokens=int(entries["length"].sum()),
+        ranges=dict.fromkeys(PHASES, (0, 0)) | {name: (start, size) for name, start, size in ranges.rows()},
+        table=table,
+        most_uses=int(uses.max()),
+        documents=int(np.count_nonzero(uses)),
+        crawls=crawls,
+        made_from=[(m.stage, m.source or "", m.fingerprint) for m in _inputs(catalog)],
+        not_rephrased=[crawl for crawl in crawls if crawl not in rephrased],
+    )
     return Output(files=outputs, facts=facts, checks=[_meets_weights(table, optional)])
 
 
@@ -208,5 +228,6 @@ MIX = Stage(
     _build,
     needs=(TOKENIZER,),
     after=tuple(TOKENIZED.values()),
+    facts=MixFacts,
     checks=(MEETS_WEIGHTS,),
 )

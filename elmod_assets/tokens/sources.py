@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from elmod_assets.curate.corpus import MASKED
+from elmod_assets.curate.corpus import FINAL
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.quality.scores import SCORED, TOPIC_LABELS
 from elmod_assets.recipe.settings import GERMAN, REPHRASED, TRANSLATED, Recipe
@@ -34,7 +34,7 @@ def _translated_well(recipe: Recipe) -> pl.Expr:
 
 CRAWLED = Kind(GERMAN, SCORED, _scored_well)
 REWRITTEN = Kind(REPHRASED, (REPHRASED_CORPUS,))
-CORPUS = Kind(None, MASKED)
+CORPUS = Kind(None, FINAL)
 TRANSLATIONS = Kind(TRANSLATED, (TRANSLATED_CORPUS, TRANSLATION_SCORES), _translated_well)
 DERIVED = (
     REPHRASED_CORPUS,

@@ -10,8 +10,8 @@ import polars as pl
 from elmod_assets.curate.corpus import corpus_parts
 from elmod_assets.curate.parts import Part, part_tasks
 from elmod_assets.recipe import learning
-from elmod_assets.store.build import Job
 from elmod_assets.store.files import local
+from elmod_assets.store.job import Job
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
@@ -34,24 +34,24 @@ TOKENS = ".bin"  # little-endian, two bytes each
 def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Part, out: ShardWriter) -> None:
     tokenizer = bpe.load(local(path))
     start = tokenizer.token_to_id(bpe.START)
-    with out.side(TOKENS).open("wb") as file:
-        for batch in part.batches(where=taken):
-            encoded = bpe.encode(tokenizer, bpe.normalized(batch["text"], settings))
-            sizes = np.array([len(ids) + 1 for ids in encoded])
-            tokens = array("H")
-            for ids in encoded:
-                tokens.append(start)
-                tokens.fromlist(ids)
-            file.write(np.frombuffer(tokens, np.uint16).astype("<u2", copy=False).data)
-            index = batch.with_columns(
-                root_id=pl.coalesce("^parent_id$", "doc_id"),
-                fwe_de=pl.coalesce("^fwe_de$", pl.lit(None, pl.Float64)),
-                start=out.counts["tokens"] + sizes.cumsum() - sizes,
-                tokens=sizes,
-                pad_id=tokenizer.token_to_id(bpe.PAD),
-            )
-            out.counts.update(tokens=int(sizes.sum()), documents=batch.height)
-            out.write(index)
+    file = out.side(TOKENS)
+    for batch in part.batches(where=taken):
+        encoded = bpe.encode(tokenizer, bpe.normalized(batch["text"], settings))
+        sizes = np.array([len(ids) + 1 for ids in encoded])
+        tokens = array("H")
+        for ids in encoded:
+            tokens.append(start)
+            tokens.fromlist(ids)
+        file.write(np.frombuffer(tokens, np.uint16).astype("<u2", copy=False).data)
+        index = batch.with_columns(
+            root_id=pl.coalesce("^parent_id$", "doc_id"),
+            fwe_de=pl.coalesce("^fwe_de$", pl.lit(None, pl.Float64)),
+            start=out.counts["tokens"] + sizes.cumsum() - sizes,
+            tokens=sizes,
+            pad_id=tokenizer.token_to_id(bpe.PAD),
+        )
+        out.counts.update(tokens=int(sizes.sum()), documents=batch.height)
+        out.write(index)
 
 
 def _stage(name: str, kind: Kind) -> Stage:
@@ -68,9 +68,9 @@ def _stage(name: str, kind: Kind) -> Stage:
         work = partial(_tokenize, tokenizer.stored("tokenizer"), job.recipe.tokenizer, kind.taken(job.recipe))
         parts = corpus_parts(job.catalog, job.source, kind.stages)
         tasks = part_tasks(work, parts)
-        return Output(job.map(tasks, SCHEMA, (tokenizer.digest, settings(job.catalog, job.source))).shards)
+        return Output(job.map(tasks, (tokenizer.digest, settings(job.catalog, job.source))).shards)
 
-    return Stage(name, 1, settings, build, per_source=True, needs=(*kind.stages, TOKENIZER))
+    return Stage(name, 1, settings, build, per_source=True, needs=(*kind.stages, TOKENIZER), schema=SCHEMA)
 
 
 TOKENIZED = {

@@ -7,23 +7,31 @@ from typing import Any
 
 import polars as pl
 
-from elmod_assets.curate.corpus import DECONTAMINATED, corpus_parts
+from elmod_assets.curate.corpus import corpus_parts
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.parts import Part, sample
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.llm.hub import pretrained
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.recipe import learning
-from elmod_assets.store.build import Job
 from elmod_assets.store.funnel import steps
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.text.lines import count_words
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.sources import feeds, ready_crawls
 
 LOSSLESS = "text_round_trips"
 _HELD_OUT_EVERY, _HELD_OUT_DOCUMENTS = 20, 200
+
+
+class TokenizerFacts(Facts):
+    vocab_size: int
+    pad_id: int
+    sample_words: dict[str, int]  # by source
+    tokens_per_word: dict[str, dict[str, float]]  # by tokenizer and source
+    fitted_on: list[str]  # crawls
 
 
 class _Sample:
@@ -36,7 +44,7 @@ class _Sample:
         self._parts: dict[str, list[Part]] = defaultdict(list)
         self._available: Counter[str] = Counter()
         for name, kind, source in feeds(job.catalog, self._settings.weights):
-            counted = DECONTAMINATED if DECONTAMINATED in kind.stages else kind.stages[0]
+            counted = EXCLUSIONS if EXCLUSIONS in kind.stages else kind.stages[0]
             self._parts[name] += corpus_parts(job.catalog, source, kind.stages)
             self._available[name] += steps([job.catalog.need(counted, source)])[-1].words_out
         if not self._available.total():
@@ -113,7 +121,7 @@ def _build(job: Job) -> Output:
         raise NotBuilt("The tokenizer needs a crawl that is curated and scored; build one first.")
     ((content, facts, check),) = job.run([partial(_fit, job.recipe.tokenizer, _Sample(job))])
     (path := job.scratch() / "tokenizer.json").write_bytes(content.encode())
-    return Output(files={"tokenizer": path}, facts=facts | {"fitted_on": crawls}, checks=[check])
+    return Output(files={"tokenizer": path}, facts=TokenizerFacts(**facts, fitted_on=crawls), checks=[check])
 
 
 def _settings(catalog: Catalog, _: str) -> object:
@@ -126,6 +134,7 @@ TOKENIZER = Stage(
     _settings,
     _build,
     after=(SCORES, TOPIC_LABELS, EXCLUSIONS),
+    facts=TokenizerFacts,
     pinned=True,
     checks=(LOSSLESS,),
 )

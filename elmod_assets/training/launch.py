@@ -5,18 +5,13 @@ import subprocess
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Protocol
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.model.plan import FAILURE, Plan
 from elmod_assets.recipe.learning import Training
+from elmod_assets.store.job import Trainer
 
 _MODULE = "elmod_assets.model.train"
-
-
-class Trainer(Protocol):
-    def __call__(self, command: list[str], log: Path) -> int:
-        """Runs the command to its end, and returns its exit status."""
 
 
 def run(

@@ -10,14 +10,13 @@ from elmod_assets.model.plan import METRICS, PROGRESS, STATE, WEIGHTS, Plan
 from elmod_assets.model.schedule import Schedule
 from elmod_assets.model.shape import Shape
 from elmod_assets.model.stream import Steps
-from elmod_assets.recipe.settings import Recipe
-from elmod_assets.store.build import Job
 from elmod_assets.store.files import read_json
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.tokens.allot import ANNEAL, PHASES, STABLE
-from elmod_assets.tokens.mix import MIX, stream_of
-from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.tokens.mix import MIX, MixFacts, stream_of
+from elmod_assets.tokens.tokenizer import TOKENIZER, TokenizerFacts
 from elmod_assets.training.launch import launch
 
 LEARNS = "loss_is_finite_and_falls"
@@ -33,25 +32,37 @@ _HOW = {
 _WHERE = {"processes", "launch_prefix", "torchrun_options"}
 
 
+class CheckpointFacts(Facts):
+    shape: Shape
+    parameters: int
+    steps: Steps
+    steps_before: int
+    last_step: int
+    tokens: int
+    loss: float
+    tokens_per_second: float
+    utilization: float
+    tensorboard: str  # a folder
+
+
 def shape_of(catalog: Catalog) -> Shape:
     # Matrix products are fastest at multiples of 64.
     return Shape(
-        -(-catalog.need(TOKENIZER).facts["vocab_size"] // 64) * 64,
+        -(-TokenizerFacts.of(catalog.need(TOKENIZER)).vocab_size // 64) * 64,
         **catalog.recipe.model.model_dump(exclude={"preset"}),
     )
 
 
-def steps_of(mix: Manifest, recipe: Recipe) -> dict[str, Steps]:
-    sizes = recipe.training.batch_sequences, recipe.model.context
+def steps_of(mix: Manifest, sequences: int, context: int) -> dict[str, Steps]:
     return {
-        phase: Steps(start, tokens, *sizes)
-        for phase, (start, tokens) in mix.facts["ranges"].items()
+        phase: Steps(start, tokens, sequences, context)
+        for phase, (start, tokens) in MixFacts.of(mix).ranges.items()
         if phase in PHASES
     }
 
 
 def _steps(catalog: Catalog) -> dict[str, Steps]:
-    steps = steps_of(catalog.need(MIX), catalog.recipe)
+    steps = steps_of(catalog.need(MIX), catalog.recipe.training.batch_sequences, catalog.recipe.model.context)
     for phase, own in steps.items():
         if not own.count:
             raise ElmodError(
@@ -91,14 +102,14 @@ def plan_of(job: Job, phase: str) -> Plan:
         total_tokens=stable + anneal,
         anneal_from=stable if settings.anneal_lr else None,
     )
-    start = str(job.input(BASE).file(STATE)) if phase == ANNEAL else settings.continue_from
+    start = str(job.input(BASE).checked(STATE)) if phase == ANNEAL else settings.continue_from
     return Plan(
         str(job.scratch()),
         shape_of(catalog),
         schedule,
         stream_of(job.input(MIX), catalog.home),
         steps[phase],
-        job.input(TOKENIZER).facts["pad_id"],
+        TokenizerFacts.of(job.input(TOKENIZER)).pad_id,
         job.recipe.mix.seed,
         settings.weight_decay,
         settings.clip_norm,
@@ -141,12 +152,12 @@ def hold_the_mix(job: Job) -> None:
 def _build(phase: str, job: Job) -> Output:
     plan = plan_of(job, phase)
     folder = Path(plan.folder)
-    launch(plan, job.recipe.training, job.builder.trainer)
+    launch(plan, job.recipe.training, job.trainer)
     rows = read_metrics(folder / METRICS)
     from_the_start = (read_metrics(job.input(BASE).file("metrics")) if phase == ANNEAL else []) + rows
     tenth = max(1, len(from_the_start) // 10)
     first, last = _mean(from_the_start[:tenth], "loss"), _mean(rows[-tenth:], "loss")
-    facts = facts_of(plan, rows) | {"loss": last}
+    facts = CheckpointFacts(**facts_of(plan, rows) | {"loss": last})
     files = {"weights": folder / WEIGHTS, "metrics": folder / METRICS, STATE: max(folder.glob("step-*"))}
     check = Check(
         name=LEARNS, passed=last < first, description=f"The loss went from {first:.3f} to {last:.3f}."
@@ -163,13 +174,20 @@ def _settings(phase: str, catalog: Catalog, _: str) -> object:
 def _stage(name: str, phase: str, *needs: Stage) -> Stage:
     settings, build = partial(_settings, phase), partial(_build, phase)
     return Stage(
-        name, 1, settings, build, needs=(TOKENIZER, MIX, *needs), checks=(LEARNS,), prepare=hold_the_mix
+        name,
+        1,
+        settings,
+        build,
+        needs=(TOKENIZER, MIX, *needs),
+        facts=CheckpointFacts,
+        checks=(LEARNS,),
+        prepare=hold_the_mix,
     )
 
 
 def input_of(checkpoint: Manifest, stage: Stage, catalog: Catalog) -> Manifest:
     """What it was trained from, which may no longer be the recipe's current output."""
-    found = Manifest.read(catalog.home.folder(stage.name), checkpoint.inputs[stage.name])
+    found = catalog.input_of(checkpoint, stage)
     if not found:
         raise ElmodError(f"The {stage.name} that {checkpoint.stage} was made from is gone; run `elmod run`.")
     return found

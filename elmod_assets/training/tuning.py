@@ -9,26 +9,33 @@ from elmod_assets.instruct.data import INSTRUCTIONS
 from elmod_assets.instruct.pack import pack
 from elmod_assets.model.plan import METRICS, WEIGHTS, Plan
 from elmod_assets.model.schedule import Schedule
-from elmod_assets.model.shape import Shape
 from elmod_assets.model.stream import Steps
-from elmod_assets.store.build import Job
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.mix import MIX
-from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.tokens.tokenizer import TOKENIZER, TokenizerFacts
 from elmod_assets.training.launch import launch
 from elmod_assets.training.phases import (
     ANNEALED,
+    CheckpointFacts,
     carrying_out,
     facts_of,
     hold_the_mix,
-    input_of,
     read_metrics,
 )
 
 ANSWERS_IMPROVE = "held_out_loss_falls"
 _WARM_UP = 0.05  # of all tokens
+
+
+class TuningFacts(CheckpointFacts):
+    conversations: int
+    held_out: int
+    too_long: int
+    held_out_loss_before: float | None = None
+    held_out_loss: float | None = None
 
 
 def _answer_loss(weights: Path, plan: Plan, conversations: list[np.ndarray]) -> float:
@@ -51,7 +58,7 @@ def _answer_loss(weights: Path, plan: Plan, conversations: list[np.ndarray]) -> 
 
 def _build(job: Job) -> Output:
     settings, base, tokenizer = job.recipe.instruct, job.input(ANNEALED), job.input(TOKENIZER)
-    shape, folder, seed = Shape(**base.facts["shape"]), job.scratch(), job.recipe.mix.seed
+    shape, folder, seed = CheckpointFacts.of(base).shape, job.scratch(), job.recipe.mix.seed
     loaded = bpe.load(tokenizer.file("tokenizer"))
     packed = pack(job.input(INSTRUCTIONS), loaded, settings, shape.context, seed, folder)
     if not packed.sequences:
@@ -66,7 +73,7 @@ def _build(job: Job) -> Output:
         Schedule("cosine", settings.max_lr, 0, 0, 0, int(_WARM_UP * tokens), tokens, None),
         packed.tokens,
         Steps(0, tokens + 1, settings.batch_sequences, shape.context),
-        tokenizer.facts["pad_id"],
+        TokenizerFacts.of(tokenizer).pad_id,
         seed,
         settings.weight_decay,
         job.recipe.training.clip_norm,
@@ -74,7 +81,7 @@ def _build(job: Job) -> Output:
         first_weights=str(base.file("weights")),
         **carrying_out(job, "instruct"),
     )
-    launch(plan, job.recipe.training, job.builder.trainer)
+    launch(plan, job.recipe.training, job.trainer)
     facts = facts_of(plan, read_metrics(folder / METRICS))
     facts |= {name: packed.counts[name] for name in ("conversations", "held_out", "too_long")}
     passed, description = False, "No conversation is held out; raise instruct.validation_share."
@@ -89,7 +96,7 @@ def _build(job: Job) -> Output:
         )
     return Output(
         files={"weights": folder / WEIGHTS, "metrics": folder / METRICS},
-        facts=facts,
+        facts=TuningFacts(**facts),
         checks=[Check(name=ANSWERS_IMPROVE, passed=passed, description=description)],
     )
 
@@ -97,7 +104,8 @@ def _build(job: Job) -> Output:
 def _settings(catalog: Catalog, _: str) -> object:
     settings = catalog.recipe.instruct
     weights = {name: source.weight for name, source in settings.in_use.items()}
-    return weights, settings.model_dump(exclude={"sources", "tasks", "files", "max_answer_tokens"})
+    own = settings.model_dump(exclude={"sources", "tasks", "files", "max_answer_tokens"})
+    return weights, own, *sorted(catalog.takedowns.conversations)
 
 
 INSTRUCT = Stage(
@@ -106,6 +114,7 @@ INSTRUCT = Stage(
     _settings,
     _build,
     needs=(TOKENIZER, MIX, ANNEALED, INSTRUCTIONS),
+    facts=TuningFacts,
     checks=(ANSWERS_IMPROVE,),
     prepare=hold_the_mix,
 )
@@ -113,11 +122,3 @@ INSTRUCT = Stage(
 
 def last_phase(catalog: Catalog) -> Stage:
     return INSTRUCT if catalog.recipe.instruct.in_use else ANNEALED
-
-
-def hold_the_newest(catalog: Catalog) -> None:
-    """Lets the catalog see the newest checkpoint and its inputs, even if a crawl has arrived since."""
-    checkpoint = catalog.newest(last_phase(catalog)) or catalog.need(last_phase(catalog))
-    catalog.hold(checkpoint)
-    for stage in last_phase(catalog).needs:
-        catalog.hold(input_of(checkpoint, stage, catalog))

@@ -143,11 +143,15 @@ def with_copies(shuffle: Shuffle, settings: Dedup) -> list[Member]:
     return [replace(member, copies=pile_of(files, place)) for place, member in enumerate(shuffle.own)]
 
 
-def verdicts(member: Member, keys: Path) -> pl.DataFrame:
+def verdicts(member: Member, owners: Rows) -> pl.DataFrame:
     """A row for each copy in the shard."""
     rows, similarity = rows_in(member.copies), pl.col("similarity")
     frame = pl.DataFrame(
-        {"number": rows[:, 0], "duplicate_of": ids_of(rows[:, 1], keys), "similarity": rows[:, 2].view(float)}
+        {
+            "number": rows[:, 0],
+            "duplicate_of": ids_of(rows[:, 1], owners),
+            "similarity": rows[:, 2].view(float),
+        }
     )
     level = pl.when(similarity == _EXACT).then(pl.lit(EXACT_COPY)).otherwise(pl.lit(NEAR_COPY))
     return frame.with_columns(similarity.clip(upper_bound=1), level=level)

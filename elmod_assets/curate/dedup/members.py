@@ -1,17 +1,16 @@
 """The shards that one deduplication looks at, in order, and the numbers that it knows documents by.
 
-A document's number is that of its shard, then its place in the input file.
+A document's number is that of its shard, then its row among the signatures.
 """
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from elmod_assets.curate.dedup.piles import Pile, rows_in
+from elmod_assets.crawl.identity import KEY_LENGTH
+from elmod_assets.curate.dedup.piles import Pile, Rows, rows_in
 from elmod_assets.store.shard import Shard
 from elmod_assets.text.words import Positions
 
@@ -27,7 +26,10 @@ class Member:
     copies: Pile = field(default_factory=list)  # of this source, once they are known
 
     def numbers(self, ids: pl.Series) -> Positions:
-        return ids.str.slice(17).cast(pl.Int64).to_numpy() | self.number << SHARD_SHIFT
+        """Of those that have a signature."""
+        rows = self.signatures.read("doc_id").with_row_index("row")
+        found = rows.join(ids.to_frame("doc_id"), "doc_id", "semi", maintain_order="left")
+        return found["row"].cast(pl.Int64).to_numpy() | self.number << SHARD_SHIFT
 
     def dropped(self) -> Positions:
         if self.verdicts:
@@ -54,12 +56,14 @@ def grouped(members: Iterable[Member], sizes: Iterable[int], room: int) -> Itera
         yield group
 
 
-@lru_cache(1)
-def _keys(path: Path) -> np.ndarray:
-    return np.frombuffer(path.read_bytes(), "S16")
+def packed(ids: pl.Series) -> Rows:
+    """Each id as two integers. A 1 before the digits keeps their leading zeros."""
+    keys = np.frombuffer(bytes.fromhex(ids.str.head(KEY_LENGTH).str.join().item()), np.int64)
+    return np.stack([keys, ("1" + ids.str.slice(KEY_LENGTH + 1)).cast(pl.Int64).to_numpy()], axis=1)
 
 
-def ids_of(numbers: Positions, keys: Path) -> pl.Series:
-    """`keys` is a file with the first half of each shard's ids."""
-    halves = pl.Series(_keys(keys)[numbers >> SHARD_SHIFT].tolist(), dtype=pl.Binary).cast(pl.String)
-    return halves + "-" + pl.Series(numbers & (1 << SHARD_SHIFT) - 1).cast(pl.String)
+def ids_of(numbers: Positions, owners: Rows) -> pl.Series:
+    """`owners` has sorted rows of a number and its packed id."""
+    rows = owners[np.searchsorted(owners[:, 0], numbers)]
+    keys = pl.Series(np.frombuffer(rows[:, 1].tobytes(), "V8").tolist(), dtype=pl.Binary).bin.encode("hex")
+    return keys + "-" + pl.Series(rows[:, 2]).cast(pl.String).str.slice(1)

@@ -50,7 +50,7 @@ def repeated_windows(shuffle: Shuffle, min_bytes: int) -> dict[int, Pile]:
     }
 
 
-def cuts(repeated: Rows, numbers: Positions, segments: Segments, keys: Path) -> pl.DataFrame:
+def cuts(repeated: Rows, numbers: Positions, segments: Segments, owners: Rows) -> pl.DataFrame:
     """For a batch of documents with these numbers: a row for each passage to cut."""
     rows = repeated[slice(*np.searchsorted(repeated[:, 0], [numbers[0], numbers[-1] + 1]))]
     docs = np.searchsorted(numbers, rows[:, 0])
@@ -68,6 +68,6 @@ def cuts(repeated: Rows, numbers: Positions, segments: Segments, keys: Path) -> 
             "start": characters[firsts] - origin,
             "end": characters[ends] - origin,
             "words": words[ends] - words[firsts],
-            "owner": ids_of(rows[opens, 2], keys),
+            "owner": ids_of(rows[opens, 2], owners),
         }
     ).with_columns(rule=pl.lit(REPEATED_PASSAGE))

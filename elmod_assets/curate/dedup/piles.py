@@ -63,8 +63,8 @@ def deal(batches: Iterable[tuple[Rows, Positions]], piles: int, room: int, stem:
         rows, bounds = _sorted(*(np.concatenate(column) for column in zip(*waiting, strict=True)), piles)
         waiting.clear()
         files.append(Dealt(stem.with_name(f"{stem.name}-{len(files)}"), bounds * 8 * rows.shape[1]))
-        with publishing(files[-1].path, flush=False) as temporary:
-            temporary.write_bytes(rows.data)
+        with publishing(files[-1].path, flush=False) as file:
+            file.write(rows.data)
 
     count = 0
     for rows, targets in batches:

@@ -88,8 +88,8 @@ def _deal_keys(
 
 def _write_bloom(pile: Pile, size: int, path: Path) -> Path:
     _bloom(words := np.zeros((1, size), np.uint64), rows_in(pile), True)
-    with publishing(path, flush=False) as temporary:
-        temporary.write_bytes(words.data)
+    with publishing(path, flush=False) as file:
+        file.write(words.data)
     return path
 
 

@@ -13,8 +13,9 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.dedup import minhash, segments
 from elmod_assets.curate.dedup.segments import Segments
 from elmod_assets.curate.filters import FILTERED
-from elmod_assets.curate.parts import Part, part_tasks, parts_of
-from elmod_assets.store.build import Job
+from elmod_assets.curate.parts import Part, part_tasks
+from elmod_assets.curate.screening import SCREENING, screened_parts
+from elmod_assets.store.job import Job
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
@@ -80,9 +81,11 @@ def _settings(catalog: Catalog, source: str) -> tuple[int, int]:
 
 def _build(job: Job) -> Output:
     settings = _settings(job.catalog, job.source)
-    parts = parts_of([job.input(EXTRACTED), job.input(FILTERED)])
-    tasks = part_tasks(partial(_sign, *settings), parts)
-    return Output(job.map(tasks, SCHEMA, settings).shards)
+    tasks = part_tasks(partial(_sign, *settings), screened_parts(job))
+    return Output(job.map(tasks, settings).shards)
 
 
-SIGNATURES = Stage("signatures", 1, _settings, _build, per_source=True, needs=(EXTRACTED, FILTERED))
+# Built when a deduplication needs it.
+SIGNATURES = Stage(
+    "signatures", 2, _settings, _build, per_source=True, needs=(EXTRACTED, FILTERED, SCREENING), schema=SCHEMA
+)

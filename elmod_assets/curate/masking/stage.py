@@ -9,7 +9,7 @@ from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.parts import Part, parts_of, shard_tasks
-from elmod_assets.store.build import Job
+from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.shard import Shard
@@ -47,7 +47,7 @@ def _nothing_left(masker: Masker, parts: list[Part]) -> Check:
 def _build(job: Job) -> Output:
     masker, extracted = masker_of(job.catalog, job.source), job.input(EXTRACTED)
     tasks = shard_tasks(partial(_find, masker), extracted)
-    shards = job.map(tasks, SCHEMA, masker.settings).shards
+    shards = job.map(tasks, masker.settings).shards
     before = parts_of([extracted, job.input(FILTERED), job.input(DEDUPLICATED)])
     parts = [Part(part.text, (*part.beside, masks)) for part, masks in zip(before, shards, strict=True)]
     return Output(shards, checks=job.run([partial(_nothing_left, masker, parts[:_SAMPLE])]))
@@ -60,5 +60,6 @@ ANONYMIZED = Stage(
     _build,
     per_source=True,
     needs=(EXTRACTED, FILTERED, DEDUPLICATED),
+    schema=SCHEMA,
     checks=(NOTHING_LEFT,),
 )

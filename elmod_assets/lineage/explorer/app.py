@@ -13,6 +13,7 @@ from elmod_assets.errors import ElmodError
 from elmod_assets.lineage import history, search, trace
 from elmod_assets.lineage.address import dagster_url
 from elmod_assets.lineage.explorer import figures
+from elmod_assets.lineage.reading import readable
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
@@ -137,7 +138,11 @@ def create_app(home: Home) -> Flask:
     app.jinja_env.filters["cell"] = cell
     app.jinja_env.globals.update(placeholders=PLACEHOLDERS, dagster_url=lambda: dagster_url(home))
     app.before_request(
-        lambda: setattr(g, "catalog", Catalog(home, home.recipe())) if request.endpoint != "static" else None
+        lambda: (
+            setattr(g, "catalog", readable(Catalog(home, home.recipe())))
+            if request.endpoint != "static"
+            else None
+        )
     )
     app.after_request(_guarded)
     for kind in (ElmodError, HTTPException):

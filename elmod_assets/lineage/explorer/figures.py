@@ -28,7 +28,7 @@ _BINS, _CURVE_POINTS, _DOMAINS = 40, 400, 100
 def documents_with(catalog: Catalog, crawl: str, stage: str, reason: str | None, start: int) -> Found:
     """Those that a stage dropped for a reason, or let pass. Counts say which shards have any."""
     manifests = (catalog.find(own, crawl) for own in (*DROPPING, *DERIVED))
-    manifest = next((m for m in manifests if m and stage in m.facts["stages"]), None)
+    manifest = next((m for m in manifests if m and stage in m.steps), None)
     key = f"dropped:{stage}:{reason}" if reason else f"out:{stage}"
     shards = [(crawl, shard) for shard in (manifest.shards() if manifest else ()) if shard.counts.get(key)]
 
@@ -46,14 +46,14 @@ def documents_with(catalog: Catalog, crawl: str, stage: str, reason: str | None,
 
 @dataclass(frozen=True)
 class Reach:
-    """Which of a crawl's files are read."""
+    """Which of a crawl's shards are read."""
 
     places: list[int]
     files: int
 
     @classmethod
     def of(cls, extracted: Manifest) -> "Reach":
-        files = extracted.facts["shards"]
+        files = extracted.shard_count
         return cls(list(range(0, files, 1 + extracted.count("records") // _RECORDS)), files)
 
     def read(self, manifest: Manifest, *columns: str) -> pl.DataFrame:

@@ -1,0 +1,41 @@
+"""A document's id: a key for its file, then a number drawn from its content.
+
+So an id stays when rows are added, removed or moved, and never names another text.
+"""
+
+import re
+from collections import Counter
+
+import xxhash
+
+from elmod_assets.store.files import fingerprint
+
+KEY_LENGTH, _DIGITS = 16, 15
+DOC_ID = re.compile(r"([0-9a-f]{16}-\d+)(-[a-z])?")  # a derived document has a letter after its parent's id
+_STEP = 618_033_988_749_893  # from a number to that of its next occurrence
+
+
+def file_key(source: str, name: str, stretch: int = 0) -> str:
+    return fingerprint(source, name, *[stretch] * bool(stretch))[:KEY_LENGTH]
+
+
+def key_of(doc_id: str) -> str:
+    return doc_id[:KEY_LENGTH]
+
+
+def is_positional(doc_id: str) -> bool:
+    """Documents stored in format 1 are numbered by their place, and another text may have had the number."""
+    return len(doc_id.split("-")[1]) < _DIGITS
+
+
+class Namer:
+    """Gives the documents of one file, or one stretch of it, their ids."""
+
+    def __init__(self, key: str) -> None:
+        self._key, self._seen = key, Counter[int]()
+
+    def id_of(self, origin: str, content: bytes) -> str:
+        seed = xxhash.xxh3_64_intdigest(origin.encode("utf-8", "replace"))
+        number = xxhash.xxh3_64_intdigest(content, seed) % 10**_DIGITS
+        earlier, self._seen[number] = self._seen[number], self._seen[number] + 1
+        return f"{self._key}-{(number + earlier * _STEP) % 10**_DIGITS:0{_DIGITS}}"

@@ -1,0 +1,58 @@
+"""The shards of extracted text: their columns, and which pieces of the input they hold."""
+
+from collections.abc import Callable, Container
+from pathlib import Path
+
+import polars as pl
+
+from elmod_assets.store.files import each, entries
+from elmod_assets.store.funnel import VERDICT, tally
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.mapping import ShardWriter, write_shard
+from elmod_assets.store.shard import Shard, finished
+
+STEPS = ("extract", "language")
+SCHEMA = pl.Schema(
+    VERDICT
+    | {
+        "url": pl.String(),
+        "date": pl.String(),
+        "offset": pl.UInt64(),
+        "source_id": pl.String(),
+        "truncated": pl.Boolean(),
+        "opt_out": pl.String(),
+        "text": pl.String(),  # null for a page that is dropped here, and empty once it is taken down
+    }
+)
+# Later stages hold one batch in memory at a time.
+BATCH_BYTES, BATCH_ROWS = 8 << 20, 50_000
+ROW_WEIGHT = 20  # what a row counts for beside its text, in bytes
+
+
+def hands_on(batch: pl.DataFrame) -> pl.DataFrame:
+    return batch.select("doc_id", "url", "reason", "opt_out", "text")
+
+
+def add_rows(out: ShardWriter, batch: pl.DataFrame) -> None:
+    out.counts["records"] += batch.height
+    tally(out.counts, batch, STEPS)
+    out.write(batch)
+
+
+def write_text_shard(work: Callable[[ShardWriter], None], stem: Path) -> Shard:
+    return write_shard(work, stem, SCHEMA, hands_on)
+
+
+def finished_in(folder: Path) -> list[Shard]:
+    """Whatever recipe they were made for, and whether or not their run came to its end."""
+    stems = [folder / name.removesuffix(".json") for name in entries(folder) if name.endswith(".json")]
+    return list(filter(None, each(lambda stem: finished("", stem), stems, folder)))
+
+
+def places_of(extracted: Manifest, keys: Container[str]) -> list[int]:
+    """Of the shards with the documents of these keys. Every later stage has them at the same places."""
+    return sorted({place for place, piece in extracted.pieces() if piece.key in keys})
+
+
+def name_of(file: str, stretch: int) -> str:
+    return f"{file}#{stretch}" if stretch else file

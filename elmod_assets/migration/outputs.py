@@ -1,0 +1,116 @@
+"""Keeping up to date what was up to date in format 1, by giving it its new address too."""
+
+from contextlib import suppress
+
+import polars as pl
+
+from elmod_assets.crawl.inputs import list_inputs, stamps_of, statuses_of
+from elmod_assets.crawl.locations import local_path
+from elmod_assets.crawl.snapshot import RAW, RawFacts, list_source
+from elmod_assets.crawl.tables import is_table
+from elmod_assets.crawl.takedowns import TAKEDOWN
+from elmod_assets.curate.dedup.signatures import SIGNATURES
+from elmod_assets.curate.dedup.stage import DEDUPLICATED, DedupFacts, earlier_sources
+from elmod_assets.curate.screening import SCREENING
+from elmod_assets.errors import ElmodError
+from elmod_assets.export.data_card import DATA_CARD
+from elmod_assets.graph import NODES
+from elmod_assets.instruct.data import INSTRUCTIONS
+from elmod_assets.migration.addresses import Format1Catalog
+from elmod_assets.migration.records import stored_units
+from elmod_assets.store.build import Builder
+from elmod_assets.store.builds import record_builds
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.stage import NO_SOURCE, Catalog, Stage
+
+_MOST_INPUT_BYTES = 10**10  # of a source, to be read here; a larger one is read by the next run
+_IN_ORDER = list(dict.fromkeys(stage for node in NODES.values() for stage in node.stages))
+
+
+def _units(catalog: Catalog) -> list[tuple[Stage, str]]:
+    sources = catalog.in_order(catalog.sources)
+    return [
+        (stage, source) for stage in _IN_ORDER for source in (sources if stage.per_source else [NO_SOURCE])
+    ]
+
+
+def record_last_builds(catalogs: list[Format1Catalog]) -> None:
+    """Of the home's recipe, or else of the last run's, or else the newest output."""
+    home = catalogs[0].home
+    newest = [
+        m
+        for s, source in stored_units(home)
+        if s is not SIGNATURES
+        for m in Manifest.all_in(home.folder(s.name, source))[-1:]
+    ]
+    record_builds(home, catalogs[-1].recipe, newest)
+    for catalog in catalogs:
+        record_builds(home, catalog.recipe, filter(None, (catalog.find(*unit) for unit in _units(catalog))))
+
+
+def _lost_to_an_excluded_page(catalog: Catalog, dedup: Manifest) -> bool:
+    screenings = (catalog.need(SCREENING, s) for s in (*DedupFacts.of(dedup).against, dedup.source or ""))
+    found = (shard.read("doc_id", "reason") for own in screenings for shard in own.shards())
+    excluded = {i for frame in found for i in frame.filter(pl.col("reason") != TAKEDOWN)["doc_id"]}
+    owners = (
+        pl.concat_list("duplicate_of", "passage_owners").list.eval(pl.element().is_in(excluded)).list.any()
+    )
+    shards = dedup.shards() if excluded else []
+    return any(shard.read("duplicate_of", "passage_owners").select(owners.any()).item() for shard in shards)
+
+
+def _still_holds(catalog: Catalog, stage: Stage, source: str, old: Manifest) -> bool:
+    if stage is DEDUPLICATED:
+        is_alike = earlier_sources(catalog, source) == DedupFacts.of(old).against
+        return is_alike and not _lost_to_an_excluded_page(catalog, old)
+    return stage.per_source or stage in (INSTRUCTIONS, DATA_CARD)  # the others have kept their addresses
+
+
+def _with_files(catalog: Catalog, conversations: Manifest) -> Manifest:
+    """If they are as they were."""
+    sources = catalog.recipe.instruct.in_use.values()
+    paths = [path for source in sources for path in source.paths]
+    with suppress(ElmodError):
+        files = (
+            [f for own in sources for f in list_inputs(own.paths, is_table).files]
+            if all(map(local_path, paths))
+            else []
+        )
+        if stamps_of(files) == conversations.facts["stamps"]:
+            conversations.facts = conversations.facts | {
+                "files": files,
+                "statuses": statuses_of(paths, is_table),
+            }
+    return conversations
+
+
+def _survey(builder: Builder, raw: Manifest) -> None:
+    """So that its files are known by their content from now on."""
+    source, catalog = raw.source or "", builder.catalog
+    inputs = catalog.origin(source).inputs
+    is_small = inputs and all(map(local_path, inputs)) and (RawFacts.of(raw).bytes or 0) <= _MOST_INPUT_BYTES
+    if is_small and stamps_of(list_source(catalog, source)[0].files) == raw.digest:
+        builder.make(RAW, source)
+
+
+def carry_over(old: Format1Catalog) -> None:
+    builder = Builder(catalog := Catalog(old.home, old.recipe))
+    for stage, source in _units(catalog):
+        with suppress(ElmodError):  # it stays out of date, and readers get the last build
+            if stage is SCREENING:
+                builder.make(stage, source)
+            elif not (stored := old.find(stage, source)):
+                continue
+            elif stage is RAW:
+                _survey(builder, stored)
+            elif _still_holds(catalog, stage, source, stored):
+                inputs = [catalog.need(need, source) for need in stage.needs]
+                changes = {
+                    "fingerprint": catalog.fingerprint(stage, source),
+                    "inputs": {own.stage: own.fingerprint for own in inputs},
+                    "input_digests": {own.stage: own.digest for own in inputs},
+                    "method": catalog.method(stage, source),
+                }
+                copy = stored.model_copy(update=changes)
+                (_with_files(catalog, copy) if stage is INSTRUCTIONS else copy).save()
+                catalog.reload()
