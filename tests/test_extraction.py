@@ -15,7 +15,7 @@ from support import DATA, build, curated, page, prose, reasons, sql, write_warc
 from benchmarks.extraction import score
 from elmod_assets.crawl import prescan
 from elmod_assets.crawl.html import Extractor
-from elmod_assets.crawl.markup import furniture_table, tidy
+from elmod_assets.crawl.page.tidy import tidy
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.warc import read_warc
 from elmod_assets.errors import BadFile
@@ -56,7 +56,7 @@ def test_a_german_page_gives_the_same_text_in_every_encoding(tmp_path):
     }
     catalog = curated(tmp_path, write_warc(tmp_path / "a.warc.gz", pages), until="extracted_shards")
     texts = dict(sql(catalog, "SELECT url, text FROM extracted"))
-    assert texts == dict.fromkeys(pages, "Eine Seite\n\n" + TEXT.replace("\n", "\n\n"))
+    assert texts == dict.fromkeys(pages, "# Eine Seite\n\n" + TEXT.replace("\n", "\n\n"))
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_only_pages_past_the_limits_are_dropped_for_their_shape(body, reason):
 )
 def test_tidying_any_markup_stays_within_its_buffer(pieces):
     markup = "".join(pieces).encode()
-    assert len(tidy(markup, furniture_table(["ad"])).html) <= 2 * len(markup)
+    assert len(tidy(markup).html) <= 4 * len(markup)
 
 
 def test_a_page_past_the_size_limit_is_dropped_with_its_size(tmp_path):

@@ -14,6 +14,7 @@ from elmod_assets.cli import (
     deploying,
     erasing,
     exporting,
+    fitting,
     serving,
 )
 from elmod_assets.cli.terminal import warn
@@ -36,7 +37,7 @@ for command in (exporting.corpus, exporting.model, exporting.card):
     export.command()(command)
 _COMMANDS: list[tuple[Callable[..., None], ...]] = [
     (building.run, building.plan, changing.use, changing.refresh, changing.remove, deploying.deploy),
-    (comparing.ablate, serving.ui, chatting.chat),
+    (comparing.ablate, fitting.fit_extractor, serving.ui, chatting.chat),
     (asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize),
     (erasing.forget, erasing.gc),
 ]

@@ -119,9 +119,7 @@ class _Work:
 
 def _settings(catalog: Catalog, source: str) -> object:
     profile = catalog.profile(source)
-    return profile.extract, profile.language.model_dump(
-        include={"code", "markers", "furniture", "boilerplate", "notices", "end_of_article"}
-    )
+    return profile.extract, profile.language.model_dump(include={"code", "markers"})
 
 
 def _build(job: Job) -> Output:

@@ -24,7 +24,7 @@ def slot_of(table: NDArray[np.uint64], key: np.uint64) -> int:
 
 
 @njit(cache=True)
-def _table(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
+def hash_table(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
     table = np.zeros(SLOTS, np.uint64)
     for key in keys:
         table[slot_of(table, key)] = key
@@ -34,7 +34,7 @@ def _table(keys: NDArray[np.uint64]) -> NDArray[np.uint64]:
 def pack(words: list[str]) -> NDArray[np.uint64]:
     """A hash table of words of up to 8 bytes, each held as one integer."""
     keys = {int.from_bytes(word.encode(), "big") for word in words if len(word.encode()) <= 8}
-    return _table(np.array(list(keys)[: SLOTS // 2], np.uint64))
+    return hash_table(np.array(list(keys)[: SLOTS // 2], np.uint64))
 
 
 @njit(cache=True, inline="always")

@@ -43,7 +43,8 @@ class Extract(Reading):
     max_nesting: PositiveInt = 1024  # elements open at once; browsers stop at 512
     max_attributes: PositiveInt = 1024  # of one element
     min_markers: NonNegativeInt = 3  # different marker words that a page needs to be worth parsing
-    trim_boilerplate: bool = True  # beyond what Resiliparse's main-content mode removes
+    trim_boilerplate: bool = True  # chooses blocks and writes Markdown; false is Resiliparse's main content
+    model: Location | None = None  # a file from `elmod fit-extractor`, in place of the bundled one
 
 
 class LineFilter(Settings):

@@ -1,6 +1,5 @@
 """Everything that depends on a language, read from one YAML file."""
 
-import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -45,10 +44,6 @@ class Probe(Settings):
 class Language(Settings):
     code: str | None  # as Resiliparse names it; null for text that is not prose and stays verbatim
     markers: Names = []  # frequent words of up to 8 bytes that are rare in other languages and in markup
-    furniture: Names = []  # words in class names and ids, beside the English ones, that mark page furniture
-    boilerplate: Names = []  # how lines begin that are page furniture
-    notices: list[re.Pattern[str]] = []  # found in paragraphs that a site shows on every page; any case
-    end_of_article: Names = []  # how headings begin after which no main text follows
     cloze_prompt: str = "Question: {question}\nAnswer:"
     decimal_mark: Literal[".", ","] = "."
     fixed_answers: Names = []  # the three that IFEval's constrained responses choose from

@@ -1,26 +1,6 @@
 code: de
 markers: [und, der, die, das, ist, nicht, mit, für, von, den, zu, ein, eine, auf, dem, im, sich, auch, wird,
   werden, sind, bei, oder, aus, nach, Sie, wir, ich, sie, zum, zur, einen, einer, vom, über, wie, Die, Der, Das]
-furniture: [anzeige, autor, bildunterschrift, fusszeile, kommentar, kontakt, teilen, werbung]
-boilerplate: [©, copyright, "foto:", "fotos:", "bild:", "bilder:", "bildquelle", bildnachweis, "titelbild:", "beitragsbild:", "quelle:",
-  "tags:", "schlagwörter", "schlagworte", "kategorie:", "kategorien:", veröffentlicht am, veröffentlicht in,
-  geschrieben von, gepostet, zuletzt aktualisiert, zuletzt geändert, letzte aktualisierung, letzte änderung,
-  dieser beitrag wurde, dieser eintrag wurde, lesezeit, lesedauer, lesen sie auch, lesen sie hier, lies auch,
-  "auch interessant:", "lesetipp:", artikel teilen, beitrag teilen, seite teilen, diesen artikel teilen,
-  "teilen mit:", "gefällt mir:", folgen sie uns, folge uns, abonnieren sie, alle rechte vorbehalten,
-  zum inhalt springen, nach oben, zurück zur übersicht, sie sind hier, weiterlesen, wird geladen]
-notices:
-  - (wir|diese (web)?s(ei|i)te|unsere (web)?s(ei|i)te) (verwende|nutz|benutz|setz)\w* [^.]{0,40}cookies
-  - dass wir cookies|(verwenden|nutzen|setzen) wir [^.]{0,20}cookies|cookies (zulassen|akzeptieren) möchten
-  - (ihr|dein) browser (ist (leider )?veraltet|unterstützt (leider )?kein)
-  - erh(ält|alten) [^:]{0,40}provision vom|enthält affiliate-links
-  - e-mail-adresse ist (vor|gegen) spam
-end_of_article: [das könnte sie auch, das könnte dich auch, das könnte sie interessieren, das könnte dich interessieren,
-  das könnte dir auch, das könnte ihnen auch, auch interessant, mehr zum thema, mehr zu diesem thema, mehr aus,
-  ähnliche artikel, ähnliche beiträge, verwandte artikel, verwandte beiträge, verwandte themen, weitere artikel,
-  weitere beiträge, weitere meldungen, weitere nachrichten, weitere news, weitere themen, neueste beiträge,
-  meistgelesen, kommentare, kommentar schreiben, schreibe einen kommentar, kommentar verfassen,
-  hinterlasse einen kommentar, über den autor, über die autorin, pressekontakt, newsletter]
 cloze_prompt: "Frage: {question}\nAntwort:"
 
 masking:

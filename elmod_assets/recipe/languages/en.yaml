@@ -1,15 +1,5 @@
 code: en
 markers: [the, and, that, with, was, are, have, from, which, they, their, been, were, you, has, The, of, to, is]
-boilerplate: [©, copyright, "photo:", "image:", "credit:", "source:", "tags:", filed under, posted in, posted by,
-  posted on, last updated, this entry was posted, read more, "read also", "share this", follow us, subscribe to,
-  all rights reserved, skip to content, back to top]
-notices:
-  - (we|this (web)?site|our (web)?site) uses? [^.]{0,40}cookies
-  - your browser (is out of date|does not support)
-  - may earn (an affiliate|a) commission|contains affiliate links
-  - email address is being protected from spam
-end_of_article: [you may also like, you might also like, related articles, related posts, related stories,
-  more from, more on this, recent posts, most read, comments, leave a reply, leave a comment, about the author]
 
 masking:
   phone_regions: [US, GB]

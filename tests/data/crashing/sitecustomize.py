@@ -12,7 +12,7 @@ def crash(tree):
 
 class Finder:
     def find_spec(self, name, *_):
-        if name == "elmod_assets.crawl.boilerplate":
+        if name == "elmod_assets.crawl.page.blocks":
             from elmod_assets.crawl import optout
 
             look = optout.in_markup

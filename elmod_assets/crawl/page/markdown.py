@@ -1,0 +1,145 @@
+"""Writing a page's blocks as Markdown."""
+
+import re
+from itertools import groupby
+
+from elmod_assets.crawl.page import marks
+from elmod_assets.crawl.page.layout import Layout
+from elmod_assets.crawl.page.scripts import write_scripts
+from elmod_assets.crawl.page.tree import NO_NUMBER
+
+_BACKTICKS = re.compile("`{3,}")
+_OWN_BULLET = re.compile(r"[•·▪●‣◦]\s*(?=\S)")
+# These bounds keep the output in proportion to the page.
+_DEEPEST = 8  # lists and quotations inside each other
+_MOST_COLUMNS = 64  # that are padded or spanned
+_LETTERS = "abcdefghijklmnopqrstuvwxyz"
+
+
+def run_texts(layout: Layout) -> list[str]:
+    return layout.text.tobytes().decode(errors="replace").split("\0")
+
+
+def _fenced(code: str) -> str:
+    fence = "`" * max((len(ticks) + 1 for ticks in _BACKTICKS.findall(code)), default=3)
+    lines = code.rstrip().split("\n")
+    first = next((at for at, line in enumerate(lines) if line.strip()), 0)
+    return "\n".join([fence, *lines[first:], fence])
+
+
+def _pipe_table(rows: list[dict[int, str]]) -> str:
+    """Each row maps columns to their text. Markdown needs a header, so the first row serves as one."""
+    columns = sorted({column for row in rows for column in row})
+    padded = columns[:_MOST_COLUMNS]
+    lines = [[rows[0].get(column, "") for column in columns], ["---"] * len(columns)]
+    for row in rows[1:]:
+        rest = [text for column, text in row.items() if column > padded[-1]]
+        lines.append([row.get(column, "") for column in padded] + rest)
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+class Writer:
+    """Writes the blocks of one page, in their order."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._nodes, self._around = layout.nodes, layout.around
+        self._texts = run_texts(layout)
+        # Lists are several times faster to index than arrays of records.
+        around = layout.around[layout.runs["block"]]
+        self._cells, self._headings, self._holders = (
+            around[name].tolist() for name in ("cell", "heading", "holder")
+        )
+        self._is_code = (layout.runs["within"] & marks.PRE > 0).tolist()
+        self._indents: dict[int, str] = {}  # of the items that have got their marker
+
+    def block(self, start: int, end: int) -> str:
+        """Returns the block that consists of these runs."""
+        if end == start + 1 and not self._holders[start]:
+            return self._part(range(start, end))
+        pieces: list[str] = []
+        for _, group in groupby(range(start, end), self._part_key):
+            runs = list(group)
+            if text := self._part(range(runs[0], runs[-1] + 1)):
+                first, later, is_new_item = self._prefixes(self._holder_of(runs[0]))
+                if pieces:
+                    pieces.append("\n" if is_new_item else f"\n{later.rstrip()}\n")
+                if is_new_item and (bullet := _OWN_BULLET.match(text)):
+                    text = text[bullet.end() :]
+                pieces.append(first + text.replace("\n", "\n" + later))
+        return "".join(pieces)
+
+    def _part_key(self, run: int) -> int:
+        """The runs of one table, or of one heading, have the same key."""
+        if self._cells[run]:
+            return self._around["table"][self._cells[run]]
+        return self._headings[run] or -run - 1
+
+    def _holder_of(self, run: int) -> int:
+        """A list inside a cell does not indent the table."""
+        return self._around["holder"][self._cells[run]] if self._cells[run] else self._holders[run]
+
+    def _part(self, runs: range) -> str:
+        first = runs[0]
+        if self._cells[first]:
+            return self._table(runs)
+        if self._headings[first]:
+            text = self._one_line(runs)
+            return text and f"{'#' * self._nodes['number'][self._headings[first]]} {text}"
+        text = write_scripts(self._texts[first])
+        return _fenced(text) if self._is_code[first] and text.strip() else text.strip()
+
+    def _one_line(self, runs: range) -> str:
+        return " ".join(word for run in runs for word in write_scripts(self._texts[run]).split())
+
+    def _marker(self, item: int) -> str:
+        number = self._nodes["number"][item]
+        if number == NO_NUMBER:
+            return "- "
+        if self._nodes["marks"][item] & marks.LETTERED and 1 <= number <= len(_LETTERS):
+            return f"- {_LETTERS[number - 1]}) "  # a law's text refers to its items by their letters
+        return f"{number}. "
+
+    def _prefixes(self, holder: int) -> tuple[str, str, bool]:
+        """Returns what goes before a part's first line and its later ones, and whether it begins an item."""
+        first, later, is_new_item = "", "", False
+        for _ in range(_DEEPEST):
+            if not holder:
+                break
+            if self._nodes["marks"][holder] & marks.QUOTE:
+                marker = indent = "> "
+            elif holder in self._indents:
+                marker = indent = self._indents[holder]
+            else:
+                marker, is_new_item = self._marker(holder), True
+                indent = self._indents[holder] = " " * (marker.index(" ") + 1)
+            first, later = marker + first, indent + later
+            holder = self._around["holder"][self._nodes["parent"][holder]]
+        return first, later, is_new_item
+
+    def _table(self, runs: range) -> str:
+        """A cell that spans several places has its text in the first, and leaves the others empty."""
+        texts = {}
+        for cell, group in groupby(runs, self._cells.__getitem__):
+            own = list(group)
+            texts[cell] = self._one_line(range(own[0], own[-1] + 1)).replace("|", "\\|")
+        first_row, last_cell = self._nodes["parent"][self._cells[runs[0]]], self._cells[runs[-1]]
+        nodes = self._nodes[first_row : last_cell + 1]
+        places = (nodes["marks"] & marks.CELL).nonzero()[0]
+        fields = (nodes[name][places].tolist() for name in ("parent", "colspan", "rowspan"))
+        cells = zip((places + first_row).tolist(), *fields, strict=True)
+        rows: list[dict[int, str]] = []
+        taken_until: dict[int, int] = {}  # for each column, the first row that no cell above reaches into
+        for number, (_, row) in enumerate(groupby(cells, lambda cell: cell[1])):
+            column, filled = 0, {}
+            for cell, _, colspan, rowspan in row:
+                while column < _MOST_COLUMNS and taken_until.get(column, 0) > number:
+                    column += 1
+                if texts.get(cell):
+                    filled[column] = texts[cell]
+                width = min(max(colspan, 1), _MOST_COLUMNS)
+                if rowspan > 1:
+                    taken_until.update(dict.fromkeys(range(column, column + width), number + rowspan))
+                column += width
+            if filled:
+                rows.append(filled)
+        return _pipe_table(rows) if rows else ""
