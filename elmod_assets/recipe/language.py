@@ -12,6 +12,8 @@ from elmod_assets.recipe.fields import Names, Settings, anchor
 from elmod_assets.recipe.yaml_file import read_mapping, validate
 
 FOLDER = Path(__file__).parent / "languages"
+# Users' files may still have these word lists, which nothing reads.
+_RETIRED_KEYS = ("furniture", "boilerplate", "notices", "end_of_article")
 
 
 class MaskingWords(Settings):
@@ -70,4 +72,5 @@ def load_language(name: str) -> Language:
 
 @cache
 def _read(path: Path, changed: int) -> Language:
-    return validate(Language, read_mapping(path), str(path))
+    content = {key: value for key, value in read_mapping(path).items() if key not in _RETIRED_KEYS}
+    return validate(Language, content, str(path))
