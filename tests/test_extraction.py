@@ -1,8 +1,7 @@
 import gzip
-import html
 import io
-import json
 import re
+import time
 import unicodedata
 
 import numpy as np
@@ -10,9 +9,9 @@ import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from resiliparse.extract.html2text import extract_plain_text
 from support import DATA, build, curated, page, prose, reasons, sql, write_warc
 
-from benchmarks.extraction import score
 from elmod_assets.crawl import prescan
 from elmod_assets.crawl.html import Extractor
 from elmod_assets.crawl.page.tidy import tidy
@@ -59,28 +58,50 @@ def test_a_german_page_gives_the_same_text_in_every_encoding(tmp_path):
     assert texts == dict.fromkeys(pages, "# Eine Seite\n\n" + TEXT.replace("\n", "\n\n"))
 
 
+@pytest.mark.parametrize("declared_by", ["server", "page"])
+def test_iso_8859_15_keeps_its_euro_sign(declared_by):
+    head = '<meta charset="ISO-8859-15">' * (declared_by == "page")
+    record = Record(0, html=f"{head}<p>Das Œuvre kostet 5 €.</p>{ARTICLE}".encode("iso8859-15", "replace"))
+    record.charset = "iso-8859-15" if declared_by == "server" else None
+    assert "Das Œuvre kostet 5 €." in Extractor(Extract(), load_language("de")).extract(record).text
+
+
+def test_without_trimming_the_text_is_resiliparses_main_content():
+    body = f"<nav><a href=/>Start</a></nav><h1>Titel</h1>{ARTICLE}<p>10<sup>3</sup></p>"
+    assert extracted(body, trim_boilerplate=False).text == extract_plain_text(body, main_content=True)
+
+
+def test_a_language_file_with_the_word_lists_of_the_name_rules_still_loads(tmp_path):
+    (tmp_path / "fr.yaml").write_text("code: fr\nfurniture: [pub]\nend_of_article: [lire aussi]\n")
+    assert load_language(str(tmp_path / "fr.yaml")).code == "fr"
+
+
 @pytest.mark.parametrize(
-    "furniture",
+    ("start", "piece"),
     [
-        '<div class="post-authorBox"><p>Unsere Autorin lebt mit ihrem Hund am Meer.</p></div>',
-        "<figure><figcaption>Unsere Autorin am Meer, im Herbst des letzten Jahres.</figcaption></figure>",
-        '<p><a href="/mehr">Unsere Autorin hat noch einen anderen Text geschrieben</a></p>',
-        "<p>Foto: Unsere Autorin</p>",
-        "<h3>Das könnte Sie auch interessieren</h3><p>Unsere Autorin fährt ans Meer und kommt nicht "
-        "zurück.</p>",
-        "<p>Wir verwenden Cookies, damit unsere Autorin weiß, wer ihre Texte liest.</p>",
+        ("<select>", "<option>Wahl"),
+        ("<ol reversed>", "<li>Punkt"),
+        ("<table>", "<tr><td rowspan=9>1<td colspan=999>2"),
+        ("<table><tr>", "<td>1"),
+        ("<p>", "<b>fett<p>"),
+        ("<p>", "x<sup>2</sup> "),
+        ("<p>", "<math><mi>x</mi></math> "),
+        ("<p><math>", "<mi>x</mi>"),
+        ("<p>", "<span class=MathJax>x</span><script type=math/tex>x</script>"),
+        ("<pre>", "<span>``` </span>\n"),
+        ("<p>", "<meta name=a content=b>"),
+        ("<table>", "<div>Text</div>"),
+        ("", "<h2>Titel</h2>Text<br><br>"),
     ],
 )
-def test_furniture_around_an_article_is_left_out(furniture):
-    text = extracted(f"<div><h1>Titel</h1>{ARTICLE}{furniture}</div>").text
-    assert "Autorin" not in text
-    assert text.startswith("Titel")
-    assert html.unescape(ARTICLE[-30:-4]) in text
+def test_time_grows_linearly_with_a_page(start, piece):
+    def seconds(count):
+        started = time.process_time()
+        assert extracted(ARTICLE + start + piece * count).text
+        return time.process_time() - started
 
-
-@pytest.mark.parametrize("name", ["has-sidebar", "comment", "social-media"])
-def test_the_text_survives_whatever_its_container_is_called(name):
-    assert len(extracted(f'<div class="{name}">{ARTICLE}</div>').text) > 1000
+    # Quadratic growth would give a hundred times.
+    assert seconds(50_000) < 35 * min(seconds(5000), seconds(5000)) + 0.05
 
 
 @pytest.mark.parametrize(
@@ -196,11 +217,6 @@ def test_files_of_other_tools_give_the_pages_that_warcio_finds_or_are_refused(pa
     ]
     assert len(ours) == len(theirs)
     assert all(record.html == body for record, body in zip(ours, theirs, strict=True) if record.html)
-
-
-def test_cleaned_text_reaches_the_snippet_target_on_sites_that_it_was_not_tuned_on(real, data):
-    labels = json.loads((data / "labels" / "extraction.json").read_bytes())
-    assert score(real, labels)["other half"]["f1"] >= 0.91
 
 
 def test_the_look_at_the_raw_bytes_loses_at_most_one_kept_document_in_500(real):

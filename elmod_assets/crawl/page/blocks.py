@@ -1,9 +1,8 @@
 """A page's blocks, and the main text that the kept ones make."""
 
-from itertools import pairwise
 from typing import NamedTuple
 
-from elmod_assets.crawl.page.choice import Choice, choose
+from elmod_assets.crawl.page.choice import LOW_SCORE, REASONS, Choice, choose
 from elmod_assets.crawl.page.features import describe
 from elmod_assets.crawl.page.layout import Layout
 from elmod_assets.crawl.page.markdown import Writer
@@ -13,26 +12,31 @@ from elmod_assets.crawl.page.model import Model
 class Block(NamedTuple):
     text: str  # Markdown, neither normalized nor masked
     kept: bool
+    reason: str  # one of `choice.REASONS`
     score: float  # the model's probability that it is main text
+    threshold: float  # the page's
 
 
 def _choice(layout: Layout, model: Model) -> Choice:
     page = describe(layout)
-    return choose(layout, model.scores(page), page.headline)
+    return choose(layout, page, model.scores(page))
 
 
 def all_blocks(layout: Layout, model: Model) -> list[Block]:
     if not len(layout.runs):
         return []
-    choice, writer = _choice(layout, model), Writer(layout)
-    texts = (writer.block(start, end) for start, end in pairwise(choice.bounds.tolist()))
-    blocks = map(Block, texts, choice.kept.tolist(), choice.scores.tolist())
-    return [block for block in blocks if block.text]
+    (blocks, threshold), writer = _choice(layout, model), Writer(layout)
+    return [
+        Block(text, reason != LOW_SCORE, REASONS[reason], score, threshold)
+        for start, end, reason, score in blocks[["start", "end", "reason", "score"]].tolist()
+        if (text := writer.block(start, end))
+    ]
 
 
 def main_text(layout: Layout, model: Model) -> str:
     if not len(layout.runs):
         return ""
-    (bounds, _, kept), writer = _choice(layout, model), Writer(layout)
-    texts = map(writer.block, bounds[:-1][kept].tolist(), bounds[1:][kept].tolist())
+    blocks, writer = _choice(layout, model).blocks, Writer(layout)
+    kept = blocks["reason"] != LOW_SCORE
+    texts = map(writer.block, blocks["start"][kept].tolist(), blocks["end"][kept].tolist())
     return "\n\n".join(filter(None, texts))

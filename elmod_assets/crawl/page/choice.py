@@ -3,57 +3,134 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from elmod_assets.crawl.page import marks
+from elmod_assets.crawl.page.compiling import kernel, subroutine
+from elmod_assets.crawl.page.features import Page
 from elmod_assets.crawl.page.layout import Layout
 from elmod_assets.crawl.page.regions import Floats
-from elmod_assets.crawl.page.scanning import Integers
+from elmod_assets.crawl.page.scanning import Bytes
 
-THRESHOLD = 0.45
+# Why a block is kept, or with the first, why it is not.
+REASONS = ("low_score", "high_score", "plain_page", "inside_text", "announced", "heading", "headline")
+LOW_SCORE, _HIGH_SCORE, _PLAIN_PAGE, _INSIDE_TEXT, _ANNOUNCED, _HEADING, _HEADLINE = range(len(REASONS))
+BLOCK = np.dtype(
+    [
+        ("within", np.int64),  # the marks around its first run
+        ("start", np.int32),  # its runs
+        ("end", np.int32),
+        ("size", np.int32),  # bytes
+        ("linked", np.int32),
+        ("box", np.int32),  # the nearest block-level node with a class
+        ("score", np.float32),
+        ("reason", np.int32),
+        ("is_structure", np.bool_),  # a list, a table, code or a formula
+        ("ends_in_colon", np.bool_),
+    ],
+    align=True,
+)
+_SHARE_OF_F1 = 0.55
+_LOWEST_THRESHOLD = 0.03
+_LOWEST_BESIDE_TEXT = 0.1
 _PLAIN_PAGE_LINKS = 8  # runs that are mostly links, on a page that has next to no navigation
+_TINY_PAGE, _LONGEST_LABEL = 300, 20  # bytes
 _SET_ASIDE = marks.NAVIGATION | marks.ASIDE | marks.FOOTER | marks.DIALOG | marks.HIDDEN | marks.CAPTION
-_LOWEST_IN_A_GAP = 0.1
+_COLON = ord(":")
 
 
 class Choice(NamedTuple):
-    """Block i consists of the runs from `bounds[i]` up to `bounds[i + 1]`."""
-
-    bounds: Integers
-    scores: Floats
-    kept: NDArray[np.bool_]
+    blocks: np.ndarray
+    threshold: float
 
 
-def _first_runs(around: np.ndarray) -> Integers:
-    table = np.where(around["cell"], around["table"], 0)
-    whole = np.where(table, table, np.where(around["list"], around["list"], around["heading"]))
-    return np.flatnonzero((whole == 0) | (whole != np.append(0, whole[:-1])))
+def _threshold(scores: Floats, sizes: Floats) -> float:
+    """Keeping a run raises the expected F1 if its probability is over about half of that F1.
+
+    So where the model is unsure of a whole page, it keeps the likeliest text instead of nothing.
+    """
+    order = np.argsort(-scores, kind="stable")
+    right = np.cumsum((scores * sizes)[order])
+    best_f1 = (2 * right / (np.cumsum(sizes[order]) + right[-1] + 1)).max()
+    return max(_SHARE_OF_F1 * float(best_f1), _LOWEST_THRESHOLD)
 
 
-def choose(layout: Layout, run_scores: Floats, headline: int) -> Choice:
-    runs = layout.runs
-    around, run_sizes = layout.around[runs["block"]], runs["end"] - runs["start"]
-    firsts = _first_runs(around)
-    sizes = np.add.reduceat(run_sizes, firsts)
-    scores = np.add.reduceat(run_scores * run_sizes, firsts) / np.maximum(sizes, 1)
-    within, boxes = runs["within"][firsts], around["box"][firsts]
-    is_link = np.add.reduceat(runs["linked"], firsts) > sizes / 2
-    is_text = ~is_link & (within & _SET_ASIDE == 0)
-    is_heading = within & marks.HEADING > 0
-    kept = scores >= THRESHOLD
-    # The model knows pages with menus and teasers. Where there are none, only a class can mark clutter.
-    if np.count_nonzero(2 * runs["linked"] > run_sizes) <= _PLAIN_PAGE_LINKS:
-        kept |= is_text & ~is_heading & ((boxes == 0) | np.isin(boxes, boxes[kept]))
-        is_inside = np.maximum.accumulate(kept) & np.maximum.accumulate(kept[::-1])[::-1]
-        kept |= is_text & ~is_heading & is_inside & (sizes > 20)
-    before, after = np.append(False, kept[:-1]), np.append(kept[1:], False)
-    # A list, a table, code or a formula belongs to the text on both its sides.
-    is_structure = (within & (marks.ITEM | marks.PRE | marks.FORMULA) > 0) | (around["cell"][firsts] > 0)
-    kept |= is_structure & is_text & before & after & (scores >= _LOWEST_IN_A_GAP)
-    # A heading goes with what it heads.
-    after = np.append(kept[1:], False)
-    kept |= is_heading & is_text & after & (before | (scores >= _LOWEST_IN_A_GAP))
-    if runs["within"][headline] & marks.TITLE and run_sizes[headline] > runs["linked"][headline]:
-        block = np.searchsorted(firsts, headline, "right") - 1
-        kept[block] |= kept[block:].any() or is_text[block]
-    return Choice(np.append(firsts, len(runs)), scores, kept)
+@kernel
+def _group(runs: np.ndarray, around: np.ndarray, text: Bytes, scores: Floats, blocks: np.ndarray) -> int:
+    count = last_whole = 0
+    for index in range(len(runs)):
+        run, own = runs[index], around[runs[index].block]
+        whole = own.table if own.cell else own.list or own.heading
+        if not whole or whole != last_whole:
+            first = blocks[count]
+            first.start, first.within, first.box = index, run.within, own.box
+            first.is_structure = own.cell > 0 or own.list > 0 or run.within & (marks.PRE | marks.FORMULA) > 0
+            count += 1
+        block, size, last_whole = blocks[count - 1], run.end - run.start, whole
+        block.end, block.size, block.linked = index + 1, block.size + size, block.linked + run.linked
+        block.score += (scores[index] - block.score) * size / max(block.size, 1)
+        block.ends_in_colon = size > 0 and text[run.end - 1] == _COLON
+    return count
+
+
+@subroutine
+def _is_text(block: np.record) -> bool:
+    return 2 * block.linked <= block.size and not block.within & _SET_ASIDE
+
+
+@kernel
+def _keep_plain_text(blocks: np.ndarray, clean_boxes: np.ndarray, is_tiny: bool) -> None:
+    """The model knows pages with menus and teasers. Where there are none, only a class can mark clutter."""
+    first, last = len(blocks), 0
+    clean_boxes[0] = True
+    for index in range(len(blocks)):
+        block = blocks[index]
+        if block.reason:
+            clean_boxes[block.box] = True
+        if block.reason or (_is_text(block) and not block.box):
+            first, last = min(first, index), index
+    for index in range(len(blocks)):
+        block = blocks[index]
+        if block.reason or not _is_text(block) or block.within & marks.NOSCRIPT:
+            continue
+        is_inside = first < index < last and block.size > _LONGEST_LABEL
+        is_clean = clean_boxes[block.box] or block.is_structure or is_inside
+        if is_tiny or (is_clean and not block.within & marks.HEADING):
+            block.reason = _PLAIN_PAGE
+
+
+@kernel
+def _close_holes(blocks: np.ndarray, headline: int) -> None:
+    """Keeps what the kept text would be incomplete without."""
+    for index in range(1, len(blocks)):
+        block, before = blocks[index], blocks[index - 1]
+        if block.reason or not block.is_structure or not before.reason or block.within & _SET_ASIDE:
+            continue
+        is_inside = index + 1 < len(blocks) and blocks[index + 1].reason > 0
+        is_code = block.within & (marks.PRE | marks.FORMULA) > 0
+        if before.ends_in_colon and (_is_text(block) or block.box == before.box):
+            block.reason = _ANNOUNCED
+        elif is_inside and _is_text(block) and (is_code or block.score >= _LOWEST_BESIDE_TEXT):
+            block.reason = _INSIDE_TEXT
+    text_follows = False
+    for index in range(len(blocks) - 1, -1, -1):
+        block = blocks[index]
+        if not block.reason and block.within & marks.HEADING and _is_text(block):
+            heads_text = index + 1 < len(blocks) and blocks[index + 1].reason > 0
+            follows_text = index > 0 and blocks[index - 1].reason > 0
+            if heads_text and (follows_text or block.score >= _LOWEST_BESIDE_TEXT):
+                block.reason = _HEADING
+        is_headline = block.start <= headline < block.end and block.within & marks.TITLE > 0
+        if not block.reason and is_headline and block.linked < block.size and text_follows:
+            block.reason = _HEADLINE
+        text_follows = text_follows or block.reason > 0
+
+
+def choose(layout: Layout, page: Page, scores: Floats) -> Choice:
+    blocks = np.zeros(len(layout.runs), BLOCK)
+    blocks = blocks[: _group(layout.runs, layout.around, layout.text, scores, blocks)]
+    threshold = _threshold(scores, page.sizes)
+    blocks["reason"][blocks["score"] >= threshold] = _HIGH_SCORE
+    if np.count_nonzero(2 * layout.runs["linked"] > page.sizes) <= _PLAIN_PAGE_LINKS:
+        _keep_plain_text(blocks, np.zeros(len(layout.nodes), np.bool_), len(layout.text) <= _TINY_PAGE)
+    _close_holes(blocks, page.headline)
+    return Choice(blocks, threshold)

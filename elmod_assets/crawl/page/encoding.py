@@ -45,6 +45,6 @@ def to_utf8(page: bytes, charset: str | None) -> bytes:
     except UnicodeDecodeError:
         page = page.decode(_encoding(page, charset), "replace").encode()
     else:
-        if b"\x1b$" in page and page.isascii():  # ISO 2022 switches alphabets by such escapes
+        if page.isascii() and b"\x1b" in page:  # ISO 2022 switches alphabets by such escapes
             page = page.decode(detect_encoding(page, max_len=0), "replace").encode()
     return page.removeprefix(codecs.BOM_UTF8)

@@ -80,7 +80,7 @@ def _floats(values: np.ndarray) -> Floats:
 def describe(layout: Layout) -> Page:
     """`layout` has at least one run."""
     runs, nodes, words = layout.runs, layout.nodes, read_words(layout.text, layout.runs)
-    spelling, around, areas = words.spelling, layout.around[runs["block"]], regions_of(layout)
+    spelling, around, areas = words.spelling, layout.around.take(runs["block"]), regions_of(layout)
     places, ones = np.arange(len(runs)), np.ones(len(runs), np.float32)
     sizes, linked = _floats(runs["end"] - runs["start"]), _floats(runs["linked"])
     first_copy = first_equal(np.ascontiguousarray(spelling["key"]))

@@ -5,7 +5,8 @@ import re
 from resiliparse.parse.html import DOMNode, HTMLTree
 
 _SOURCES = 'math, script[type^="math/" i]'
-_IMAGES = "img.latex[alt], img.tex[alt], img.math[alt], img.ql-img-inline-formula[alt]"
+IMAGE_CLASSES = ("latex", "tex", "math", "ql-img-inline-formula", "ql-img-displayed-equation")
+_IMAGES = ", ".join(f"img.{name}[alt]" for name in IMAGE_CLASSES)  # their `alt` is the source
 # Elements that hold a formula's source together with its rendering.
 _WRAPPERS = {"katex", "katex-display", "mwe-math-element", "mjx-container"}
 _RENDERINGS = "span[class^=MathJax], div[class^=MathJax], span.mjx-chtml"

@@ -22,11 +22,13 @@ AROUND = np.dtype(
         ("heading", np.int32),
         ("box", np.int32),  # a block with a class
         ("branch", np.int32),  # the nearest ancestor that has more runs
+        ("last_item", np.int32),  # of a list's own plain items
     ]
 )
 # A table with a larger cell lays out a page. Header cells speak for data, and so allow more.
 _CELL_BYTES, _CELL_RUNS, _ALLOWANCE_WITH_HEADERS = 500, 5, 3
 _DOMINANT_CELL_BYTES, _DOMINANT_CELL_SHARE = 200, 0.6
+_HEADING_BYTES = 400  # a longer one lacks its end tag, or is a paragraph in large type
 _ITEM_RUNS = 3  # a styled item with more is a card or a post
 
 
@@ -60,7 +62,7 @@ def _is_data_table(nodes: np.ndarray, index: int, runs: np.ndarray) -> bool:
             columns = max(columns, filled)
             is_large = _size(node, runs) > min(allowance * _CELL_BYTES, dominant)
             has_many_runs = node.end_run - node.first_run > allowance * _CELL_RUNS
-            if is_large or has_many_runs or node.holds & marks.QUOTE:
+            if is_large or has_many_runs or node.holds & (marks.QUOTE | marks.CELL):
                 return False
     return columns > 1
 
@@ -87,6 +89,7 @@ def _find_around(nodes: np.ndarray, runs: np.ndarray, around: np.ndarray) -> Non
             continue
         parent = nodes[node.parent]
         around[index] = around[node.parent]
+        own.last_item = 0
         if parent.end_run - parent.first_run > node.end_run - node.first_run:
             own.branch = node.parent
         if node.marks & marks.BLOCK and node.marks & marks.HAS_CLASS:
@@ -95,13 +98,18 @@ def _find_around(nodes: np.ndarray, runs: np.ndarray, around: np.ndarray) -> Non
             own.table = index
         elif node.marks & marks.CELL and own.table:
             own.cell = index
-        elif node.marks & marks.HEADING:
+        elif node.marks & marks.HEADING and _size(node, runs) <= _HEADING_BYTES:
             own.heading = index
         elif node.marks & marks.QUOTE:
             own.holder = index
         elif node.marks & marks.ITEM and _is_plain_item(nodes, index):
             own.holder = index
             own.list = own.list or node.parent
+            around[node.parent].last_item = index
+        elif node.marks & marks.LIST and around[node.parent].last_item:
+            # Editors often put an inner list after its item instead of into it.
+            own.holder = around[node.parent].last_item
+            own.list = around[own.holder].list
 
 
 def read_layout(page: HTMLTree, has_formulas: bool) -> Layout:

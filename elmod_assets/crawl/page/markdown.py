@@ -13,7 +13,8 @@ _OWN_BULLET = re.compile(r"[•·▪●‣◦]\s*(?=\S)")
 # These bounds keep the output in proportion to the page.
 _DEEPEST = 8  # lists and quotations inside each other
 _MOST_COLUMNS = 64  # that are padded or spanned
-_LETTERS = "abcdefghijklmnopqrstuvwxyz"
+_LETTERS = list("abcdefghijklmnopqrstuvwxyz")
+_ROMAN = [tens * "x" + ones for tens in range(4) for ones in ",i,ii,iii,iv,v,vi,vii,viii,ix".split(",")][1:]
 
 
 def run_texts(layout: Layout) -> list[str]:
@@ -45,7 +46,7 @@ class Writer:
         self._nodes, self._around = layout.nodes, layout.around
         self._texts = run_texts(layout)
         # Lists are several times faster to index than arrays of records.
-        around = layout.around[layout.runs["block"]]
+        around = layout.around.take(layout.runs["block"])
         self._cells, self._headings, self._holders = (
             around[name].tolist() for name in ("cell", "heading", "holder")
         )
@@ -83,8 +84,8 @@ class Writer:
         if self._cells[first]:
             return self._table(runs)
         if self._headings[first]:
-            text = self._one_line(runs)
-            return text and f"{'#' * self._nodes['number'][self._headings[first]]} {text}"
+            text, level = self._one_line(runs), self._nodes["number"][self._headings[first]]
+            return text and f"{'#' * min(max(level, 1), 6)} {text}"
         text = write_scripts(self._texts[first])
         return _fenced(text) if self._is_code[first] and text.strip() else text.strip()
 
@@ -95,9 +96,12 @@ class Writer:
         number = self._nodes["number"][item]
         if number == NO_NUMBER:
             return "- "
-        if self._nodes["marks"][item] & marks.LETTERED and 1 <= number <= len(_LETTERS):
-            return f"- {_LETTERS[number - 1]}) "  # a law's text refers to its items by their letters
-        return f"{number}. "
+        own = self._nodes["marks"][item]
+        labels = _LETTERS if own & marks.LETTERED else _ROMAN if own & marks.ROMAN else []
+        if not 1 <= number <= len(labels):
+            return f"{number}. "
+        # Markdown has only digits, but a law's text refers to its items by their letters.
+        return f"- {labels[number - 1].upper() if own & marks.CAPITALS else labels[number - 1]}) "
 
     def _prefixes(self, holder: int) -> tuple[str, str, bool]:
         """Returns what goes before a part's first line and its later ones, and whether it begins an item."""

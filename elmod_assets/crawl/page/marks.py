@@ -5,7 +5,7 @@ from elmod_assets.crawl.page.scanning import vocabulary
 # An element's part in the text's structure.
 TEXT, BLOCK, VOID, SKIPPED, BREAK, IMAGE, PARAGRAPH, HEADING, TITLE = (1 << bit for bit in range(9))
 LIST, NUMBERED, LETTERED, REVERSED, ITEM, QUOTE, PRE, CODE, KEEPS_LINES = (1 << bit for bit in range(9, 18))
-TABLE, ROW, CELL, HEADER_CELL, PRESENTATION = (1 << bit for bit in range(18, 23))
+TABLE, ROW, CELL, HEADER_CELL, PRESENTATION, INLINE = (1 << bit for bit in range(18, 24))
 SUPERSCRIPT, SUBSCRIPT, CENTS, LINE_NUMBER, FORMULA = (1 << bit for bit in range(24, 29))
 # Who gets to see it.
 HIDDEN, ONLY_SEEN, ONLY_SPOKEN = (1 << bit for bit in range(29, 32))
@@ -13,6 +13,8 @@ HIDDEN, ONLY_SEEN, ONLY_SPOKEN = (1 << bit for bit in range(29, 32))
 LINK, LINK_INTO_PAGE, BOLD, ITALIC, SMALL, CONTROL, TIME, HAS_CLASS = (1 << bit for bit in range(32, 40))
 NAVIGATION, ASIDE, HEADER, FOOTER, MAIN, ARTICLE, FORM, FIGURE = (1 << bit for bit in range(40, 48))
 CAPTION, DIALOG, NOSCRIPT, DEFINITION = (1 << bit for bit in range(48, 52))
+# How it is written out.
+ROMAN, CAPITALS, REVISED, KEEPS_SPACES = (1 << bit for bit in range(52, 56))
 
 OF_TAGS = vocabulary(
     {
@@ -43,7 +45,8 @@ OF_TAGS = vocabulary(
         FORMULA: "x-formula",
         BOLD: "b strong",
         ITALIC: "i em cite",
-        SMALL: "small",
+        SMALL | CENTS: "small",
+        REVISED: "del ins s strike",
         CONTROL: "button label input select textarea",
         TIME: "time",
         NAVIGATION: "nav",
@@ -72,6 +75,11 @@ OF_ROLES = vocabulary(
         CONTROL: "button tab",
         PRESENTATION: "presentation none",
         HIDDEN: "tooltip",
+        BLOCK | HEADING: "heading",
+        BLOCK | TABLE: "table",
+        BLOCK | ROW: "row",
+        BLOCK | CELL: "cell",
+        BLOCK | CELL | HEADER_CELL: "columnheader rowheader",
     }
 )
 # These stand in for the style sheet, which we don't have.
@@ -95,6 +103,8 @@ OF_STYLES = vocabulary(
         HIDDEN: "display:none visibility:hidden",
         SUPERSCRIPT: "vertical-align:super",
         SUBSCRIPT: "vertical-align:sub",
+        INLINE: "display:inline",
+        KEEPS_SPACES: "white-space:pre",
         KEEPS_LINES: "white-space:pre white-space:pre-wrap white-space:pre-line",
     }
 )

@@ -113,11 +113,19 @@ def _next_byte(html: Bytes, at: int) -> tuple[int, int]:
 
 
 @subroutine
-def _are_apart(left: np.record, right: np.record, last: int, first: int) -> bool:
-    """Whether two inline elements that touch in the markup are likely set apart by the style sheet."""
+def _are_apart(nodes: np.ndarray, closed: int, opened: int, last: int, first: int) -> bool:
+    """Whether texts that touch in the markup are likely set apart by the style sheet.
+
+    `closed` and `opened` are the inline elements that end and begin between them, or 0.
+    """
+    left, right = nodes[closed], nodes[opened]
     if right.within & marks.CODE or not (is_letter(first) or is_digit(first) or first > 127):
         return False
     both, either = left.marks & right.marks, left.marks | right.marks
+    if both & marks.REVISED or (either & marks.REVISED and is_digit(first)):  # an old price and a new one
+        return True
+    if not closed or not opened:
+        return False
     if either & marks.CONTROL or (both & _ANY_LINK and not (is_letter(first) and not is_capital(first))):
         return True
     if not either & (marks.HAS_CLASS | marks.TIME | _ANY_LINK):
@@ -168,8 +176,8 @@ def _write_text(writer: np.record, text: Bytes, rows: np.ndarray, tree: Tree, in
             else:
                 writer.gap = max(writer.gap, _SPACE_GAP)
             continue
-        touches = writer.gap == _NO_GAP and not written and writer.closed and writer.opened
-        if touches and _are_apart(nodes[writer.closed], nodes[writer.opened], text[writer.length - 1], byte):
+        touches = writer.gap == _NO_GAP and not written
+        if touches and _are_apart(nodes, writer.closed, writer.opened, text[writer.length - 1], byte):
             writer.gap = _SPACE_GAP
         if writer.gap != _NO_GAP:
             _close_gap(writer, text, rows, node, index)
@@ -214,7 +222,8 @@ def _cross_block(writer: np.record, text: Bytes, in_code: bool) -> None:
 def _open(writer: np.record, text: Bytes, rows: np.ndarray, nodes: np.ndarray, index: int) -> None:
     node = nodes[index]
     in_code = nodes[node.parent].within & marks.PRE > 0
-    if node.marks & marks.CENTS and writer.gap == _NO_GAP and is_digit(text[writer.length - 1]):
+    follows_digit = writer.gap == _NO_GAP and is_digit(text[writer.length - 1])
+    if node.marks & marks.CENTS and follows_digit and not node.has_letters and not in_code:
         node.marks |= marks.SUPERSCRIPT
     if node.marks & marks.BREAK and in_code:
         if writer.gap != _RUN_GAP:

@@ -17,8 +17,8 @@ _UNICODE = {
     _SUB: dict(zip("0123456789+-−–=()aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True)),
 }
 _SIGNS = {_SUPER: "^", _SUB: "_"}
-# These mean the same on the line: 1st, 1er, a footnote in brackets, and signs such as ® or *.
-_SAME_ON_THE_LINE = re.compile(r"st|nd|rd|th|er|re|ème|\[.*\]|[^\w+−–-]*|[⁰¹²³⁴-⁹₀-₉]+")
+# These mean the same on the line: 1st, 1er, a footnote in brackets, signs such as ® or *, and ",50".
+_SAME_ON_THE_LINE = re.compile(r"st|nd|rd|th|er|re|ème|\[.*\]|[^\w+−–-]*|[⁰¹²³⁴-⁹₀-₉]+|[.,][\d–-]+\D*")
 _LONGEST = 30  # characters; more is small print
 _DEEPEST = 4
 

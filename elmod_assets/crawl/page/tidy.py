@@ -10,6 +10,7 @@ import numpy as np
 from numba import types
 
 from elmod_assets.crawl.page.compiling import kernel, subroutine
+from elmod_assets.crawl.page.formulas import IMAGE_CLASSES
 from elmod_assets.crawl.page.scanning import (
     GREATER,
     LESS,
@@ -46,11 +47,13 @@ _WANTED = 1
 _ATTRIBUTES = vocabulary(
     {
         _WANTED: "class id role itemprop style hidden aria-hidden colspan rowspan start value reversed type "
-        "name content alt alttext encoding display open close separators linethickness mathvariant"
+        "aria-level name content alt alttext encoding display open close separators linethickness"
     }
 )
-_SVG, _TABLE, _TD, _LI, _HREF, _TYPE, _A = map(key_of, "svg table td li href type a".split())
+_SVG, _TABLE, _TD, _LI, _A, _IMG = map(key_of, "svg table td li a img".split())
+_HREF, _TYPE, _CLASS = map(key_of, "href type class".split())
 _FORMULA_TYPE = key_of("math")  # as in <script type="math/tex">
+_FORMULA_IMAGES = vocabulary({_WANTED: " ".join(IMAGE_CLASSES)})
 _DASH, _BANG, _QUESTION_MARK, _HASH = b"-!?#"
 _ESCAPED_LESS = np.frombuffer(b"&lt;", np.uint8)
 _LINK, _LINK_INTO_PAGE = np.frombuffer(b" href=x", np.uint8), np.frombuffer(b" href=#", np.uint8)
@@ -70,7 +73,7 @@ class Tidied(NamedTuple):
     html: bytes
     nesting: int  # the most elements open at once
     attributes: int  # the most of one element
-    has_formulas: bool  # or other elements that `formulas.rewrite` must see to
+    has_formulas: bool  # or other elements that `rewrite_formulas` must see to
 
 
 @subroutine
@@ -94,14 +97,25 @@ def _end_tag(page: Bytes, at: int, key: int) -> int:
 
 
 @subroutine
+def _tag_follows(page: Bytes, at: int) -> bool:
+    while at < len(page) and page[at] <= SPACE:
+        at += 1
+    return at < len(page) and page[at] == LESS
+
+
+@subroutine
 def _append(out: Bytes, written: int, source: Bytes, start: int, end: int) -> int:
+    assert 0 <= start <= end <= len(source) and written + end - start <= len(out)
     _memcpy(np.intp(out.ctypes.data) + written, np.intp(source.ctypes.data) + start, end - start)
     return written + end - start
 
 
 @subroutine
 def _copy_attributes(page: Bytes, at: int, tag: int, out: Bytes, written: int) -> tuple[int, int, int, int]:
-    """Returns the place of the tag's `>`, the new size of `out`, the attributes' number, and the `type`."""
+    """Returns the place of the tag's `>`, the new size of `out`, the attributes' number, and the kind.
+
+    The kind is the key of the first word of its `type`, or of an image's `class`.
+    """
     longest = _LONGEST_REOPENED_ATTRIBUTE if flags_of(_TAGS, tag) & _FORMATTING else len(page)
     count = kind = 0
     while at < len(page) and page[at] != GREATER:
@@ -109,7 +123,7 @@ def _copy_attributes(page: Bytes, at: int, tag: int, out: Bytes, written: int) -
         at = attribute.end
         if attribute.key:
             count += 1
-        if attribute.key == _TYPE:
+        if attribute.key == (_CLASS if tag == _IMG else _TYPE):
             kind = read_name(page[: attribute.value_end], attribute.value_start)[0]
         if attribute.key == _HREF and tag == _A:
             into_page = attribute.value_start < attribute.value_end and page[attribute.value_start] == _HASH
@@ -180,12 +194,16 @@ def _tidy(
         out[written] = GREATER
         at, written = at + 1, written + 1
         most_attributes = max(most_attributes, attributes)
+        if flags & _NO_TEXT and slashed and _tag_follows(page, at):  # XHTML's way to leave it empty
+            written = before_tag
+            continue
         if flags & _NO_TEXT and not closing:
             content_start, at = min(at, len(page)), _end_tag(page, at, key)
             if kind == _FORMULA_TYPE:
                 has_formulas, written = True, _append(out, written, page, content_start, at)
             continue
-        has_formulas = has_formulas or flags & _FOR_THE_DOM > 0
+        if flags & _FOR_THE_DOM or (key == _IMG and flags_of(_FORMULA_IMAGES, kind)):
+            has_formulas = True
         is_surplus = flags & _FORMATTING and still_open[first_slot(np.uint64(key))] >= _MOST_REOPENED
         if flags & _NEEDLESS or (is_surplus and not closing) or at > len(page):
             written = before_tag

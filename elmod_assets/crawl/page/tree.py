@@ -26,6 +26,7 @@ from elmod_assets.crawl.page.scanning import (
     key_of,
     read_attribute,
     read_name,
+    vocabulary,
 )
 
 NODE = np.dtype(
@@ -60,7 +61,9 @@ _MOST_NAMES = 16  # of one element
 _CLASS, _ID, _ROLE, _ITEMPROP, _STYLE, _HREF = map(key_of, "class id role itemprop style href".split())
 _HIDDEN, _ARIA_HIDDEN, _TYPE, _REVERSED = map(key_of, "hidden aria-hidden type reversed".split())
 _COLSPAN, _ROWSPAN, _START, _VALUE = map(key_of, "colspan rowspan start value".split())
-_SEMICOLON, _BANG, _HASH, _MINUS, _ZERO, _A, _CAPITAL_A, _T = b";!#-0aAt"
+_ARIA_LEVEL, _DIV = map(key_of, "aria-level div".split())
+_SEMICOLON, _BANG, _HASH, _MINUS, _ZERO, _T = b";!#-0t"
+_NUMBERINGS = vocabulary({marks.LETTERED: "a", marks.ROMAN: "i"})
 
 
 class Tree(NamedTuple):
@@ -149,8 +152,20 @@ def _note_attribute(key: int, value: Bytes, node: np.record, names: Integers) ->
         node.number = _number(value)
     elif key == _REVERSED:
         node.marks |= marks.REVERSED
-    elif key == _TYPE and len(value) == 1 and (first == _A or first == _CAPITAL_A):  # noqa: SIM109
-        node.marks |= marks.LETTERED
+    elif key == _ARIA_LEVEL and node.number == NO_NUMBER and not node.marks & (marks.LIST | marks.ITEM):
+        node.number = _number(value)
+    elif key == _TYPE and len(value) == 1:
+        node.marks |= flags_of(_NUMBERINGS, extended(0, first)) | (marks.CAPITALS if is_capital(first) else 0)
+
+
+@subroutine
+def _apply_style(node: np.record) -> None:
+    if node.marks & marks.HEADING and not 1 <= node.number <= 6:
+        node.number = 2  # ARIA's default
+    if node.tag == _DIV and node.marks & marks.INLINE:
+        node.marks &= ~marks.BLOCK
+    elif node.tag == _DIV and node.marks & marks.KEEPS_SPACES:  # as editors paste code
+        node.marks |= marks.PRE
 
 
 @kernel
@@ -184,6 +199,7 @@ def _read_nodes(html: Bytes, nodes: np.ndarray, names: Integers) -> int:
             attribute = read_attribute(html, at)
             _note_attribute(attribute.key, html[attribute.value_start : attribute.value_end], node, names)
             at = attribute.end
+        _apply_style(node)
         if not node.marks & marks.VOID:
             current = count
         at, count, named = at + 1, count + 1, node.names_end
@@ -238,7 +254,7 @@ def _number_item(nodes: np.ndarray, item: np.record) -> None:
     if not owner.marks & (marks.LIST | marks.ITEM):  # some pages wrap each item
         owner = nodes[owner.parent]
     if owner.marks & marks.NUMBERED:
-        item.marks |= owner.marks & marks.LETTERED
+        item.marks |= owner.marks & (marks.LETTERED | marks.ROMAN | marks.CAPITALS)
         if item.number == NO_NUMBER:
             item.number = owner.number
         owner.number = item.number + (-1 if owner.marks & marks.REVERSED else 1)
