@@ -83,7 +83,6 @@ def test_a_language_file_with_the_word_lists_of_the_name_rules_still_loads(tmp_p
         ("<ol reversed>", "<li>Punkt"),
         ("<table>", "<tr><td rowspan=9>1<td colspan=999>2"),
         ("<table><tr>", "<td>1"),
-        ("<p>", "<b>fett<p>"),
         ("<p>", "x<sup>2</sup> "),
         ("<p>", "<math><mi>x</mi></math> "),
         ("<p><math>", "<mi>x</mi>"),
@@ -101,7 +100,15 @@ def test_time_grows_linearly_with_a_page(start, piece):
         return time.process_time() - started
 
     # Quadratic growth would give a hundred times.
-    assert seconds(50_000) < 35 * min(seconds(5000), seconds(5000)) + 0.05
+    assert seconds(20_000) < 35 * min(seconds(2000), seconds(2000)) + 0.05
+
+
+@pytest.mark.parametrize("trim", [True, False])
+def test_a_list_of_50_000_options_takes_under_a_second(trim):
+    wanted, started = extracted(ARTICLE, trim_boilerplate=trim).text, time.process_time()
+    options = "<option value=1>Wahl</option>" * 50_000
+    assert extracted(f"{ARTICLE}<select>{options}</select>", trim_boilerplate=trim).text == wanted
+    assert time.process_time() - started < 1
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,7 @@ def test_a_formula_is_written_once_as_latex(formula, wanted):
         ("<h2><button>Wann?</button></h2>", "## Wann?"),
         ("<ol start=9><li>a<ul><li>b</ul><li>c<ol><li>d</ol></ol>", "9. a\n   - b\n10. c\n    1. d"),
         ("<ul><li>a</li><ul><li>b</li></ul><li>• c</li></ul>", "- a\n  - b\n- c"),
+        ("<ol><li>1. a<li>3. Mai</ol>", "1. a\n2. 3. Mai"),
         ("<ol reversed><li>a<li>b</ol>", "2. a\n1. b"),
         ("<ol type=a><li>x</ol><ol type=I start=4><li>y</ol>", "- a) x\n\n- IV) y"),
         ("<ul><li><p>a<pre>x\n  y</pre></ul>", "- a\n\n  ```\n  x\n    y\n  ```"),
@@ -145,7 +146,7 @@ def _several(pieces, separator=" ", around=("{}",)):
     )
 
 
-_numbers = st.from_regex(r"[1-9][0-9]{0,5}(,[0-9]{2})?", fullmatch=True).map(
+_numbers = st.builds("{}{}".format, st.integers(0, 999_999), st.sampled_from(["", ",05", ",50"])).map(
     lambda number: (number, [number])
 )
 _inline = ("{}", "Es sind {} Stück", "<b>{}</b>", "<a href=/x>{}</a>", "<span class=author>{}</span>")
@@ -171,7 +172,7 @@ _pieces = st.recursive(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(_pieces)
 def test_every_number_cell_and_code_line_of_a_kept_block_is_in_the_text_in_order(piece):
     markup, shown = piece

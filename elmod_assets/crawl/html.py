@@ -1,5 +1,7 @@
 """From a page's bytes to its main text."""
 
+import re
+
 import numpy as np
 from resiliparse.extract.html2text import extract_plain_text
 from resiliparse.parse.html import HTMLTree
@@ -13,6 +15,9 @@ from elmod_assets.crawl.page.tidy import Tidied, tidy
 from elmod_assets.crawl.record import Record
 from elmod_assets.recipe.curation import Extract
 from elmod_assets.recipe.language import Language
+
+# The parser goes through all the options of a list for each new one, and main content has none of them.
+_OPTION = re.compile(rb"<option\b[^<>]*>", re.IGNORECASE)
 
 
 class Extractor:
@@ -38,7 +43,7 @@ class Extractor:
             tree = HTMLTree.parse_from_bytes(tidied.html)
             text = main_text(read_layout(tree, tidied.has_formulas), load_model(self._settings.model))
         else:
-            tree = HTMLTree.parse_from_bytes(page)
+            tree = HTMLTree.parse_from_bytes(_OPTION.sub(b"", page))
             text = extract_plain_text(tree, main_content=True)
         record.html, record.text, record.opt_out = None, text, record.opt_out or optout.in_markup(tree)
         return record

@@ -12,11 +12,12 @@ from elmod_assets.crawl.page.regions import Floats
 from elmod_assets.crawl.page.scanning import Bytes
 
 # Why a block is kept, or with the first, why it is not.
-REASONS = ("low_score", "high_score", "plain_page", "inside_text", "announced", "heading", "headline")
-LOW_SCORE, _HIGH_SCORE, _PLAIN_PAGE, _INSIDE_TEXT, _ANNOUNCED, _HEADING, _HEADLINE = range(len(REASONS))
+REASONS = "low_score high_score plain_page continues inside_text announced heading headline".split()
+LOW_SCORE, _HIGH_SCORE, _PLAIN_PAGE, _CONTINUES, _INSIDE_TEXT, _ANNOUNCED, _HEADING, _HEADLINE = range(8)
 BLOCK = np.dtype(
     [
         ("within", np.int64),  # the marks around its first run
+        ("path", np.int64),  # a key of the tags and classes down to it
         ("start", np.int32),  # its runs
         ("end", np.int32),
         ("size", np.int32),  # bytes
@@ -30,10 +31,11 @@ BLOCK = np.dtype(
     align=True,
 )
 _SHARE_OF_F1 = 0.55
-_LOWEST_THRESHOLD = 0.03
-_LOWEST_BESIDE_TEXT = 0.1
+_LOWEST_THRESHOLD = 0.25  # so that a page with only menus and teasers gives no text
+_LOWEST_IF_PLAIN = 0.03
+_LOWEST_BESIDE_TEXT, _LOWEST_QUOTED, _SHARE_OF_NEIGHBOUR = 0.1, 0.2, 0.4
 _PLAIN_PAGE_LINKS = 8  # runs that are mostly links, on a page that has next to no navigation
-_TINY_PAGE, _LONGEST_LABEL = 300, 20  # bytes
+_TINY_PAGE, _LONGEST_LABEL, _SHORTEST_PARAGRAPH = 300, 20, 60  # bytes
 _SET_ASIDE = marks.NAVIGATION | marks.ASIDE | marks.FOOTER | marks.DIALOG | marks.HIDDEN | marks.CAPTION
 _COLON = ord(":")
 
@@ -51,11 +53,13 @@ def _threshold(scores: Floats, sizes: Floats) -> float:
     order = np.argsort(-scores, kind="stable")
     right = np.cumsum((scores * sizes)[order])
     best_f1 = (2 * right / (np.cumsum(sizes[order]) + right[-1] + 1)).max()
-    return max(_SHARE_OF_F1 * float(best_f1), _LOWEST_THRESHOLD)
+    return _SHARE_OF_F1 * float(best_f1)
 
 
 @kernel
-def _group(runs: np.ndarray, around: np.ndarray, text: Bytes, scores: Floats, blocks: np.ndarray) -> int:
+def _group(
+    runs: np.ndarray, nodes: np.ndarray, around: np.ndarray, text: Bytes, scores: Floats, blocks: np.ndarray
+) -> int:
     count = last_whole = 0
     for index in range(len(runs)):
         run, own = runs[index], around[runs[index].block]
@@ -63,6 +67,7 @@ def _group(runs: np.ndarray, around: np.ndarray, text: Bytes, scores: Floats, bl
         if not whole or whole != last_whole:
             first = blocks[count]
             first.start, first.within, first.box = index, run.within, own.box
+            first.path = nodes[run.block].path
             first.is_structure = own.cell > 0 or own.list > 0 or run.within & (marks.PRE | marks.FORMULA) > 0
             count += 1
         block, size, last_whole = blocks[count - 1], run.end - run.start, whole
@@ -98,11 +103,26 @@ def _keep_plain_text(blocks: np.ndarray, clean_boxes: np.ndarray, is_tiny: bool)
             block.reason = _PLAIN_PAGE
 
 
+@subroutine
+def _continues(block: np.record, neighbour: np.record) -> bool:
+    """Whether this is a paragraph like the kept one beside it, and not much less likely."""
+    is_alike = block.path == neighbour.path and min(block.size, neighbour.size) >= _SHORTEST_PARAGRAPH
+    is_likely = block.score >= max(_SHARE_OF_NEIGHBOUR * neighbour.score, _LOWEST_BESIDE_TEXT)
+    return neighbour.reason > 0 and is_alike and is_likely and _is_text(block)
+
+
 @kernel
-def _close_holes(blocks: np.ndarray, headline: int) -> None:
+def _close_holes(blocks: np.ndarray) -> None:
     """Keeps what the kept text would be incomplete without."""
+    for index in range(len(blocks) - 2, -1, -1):
+        block, after = blocks[index], blocks[index + 1]
+        is_quoted = block.within & marks.QUOTE > 0 and block.score >= _LOWEST_QUOTED and _is_text(block)
+        if not block.reason and after.reason and (is_quoted or _continues(block, after)):
+            block.reason = _CONTINUES
     for index in range(1, len(blocks)):
         block, before = blocks[index], blocks[index - 1]
+        if not block.reason and _continues(block, before):
+            block.reason = _CONTINUES
         if block.reason or not block.is_structure or not before.reason or block.within & _SET_ASIDE:
             continue
         is_inside = index + 1 < len(blocks) and blocks[index + 1].reason > 0
@@ -111,6 +131,10 @@ def _close_holes(blocks: np.ndarray, headline: int) -> None:
             block.reason = _ANNOUNCED
         elif is_inside and _is_text(block) and (is_code or block.score >= _LOWEST_BESIDE_TEXT):
             block.reason = _INSIDE_TEXT
+
+
+@kernel
+def _keep_headings(blocks: np.ndarray, headline: int) -> None:
     text_follows = False
     for index in range(len(blocks) - 1, -1, -1):
         block = blocks[index]
@@ -127,10 +151,12 @@ def _close_holes(blocks: np.ndarray, headline: int) -> None:
 
 def choose(layout: Layout, page: Page, scores: Floats) -> Choice:
     blocks = np.zeros(len(layout.runs), BLOCK)
-    blocks = blocks[: _group(layout.runs, layout.around, layout.text, scores, blocks)]
-    threshold = _threshold(scores, page.sizes)
+    blocks = blocks[: _group(layout.runs, layout.nodes, layout.around, layout.text, scores, blocks)]
+    is_plain = np.count_nonzero(2 * layout.runs["linked"] > page.sizes) <= _PLAIN_PAGE_LINKS
+    threshold = max(_threshold(scores, page.sizes), _LOWEST_IF_PLAIN if is_plain else _LOWEST_THRESHOLD)
     blocks["reason"][blocks["score"] >= threshold] = _HIGH_SCORE
-    if np.count_nonzero(2 * layout.runs["linked"] > page.sizes) <= _PLAIN_PAGE_LINKS:
+    if is_plain:
         _keep_plain_text(blocks, np.zeros(len(layout.nodes), np.bool_), len(layout.text) <= _TINY_PAGE)
-    _close_holes(blocks, page.headline)
+    _close_holes(blocks)
+    _keep_headings(blocks, page.headline)
     return Choice(blocks, threshold)

@@ -14,6 +14,7 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 from elmod_assets.crawl.page import labels
+from elmod_assets.crawl.page.clutter import with_clutter
 from elmod_assets.crawl.page.examples import Example
 from elmod_assets.crawl.page.features import BAGS, Page, describe
 from elmod_assets.crawl.page.layout import read_layout
@@ -31,7 +32,7 @@ _LEAST_FOUND = 0.7  # of a main text's words in its page; with fewer, a script w
 _EXTRA_WORDS = 4  # added to each run's, since a stray line harms more than its words tell
 _SNIPPET_WEIGHT = 0.05  # a page's whole main text weighs 1
 _SAMPLED_WEIGHT = 0.01  # lighter runs are sampled, and then stand for the others
-_REGULARIZATION = 0.3  # the inverse of its strength
+_REGULARIZATION = 1.0  # the inverse of its strength
 _FIRST_TREES, _SECOND_TREES, _ADAPTING_TREES = 80, 120, 60
 _BOOSTING = {
     "objective": "cross_entropy",
@@ -72,7 +73,7 @@ def site_of(url: str) -> str:
 
 def label(example: Example) -> Labelled | None:
     """Returns None for a page that extraction drops, or whose label does not fit it."""
-    tidied, limits = tidy(example.html), Extract()
+    tidied, limits = tidy(with_clutter(example).html), Extract()
     if tidied.nesting > limits.max_nesting or tidied.attributes > limits.max_attributes:
         return None
     layout = read_layout(HTMLTree.parse_from_bytes(tidied.html), tidied.has_formulas)

@@ -1,6 +1,7 @@
 """Replacing a page's formulas by LaTeX between dollar signs: those of MathML, KaTeX, MathJax and images."""
 
 import re
+from collections.abc import Iterator
 
 from resiliparse.parse.html import DOMNode, HTMLTree
 
@@ -54,6 +55,14 @@ def _joined(parts: list[str]) -> str:
     return "".join(pieces)
 
 
+def _children(node: DOMNode) -> Iterator[DOMNode]:
+    """Going through `child_nodes` takes quadratic time."""
+    child = node.first_element_child
+    while child is not None:
+        yield child
+        child = child.next_element
+
+
 def _token(node: DOMNode) -> str:
     text = " ".join(node.text.split())
     if text in _FUNCTIONS:
@@ -78,7 +87,7 @@ def _latex(node: DOMNode, depth: int = 0) -> str:
     tag = node.tag
     if tag in ("annotation", "annotation-xml", "mphantom"):
         return ""
-    children = [child for child in node.child_nodes if not child.tag.startswith("#")]
+    children = list(_children(node))
     if not children or depth > _DEEPEST or tag in ("mi", "mn", "mo", "mtext", "ms"):
         return _token(node)
     parts = [_latex(child, depth + 1) for child in children]

@@ -66,6 +66,8 @@ class Writer:
                     pieces.append("\n" if is_new_item else f"\n{later.rstrip()}\n")
                 if is_new_item and (bullet := _OWN_BULLET.match(text)):
                     text = text[bullet.end() :]
+                elif is_new_item and first.endswith(". "):
+                    text = text.removeprefix(first.split()[-1] + " ")  # the page wrote the number itself
                 pieces.append(first + text.replace("\n", "\n" + later))
         return "".join(pieces)
 
