@@ -39,7 +39,12 @@ _KINDS = (
         "Bitte aktivieren Sie JavaScript in Ihrem Browser.|Melden Sie sich an, um weiterzulesen.",
     ),
 )
-_FORMS = ('<div class="{name}">{text}</div>', '<p class="{name}">{text}</p>', "<div>{text}</div>")
+_FORMS = (
+    '<div class="{name}">{text}</div>',
+    '<p class="{name}">{text}</p>',
+    "<div>{text}</div>",
+    "<p>{text}</p>",
+)
 
 
 def with_clutter(example: Example) -> Example:
@@ -51,6 +56,8 @@ def with_clutter(example: Example) -> Example:
     html = example.html
     for at in sorted(draw.sample(places, min(len(places) // 2, _MOST_ON_A_PAGE)), reverse=True):
         names, texts = draw.choice(_KINDS)
-        block = draw.choice(_FORMS).format(name=draw.choice(names.split()), text=draw.choice(texts.split("|")))
+        block = draw.choice(_FORMS).format(
+            name=draw.choice(names.split()), text=draw.choice(texts.split("|"))
+        )
         html = html[:at] + block.encode() + html[at:]
     return replace(example, html=html)

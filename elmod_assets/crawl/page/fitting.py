@@ -32,14 +32,15 @@ _LEAST_FOUND = 0.7  # of a main text's words in its page; with fewer, a script w
 _EXTRA_WORDS = 4  # added to each run's, since a stray line harms more than its words tell
 _SNIPPET_WEIGHT = 0.05  # a page's whole main text weighs 1
 _SAMPLED_WEIGHT = 0.01  # lighter runs are sampled, and then stand for the others
-_REGULARIZATION = 1.0  # the inverse of its strength
+_REGULARIZATION = 2.0  # the inverse of its strength
 _FIRST_TREES, _SECOND_TREES, _ADAPTING_TREES = 80, 120, 60
 _BOOSTING = {
     "objective": "cross_entropy",
-    "learning_rate": 0.1,
-    "num_leaves": 24,
-    "min_data_in_leaf": 200,
-    "feature_fraction": 0.25,
+    "learning_rate": 0.13,
+    "num_leaves": 36,
+    "min_data_in_leaf": 80,
+    "feature_fraction": 0.4,
+    "extra_trees": True,
     "lambda_l2": 50,
     "max_bin": 63,
     "boost_from_average": False,
