@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-WARCS ?= ../shared/data/mirror/crawl-data/CC-MAIN-2090-01
+DATA ?= ../shared/data
+WARCS ?= $(DATA)/mirror/crawl-data/CC-MAIN-2090-01
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench bench-extraction
 
 demo: .venv/ready
 	$(BIN)/elmod run --recipe demo
@@ -21,6 +22,13 @@ lint: .venv/dev
 bench: .venv/dev .peers/datatrove .peers/dolma
 	$(BIN)/python -m benchmarks.side_by_side "$(WARCS)" --datatrove .peers/datatrove/bin/python --dolma .peers/dolma/bin/python
 	POLARS_MAX_THREADS=1 RAYON_NUM_THREADS=1 $(BIN)/python -m benchmarks.stages "$(WARCS)"
+
+bench-extraction: .venv/dev .peers/trafilatura
+	$(BIN)/python -m benchmarks.extraction "$(DATA)" --trafilatura .peers/trafilatura/bin/python
+
+.peers/trafilatura:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet trafilatura==2.4.0 lxml_html_clean || { rm -r $@; false; }
 
 .peers/datatrove:
 	$(PYTHON) -m venv $@

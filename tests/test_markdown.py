@@ -32,7 +32,7 @@ def markdown(markup):
     ("markup", "wanted"),
     [
         ("10<sup>3</sup> und 10<sup>&minus;3</sup> m<sup>2</sup>", "10³ und 10⁻³ m²"),
-        ("H<sub>2</sub>O", "H₂O"),
+        ("H<sub>2</sub>O und Marke<sup>TM</sup>", "H₂O und Marke™"),
         ("10<sup>1,5</sup> und e<sup>-x<sup>2</sup></sup>", "10^(1,5) und e^(-x²)"),
         ("10<span style='vertical-align: super'>3</span>", "10³"),
         ("im Jahr 1648<sup><a href=#n>2</a></sup>", "im Jahr 1648²"),

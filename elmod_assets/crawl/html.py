@@ -45,7 +45,9 @@ class Extractor:
         else:
             tree = HTMLTree.parse_from_bytes(_OPTION.sub(b"", page))
             text = extract_plain_text(tree, main_content=True)
-        record.html, record.text, record.opt_out = None, text, record.opt_out or optout.in_markup(tree)
+        if tidied.may_opt_out:
+            record.opt_out = record.opt_out or optout.in_markup(tree)
+        record.html, record.text = None, text
         return record
 
     def blocks(self, record: Record) -> list[Block]:

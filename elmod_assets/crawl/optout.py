@@ -6,6 +6,7 @@ from fastwarc.warc import HeaderMap
 from resiliparse.parse.html import HTMLTree
 
 _NOAI = re.compile(r"\bnoai\b", re.IGNORECASE)
+_CANDIDATES = 'meta[name*="tdm-reservation" i], meta[content*="noai" i]'
 
 
 def in_headers(http: HeaderMap) -> str | None:
@@ -18,7 +19,7 @@ def in_headers(http: HeaderMap) -> str | None:
 
 def in_markup(tree: HTMLTree) -> str | None:
     # The whole document, since a stray element ends the head early and moves these tags to the body.
-    for meta in tree.document.get_elements_by_tag_name("meta")[:]:
+    for meta in tree.document.query_selector_all(_CANDIDATES)[:]:
         name, content = meta.getattr("name", "").strip().lower(), meta.getattr("content", "")
         if name == "tdm-reservation" and content.strip() == "1":
             return "tdm-reservation tag"

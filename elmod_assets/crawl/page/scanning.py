@@ -13,14 +13,14 @@ Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
 
 LESS, GREATER, SLASH, EQUALS, QUOTE, APOSTROPHE, SPACE, NEWLINE = b"<>/=\"' \n"
-_LOWER_CASE = 32  # the bit that tells a from A
+LOWER_CASE = 32  # the bit that tells a from A
 _memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 
 
 @subroutine
 def extended(key: int, byte: int) -> int:
     """Returns the key of a name that is one byte longer. Case makes no difference."""
-    return (key * 1_000_003 + (byte | _LOWER_CASE)) & (1 << 42) - 1
+    return (key * 1_000_003 + (byte | LOWER_CASE)) & (1 << 42) - 1
 
 
 def key_of(name: str) -> int:
@@ -52,7 +52,7 @@ def flags_of(known: Vocabulary, key: int) -> int:
 
 @subroutine
 def is_letter(byte: int) -> bool:
-    return 97 <= byte | _LOWER_CASE <= 122
+    return 97 <= byte | LOWER_CASE <= 122
 
 
 @subroutine

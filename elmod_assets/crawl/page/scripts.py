@@ -27,6 +27,8 @@ def _written(kind: str, content: str) -> str:
     script, table = content.strip(), _UNICODE[kind]
     if len(script) > _LONGEST:
         return f" {script} "
+    if script == "TM":
+        return content.replace(script, "™")
     if _SAME_ON_THE_LINE.fullmatch(script):
         return content
     if all(character in table for character in script):

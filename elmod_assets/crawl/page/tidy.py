@@ -14,6 +14,7 @@ from elmod_assets.crawl.page.formulas import IMAGE_CLASSES
 from elmod_assets.crawl.page.scanning import (
     GREATER,
     LESS,
+    LOWER_CASE,
     SLASH,
     SPACE,
     Bytes,
@@ -50,10 +51,11 @@ _ATTRIBUTES = vocabulary(
         "aria-level name content alt alttext encoding display open close separators linethickness"
     }
 )
-_SVG, _TABLE, _TD, _LI, _A, _IMG = map(key_of, "svg table td li a img".split())
+_SVG, _TABLE, _TD, _LI, _A, _IMG, _META = map(key_of, "svg table td li a img meta".split())
 _HREF, _TYPE, _CLASS = map(key_of, "href type class".split())
 _FORMULA_TYPE = key_of("math")  # as in <script type="math/tex">
 _FORMULA_IMAGES = vocabulary({_WANTED: " ".join(IMAGE_CLASSES)})
+_NOAI, _TDM = (int.from_bytes(word, "big") for word in (b"noai", b"tdm-"))
 _DASH, _BANG, _QUESTION_MARK, _HASH = b"-!?#"
 _ESCAPED_LESS = np.frombuffer(b"&lt;", np.uint8)
 _LINK, _LINK_INTO_PAGE = np.frombuffer(b" href=x", np.uint8), np.frombuffer(b" href=#", np.uint8)
@@ -74,6 +76,7 @@ class Tidied(NamedTuple):
     nesting: int  # the most elements open at once
     attributes: int  # the most of one element
     has_formulas: bool  # or other elements that `rewrite_formulas` must see to
+    may_opt_out: bool  # without such a <meta>, the tree need not be searched
 
 
 @subroutine
@@ -101,6 +104,16 @@ def _tag_follows(page: Bytes, at: int) -> bool:
     while at < len(page) and page[at] <= SPACE:
         at += 1
     return at < len(page) and page[at] == LESS
+
+
+@subroutine
+def _hints_at_opt_out(tag: Bytes) -> bool:
+    last_four = 0
+    for byte in tag:
+        last_four = (last_four << 8 | byte | LOWER_CASE) & 0xFFFFFFFF
+        if last_four == _NOAI or last_four == _TDM:  # noqa: SIM109
+            return True
+    return False
 
 
 @subroutine
@@ -167,14 +180,14 @@ def _follow_nesting(
 @kernel
 def _tidy(
     page: Bytes, out: Bytes, state: np.record, still_open: np.ndarray, around_table: np.ndarray
-) -> tuple[int, int, int, bool]:
+) -> tuple[int, int, int, bool, bool]:
     at = written = deepest = most_attributes = 0
-    has_formulas = False
+    has_formulas = may_opt_out = False
     while True:
         start = find(page, at, LESS)
         written = _append(out, written, page, min(at, start), start)
         if start + 3 >= len(page):
-            return written, deepest, most_attributes, has_formulas
+            return written, deepest, most_attributes, has_formulas, may_opt_out
         closing = page[start + 1] == SLASH
         name_start = start + 2 if closing else start + 1
         if not is_letter(page[name_start]):
@@ -204,6 +217,8 @@ def _tidy(
             continue
         if flags & _FOR_THE_DOM or (key == _IMG and flags_of(_FORMULA_IMAGES, kind)):
             has_formulas = True
+        if key == _META and _hints_at_opt_out(page[start:at]):
+            may_opt_out = True
         is_surplus = flags & _FORMATTING and still_open[first_slot(np.uint64(key))] >= _MOST_REOPENED
         if flags & _NEEDLESS or (is_surplus and not closing) or at > len(page):
             written = before_tag
@@ -215,7 +230,7 @@ def tidy(page: bytes) -> Tidied:
     out = np.empty(4 * len(page) + 16, np.uint8)  # each byte may be a `<` to escape
     state, still_open = np.zeros(1, _NESTING)[0], np.zeros(SLOTS, np.int64)
     around_table = np.empty(len(page) // 6 + 1, np.int64)  # for each open table, the depth around it
-    size, nesting, attributes, has_formulas = _tidy(
+    size, *facts = _tidy(
         np.frombuffer(page.replace(b"\0", b""), np.uint8), out, state, still_open, around_table
     )
-    return Tidied(out[:size].tobytes(), nesting, attributes, has_formulas)
+    return Tidied(out[:size].tobytes(), *facts)

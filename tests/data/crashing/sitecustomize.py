@@ -12,11 +12,11 @@ def crash(tree):
 
 class Finder:
     def find_spec(self, name, *_):
-        if name == "elmod_assets.crawl.page.blocks":
-            from elmod_assets.crawl import optout
+        if name == "elmod_assets.crawl.html":
+            from elmod_assets.crawl.page import layout
 
-            look = optout.in_markup
-            optout.in_markup = lambda tree: crash(tree) or look(tree)
+            read = layout.read_layout
+            layout.read_layout = lambda tree, *more: crash(tree) or read(tree, *more)
 
 
 sys.meta_path.insert(0, Finder())
