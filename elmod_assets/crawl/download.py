@@ -3,7 +3,7 @@
 import io
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
 from functools import cache
 from importlib.metadata import version
@@ -16,6 +16,7 @@ from elmod_assets.errors import BadFile
 from elmod_assets.recipe.curation import Download
 from elmod_assets.store.files import write_text
 
+_PAST_THE_END = 416
 _TRY_AGAIN = {408, 429, 500, 502, 503, 504}
 # A server that has never answered is more likely a wrong address than a busy one.
 _ATTEMPTS_TO_REACH = 3
@@ -46,7 +47,8 @@ class HttpStream(io.RawIOBase):
 
     def __init__(self, url: str, settings: Download, pause_file: Path | None = None) -> None:
         self._url, self._settings, self._pause_file = url, settings, pause_file
-        self._received = 0
+        self._received = 0  # the position up to which the server has sent the file
+        self._size: int | None = None
         self._reached = False
         self._chunks = self._all_chunks()
         self._rest = memoryview(b"")
@@ -60,11 +62,38 @@ class HttpStream(io.RawIOBase):
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
 
+    def seekable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._received - len(self._rest)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        """The next read asks for a range."""
+        if whence == io.SEEK_CUR:
+            offset += self.tell()
+        elif whence == io.SEEK_END:
+            offset += self._whole_size()
+        if offset < 0:
+            raise OSError("cannot seek before the start of a file")
+        if offset != self.tell():
+            self._chunks.close()
+            self._received, self._rest, self._chunks = offset, memoryview(b""), self._all_chunks()
+        return offset
+
+    def _whole_size(self) -> int:
+        """From the first answer that names it, or else by reading to the end."""
+        while self._size is None:
+            self._rest = memoryview(next(self._chunks, b""))
+            if not self._rest:
+                self._size = self._received
+        return self._size
+
     def close(self) -> None:
-        self._chunks.close()  # type: ignore[attr-defined]
+        self._chunks.close()
         super().close()
 
-    def _all_chunks(self) -> Iterator[bytes]:
+    def _all_chunks(self) -> Generator[bytes, None, None]:
         settings, failures = self._settings, 0
         while True:
             before = self._received
@@ -98,7 +127,14 @@ class HttpStream(io.RawIOBase):
                 _client().stream("GET", self._url, headers=headers, timeout=self._settings.timeout_seconds)
             )
             self._reached = True
+            if response.status_code == _PAST_THE_END and self._received:
+                return
             self._check(response)
+            if (
+                response.status_code == 200
+                and (size := response.headers.get("Content-Length", "")).isdecimal()
+            ):
+                self._size = int(size)
             # A server that ignores the range starts over.
             repeated = 0 if response.status_code == 206 else self._received
             for chunk in response.iter_raw():

@@ -1,13 +1,15 @@
 """Reading WARC and WET files, and making sure that they were read to their end."""
 
 import io
-from collections.abc import Callable, Iterator
-from typing import Any, BinaryIO
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO
 
 import pyarrow as pa
-from fastwarc import stream_io
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
+from elmod_assets.crawl import responses
 from elmod_assets.crawl.optout import in_headers
 from elmod_assets.crawl.record import Record
 from elmod_assets.errors import BadFile
@@ -22,15 +24,8 @@ _END_ID = "<urn:elmod:end-of-file>"
 _END = f"WARC/1.0\r\nWARC-Type: metadata\r\nWARC-Record-ID: {_END_ID}\r\nContent-Length: 0\r\n\r\n\r\n\r\n"
 _PAGES = (WarcRecordType.response, WarcRecordType.resource, WarcRecordType.revisit, WarcRecordType.conversion)
 _HTML = ("text/html", "application/xhtml+xml")
-_DECODERS: dict[str, Callable[[io.BytesIO], Any]] = {
-    "chunked": stream_io.ChunkedReader,
-    "gzip": stream_io.GzipReader,
-    "x-gzip": stream_io.GzipReader,
-    "deflate": lambda body: stream_io.GzipReader(body, zlib=True),
-    "br": stream_io.BrotliReader,
-    "zstd": stream_io.ZstdReader,
-}
-_MAX_HEADER_BYTES = 1 << 20
+_HEAD_BYTES = 1 << 16
+_BARE_LINE_FEED = re.compile(rb"^WARC/\d\.\d+\n", re.MULTILINE)
 
 
 class _WithEndRecord(io.RawIOBase):
@@ -40,7 +35,7 @@ class _WithEndRecord(io.RawIOBase):
     """
 
     def __init__(self, stream: BinaryIO) -> None:
-        self.head = stream.read(1 << 16)
+        self.head = stream.read(_HEAD_BYTES)
         self.codec = next((name for magic, name in _MAGIC.items() if self.head.startswith(magic)), None)
         end = pa.compress(_END.encode(), self.codec, asbytes=True) if self.codec else _END.encode()
         self._parts = [io.BytesIO(self.head), stream, io.BytesIO(end)]
@@ -57,6 +52,15 @@ class _WithEndRecord(io.RawIOBase):
     def tell(self) -> int:
         return self._position
 
+    def plain_head(self) -> bytes:
+        """The file's beginning, as far as it can be decompressed."""
+        plain = pa.input_stream(pa.py_buffer(self.head), compression=self.codec)
+        parts: list[bytes] = []
+        with suppress(OSError):
+            while len(parts) < 64 and (part := plain.read(_HEAD_BYTES // 64)):
+                parts.append(part)
+        return b"".join(parts)
+
 
 def _not_warc(stream: _WithEndRecord) -> BadFile:
     if not stream.head:
@@ -70,51 +74,31 @@ def _not_warc(stream: _WithEndRecord) -> BadFile:
     return BadFile("is cut off in its first record" if start.startswith(b"WARC/") else "is not a WARC file")
 
 
-def _media_type(header: str | None) -> str:
-    return (header or "").partition(";")[0].strip().lower()[:100]
-
-
-def _decoded(body: bytes, codings: str, max_bytes: int) -> bytes:
-    """Some crawlers store a body decoded, and keep the headers that say it is not."""
-    for coding in reversed(codings.lower().replace(",", " ").split()):
-        if (
-            coding in _DECODERS
-            and len(body) <= max_bytes
-            and not body[:200].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
-        ):
-            reader, parts, size = _DECODERS[coding](io.BytesIO(body)), [], 0
-            while size <= max_bytes and (part := reader.read(1 << 20)):
-                parts.append(part)
-                size += len(part)
-            body = b"".join(parts)
-    return body
-
-
-def _page(warc: WarcRecord, max_bytes: int) -> Record:
+def _page(warc: WarcRecord, offset: int, max_bytes: int) -> Record:
     headers = warc.headers
     record = Record(
-        warc.stream_pos,
+        offset,
         url=(headers.get("WARC-Target-URI") or "").strip("<>") or None,  # wget adds the brackets
         date=headers.get("WARC-Date"),
         truncated="WARC-Truncated" in headers,
     )
     if warc.record_type == WarcRecordType.revisit:
         return record.drop("revisit")
-    media_type, codings = _media_type(headers.get("Content-Type")), ""
+    media_type, _ = responses.content_type([headers.get("Content-Type") or ""])
+    codings: list[str] = []
     try:
         if warc.is_http:
-            warc.parse_http(auto_decode="none", max_header_len=_MAX_HEADER_BYTES, quirks_mode=True)
-            http = warc.http_headers
-            if http.status_code != 200:
-                return record.drop("http_status", http.status_code, 200)
-            identified = headers.get("WARC-Identified-Payload-Type")  # old crawls lack it
-            media_type = _media_type(identified or http.get("Content-Type") or "text/html")
-            record.charset, record.opt_out = warc.http_charset, in_headers(http)
-            codings = f"{http.get('Content-Encoding') or ''},{http.get('Transfer-Encoding') or ''}"
+            status, http = responses.final_head(warc)
+            if status != 200:
+                return record.drop("http_status", status, 200)
+            declared, record.charset = responses.content_type(http.get_multiple("Content-Type"))
+            identified = headers.get("WARC-Identified-Payload-Type") or ""  # old crawls lack it
+            media_type = responses.content_type([identified])[0] or declared or "text/html"
+            record.opt_out, codings = in_headers(http), responses.codings(http)
         is_text = warc.record_type == WarcRecordType.conversion and media_type == "text/plain"
         if not is_text and media_type not in _HTML:
             return record.drop("not_html", detail=media_type)
-        body = _decoded(warc.reader.read(max_bytes + 1), codings, max_bytes)
+        body = responses.decoded(warc.reader.read(max_bytes + 1), codings, max_bytes)
     except OSError as error:  # of this body's own encoding; damage to the file stops the iterator as well
         return record.drop("unreadable_body", detail=str(error)[:100])
     if len(body) > max_bytes:
@@ -128,17 +112,38 @@ def _page(warc: WarcRecord, max_bytes: int) -> Record:
 
 def read_warc(file: BinaryIO, max_bytes: int) -> Iterator[Record]:
     stream, offset = _WithEndRecord(file), None
+    # Only where it is needed, since in this mode FastWARC also skips damage between records silently.
+    quirks = bool(_BARE_LINE_FEED.search(stream.plain_head()))
     try:
-        for warc in ArchiveIterator(stream, parse_http=False, max_header_len=_MAX_HEADER_BYTES):
+        for warc in ArchiveIterator(
+            stream, parse_http=False, quirks_mode=quirks, max_header_len=responses.MAX_HEADER_BYTES
+        ):
             # A file cut off within a header lends that header to our record.
             if warc.record_id == _END_ID and len(warc.headers) == 3:
                 if offset is None:
                     break
                 return
-            offset = warc.stream_pos
+            # In a file that is compressed as a whole, many records have one position.
+            offset = warc.stream_pos if offset is None else max(warc.stream_pos, offset + 1)
             if warc.record_type in _PAGES:
-                yield _page(warc, max_bytes)
+                yield _page(warc, offset, max_bytes)
     except OSError as error:
         if error.errno:
             raise BadFile(f"cannot be read ({error.strerror})") from None
     raise _not_warc(stream) if offset is None else BadFile(f"is cut off or corrupt after byte {offset:,}")
+
+
+def read_record_at(file: BinaryIO, offset: int, max_bytes: int) -> Record:
+    """The page to which `read_warc` gave this offset. The file's present position counts as its start."""
+    start = file.tell()
+    file.seek(start + offset)
+    with suppress(BadFile):
+        if (record := next(read_warc(file, max_bytes), None)) and record.offset == 0:
+            record.offset = offset
+            return record
+    # A file that is compressed as a whole can only be read from its start.
+    file.seek(start)
+    record = next((record for record in read_warc(file, max_bytes) if record.offset >= offset), None)
+    if record is None or record.offset != offset:
+        raise BadFile(f"has no page at byte {offset:,}; it has changed since it was read")
+    return record
