@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support import build, curated, make_home, prose, reasons, serving, sql, stored_files, write_jsonl
 
 from elmod_assets.crawl.lists import URL_BLOCKLIST
+from elmod_assets.curate.rules import RULES
 from elmod_assets.curate.signals import measure
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.load import load_recipe
@@ -16,7 +17,7 @@ from elmod_assets.store.build import Builder
 from elmod_assets.text.lines import measure_lines
 from elmod_assets.text.spans import apply, pieces
 
-FILTERS = load_recipe("demo").filters
+FILTERS, PAPER = load_recipe("demo").filters, load_recipe("paper").filters
 URLS = {
     "https://bad.example/": "blocklist",
     "http://WWW.Shop.BAD.example:8080/x": "blocklist",
@@ -28,8 +29,17 @@ URLS = {
 }
 
 
-def signals(text, profanity=()):
-    return measure(pl.Series([text]), FILTERS, profanity).row(0, named=True)
+def signals(text, profanity=(), filters=FILTERS):
+    return measure(pl.Series([text]), filters, profanity).row(0, named=True)
+
+
+def cut_by(text, filters=FILTERS):
+    return [cut["rule"] for cut in signals(text, filters=filters)["cuts"]]
+
+
+def dropped_for(text, filters=FILTERS):
+    measured = measure(pl.Series([text]), filters, ())
+    return [rule.name for rule in RULES if measured.select(rule.fires(filters)).item()]
 
 
 @pytest.mark.parametrize(
@@ -47,13 +57,78 @@ def signals(text, profanity=()):
         ("Wir wollen viel mehr als das", None),
     ],
 )
-def test_a_line_is_cut_by_its_rule_alone(line, rule):
-    assert [cut["rule"] for cut in signals(f"{prose(1)}\n{line}")["cuts"]] == [rule] * bool(rule)
+def test_the_papers_rules_cut_a_line_by_its_rule_alone(line, rule):
+    assert cut_by(f"{prose(1)}\n{line}", PAPER) == [rule] * bool(rule)
 
 
-def test_short_lines_are_cut_only_in_runs_of_three():
-    assert signals(f"Eins\nZwei\n{prose(1)}")["cuts"] == []
-    assert len(signals(f"Eins\n\nZwei\n• Drei\n{prose(1)}")["cuts"]) == 3
+def test_the_papers_rules_cut_short_lines_only_in_runs_of_three():
+    assert cut_by(f"Eins\nZwei\n{prose(1)}", PAPER) == []
+    assert cut_by(f"Eins\n\nZwei\n• Drei\n{prose(1)}", PAPER) == ["short_lines"] * 3
+
+
+@pytest.mark.parametrize(
+    ("clutter", "rules"),
+    [
+        ("1 2 3 4 5", ["digit_line"]),
+        ("JETZT KAUFEN", ["capital_line"]),
+        ("Start\n\nKontakt\n\nImpressum", ["short_lines"] * 3),
+        ("Bitte JavaScript im Browser aktivieren", ["keyword_line"]),
+        ("Mehr anzeigen", ["keyword_line"]),
+    ],
+)
+def test_clutter_is_cut_after_the_text_but_not_within_it(clutter, rules):
+    assert cut_by(f"{prose(1)}\n\n{clutter}") == rules
+    assert cut_by(f"{prose(1)}\n\n{clutter}\n\n{prose(2)}") == []
+
+
+def test_a_paragraph_is_cut_as_a_repeat_only_right_after_itself():
+    refrain = "Und der Wind weht über das Feld."
+    assert cut_by(f"{prose(1)}\n\n{refrain}\n\n{refrain}") == ["repeated_line"]
+    assert cut_by(f"{refrain}\n\n{prose(1)}\n\n{refrain}") == []
+
+
+def _each(template, count):
+    return "".join(template.format(n=n, text=prose(n, 14)) for n in range(1, count + 1)).strip()
+
+
+STRUCTURES = {
+    "table": "| Jahr | Menge |\n| --- | --- |\n" + _each("| {n} | 1.{n} |\n| 0 | 0 |\n", 900),
+    "code": "```\n" + _each("if (x_{n}) {{\n    MAX_SIZE = NEXT_SIZE;\n\n    1\n}}\n", 30) + "\n```",
+    "formulas": _each("$$\nx_{n} = 1\n$$\n\n$$1 + 1 = 2$$\n\n", 30),
+    "recipe": "## Teig\n\n- Mehl\n- Salz\n- 250\n- Zucker\n\n## Guss\n\n- Zucker\n- Salz\n  - Zimt",
+    "interview": _each("Frage:\n\n{text}\n\nHUBER MAIER:\n\nJa.\n\n", 12),
+    "thread": _each("Gast\n\nBeiträge: 12\n\n> Wer weiß etwas über den alten Ofen?\n\n{text}\n\n", 12),
+    "law": _each("§ {n}\n\n({n}) Für § 12 Abs. 3, 4 und § {n} Nr. 7 gilt § 9.\n\n(weggefallen)\n\n", 12),
+    "poem": "Wind\nWelle\nWolke\nWind",
+    "figures": "1914\n\n12,50\n\nWeniger ist mehr.",
+}
+
+
+@pytest.mark.parametrize("kind", STRUCTURES)
+def test_a_text_is_neither_cut_nor_dropped_for_its_shape(kind):
+    text = f"{prose(100)}\n\n{STRUCTURES[kind]}"
+    assert (cut_by(text), dropped_for(text)) == ([], [])
+    assert cut_by(text, PAPER)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("| a | b |\n| --- | --- |\n" + _each("| {n} | 1.{n} |\n", 90), "few_letter_words"),
+        (_each("- Die Hose in Größe{n}\n", 40), "bullet_lines"),
+        (
+            _each("Das ist der beste Laden in der Stadt.\n\nUnd hier ist Nummer {n}.\n\n", 20),
+            "repeated_lines",
+        ),
+        (f"{prose(1, 40)}\n\n" + _each("Ware{n}\n\n", 60) + f"\n\n{prose(2, 40)}", "cluttered"),
+    ],
+)
+def test_markup_does_not_save_a_page_without_text(text, reason):
+    assert reason in dropped_for(text)
+
+
+def test_a_cut_leaves_the_blank_lines_of_code_alone():
+    assert apply("a\n\nweg\n\n```\nx\n\n\ny\n```", [(3, 7, "digit_line")]) == "a\n\n```\nx\n\n\ny\n```"
 
 
 def test_profanity_counts_whole_words_and_phrases_that_are_not_harmless_in_the_language():
@@ -64,7 +139,7 @@ def test_profanity_counts_whole_words_and_phrases_that_are_not_harmless_in_the_l
 
 @given(st.lists(st.text("aÄ1. \n\t€😀", max_size=30), min_size=1, max_size=4))
 def test_lines_are_measured_where_python_finds_them(texts):
-    lines = measure_lines(pl.Series(texts))
+    lines = measure_lines(pl.Series(texts), markdown=False)
     found = [
         (texts[doc][start:end].removesuffix("\n"), words)
         for doc, start, end, words in lines.select("doc", "start", "end", "words").rows()

@@ -3,7 +3,8 @@ from itertools import pairwise
 import pytest
 from support import reasons, sql
 
-from elmod_assets.curate.rules import RULES, line_rules
+from elmod_assets.curate.line_rules import line_rules
+from elmod_assets.curate.rules import RULES
 from elmod_assets.recipe.curation import LineFilter
 from elmod_assets.sample.pack import pages
 

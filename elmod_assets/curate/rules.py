@@ -1,41 +1,12 @@
-"""The filter's rules. A line rule is an expression; a document rule compares a signal with a setting."""
+"""The rules that drop documents. Each compares a signal with a setting."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
 
-from elmod_assets.recipe.curation import Filters, LineFilter
+from elmod_assets.recipe.curation import Filters
 from elmod_assets.store.funnel import decision
-
-
-def _has(words: list[str], whole: bool) -> pl.Expr:
-    """In a line, where a word begins: `cookie` finds Cookies, but `drucken` does not find beeindrucken."""
-    spellings = (re.escape(word.lower()).replace("email", "e-?mail").replace("\\ ", " ") for word in words)
-    return pl.col("line").str.contains(r"(?i)\b(?:" + "|".join(spellings) + (r")\b" if whole else ")"))
-
-
-def line_rules(settings: LineFilter) -> dict[str, pl.Expr]:
-    """Over the columns of `measure_lines`. The first rule that holds names the cut."""
-    words, letters, digits = pl.col("words"), pl.col("letters"), pl.col("digits")
-    short = words <= settings.short_line_words
-    run = pl.struct("doc", short.alias("short")).rle_id()
-    keyword = pl.lit(False)
-    for trigger, companions in settings.keywords.items():
-        if companions:
-            both = _has([trigger], whole=False) & _has(companions, whole=False)
-            keyword |= (words <= settings.keyword_line_words) & both
-        else:
-            keyword |= (words <= settings.trigger_line_words) & _has([trigger], whole=True)
-    return {
-        "repeated_line": ~pl.struct("doc", pl.col("line").str.strip_chars()).is_first_distinct(),
-        "digit_line": digits > settings.max_digit_share * (digits + letters),
-        "capital_line": (pl.col("capitals") > settings.max_capital_share * letters)
-        & (pl.col("capital_words") > settings.max_capital_words),
-        "short_lines": short & (pl.len().over(run) >= settings.short_run_lines),
-        "keyword_line": keyword,
-    }
 
 
 @dataclass(frozen=True)
@@ -60,6 +31,7 @@ class Rule:
 RULES = (
     Rule("line", "repeated_lines", "max_repeated_share", "repeated_share"),
     Rule("line", "too_much_cut", "max_cut_share", "cut_share"),
+    Rule("line", "cluttered", "max_clutter_share", "clutter_share"),
     Rule("document", "too_few_words", "min_words", "words"),
     Rule("document", "words_too_short", "min_mean_word_length", "mean_word_length"),
     Rule("document", "words_too_long", "max_mean_word_length", "mean_word_length"),

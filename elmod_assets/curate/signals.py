@@ -6,43 +6,76 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from elmod_assets.curate.rules import line_rules
+from elmod_assets.curate.line_rules import with_cuts
 from elmod_assets.recipe.curation import Filters
 from elmod_assets.text.lines import measure_lines
+from elmod_assets.text.markup import CODE, FORMULA, ITEM, PARAGRAPH, TABLE
 from elmod_assets.text.spans import applied, by_document
-from elmod_assets.text.words import Words
+from elmod_assets.text.words import Hashes, Words
 
 # The replacement character, and UTF-8 that was once read as Windows-1252: Ã¤ for ä, â€ž for „.
 _GARBLED = r"\ufffd|Ã[\xa1-\xbf„–œŸ]|â€"
+_LITTLE_PROSE = 10  # words; with fewer, a document is judged by its tables and code too
+_LONG_ITEM = 12  # words; an item this long is text, even without a full stop
 
 
 def _share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
     return (part / whole).fill_nan(0)
 
 
-def _line_signals(lines: pl.DataFrame) -> pl.DataFrame:
-    stays = pl.col("rule").is_null()
-    ellipsis = pl.col("line").str.strip_chars_end(" \t)]").str.tail(3).str.contains(r"…$|\.\.\.")
-    parts = {
-        "lines": pl.lit(1),
-        "repeated": pl.col("rule").eq_missing("repeated_line"),
-        "all_words": pl.col("words"),
-        "left": stays,
-        "ellipsis": ellipsis & stays,
-        **{name: pl.col(name) * stays for name in ("words", "word_characters", "letter_words", "bullet")},
+def _alike_shares() -> dict[str, tuple[pl.Expr, pl.Expr]]:
+    """Each signal as what a line adds to a part and to a whole. The paper's rules count all lines alike."""
+    words, stays = pl.col("words"), pl.col("rule").is_null()
+    cut = pl.when(~stays).then(words)
+    return {
+        "repeated_share": (pl.col("repeated_line"), pl.lit(1)),
+        "cut_share": (cut, words),
+        "clutter_share": (cut, words),
+        "mean_word_length": (pl.when(stays).then("word_characters"), pl.when(stays).then(words)),
+        "letter_word_share": (pl.when(stays).then("letter_words"), pl.when(stays).then(words)),
+        "bullet_share": (pl.when(stays).then("bullet"), stays),
+        "ellipsis_share": (pl.col("has_ellipsis") & stays, stays),
     }
-    sums = lines.select("doc", **parts).group_by("doc").agg(pl.all().cast(pl.Int64).sum())
-    c = pl.col
-    return sums.select(
-        "doc",
-        "words",
-        repeated_share=_share(c("repeated"), c("lines")),
-        cut_share=_share(c("all_words") - c("words"), c("all_words")),
-        mean_word_length=_share(c("word_characters"), c("words")),
-        letter_word_share=_share(c("letter_words"), c("words")),
-        bullet_share=_share(c("bullet"), c("left")),
-        ellipsis_share=_share(c("ellipsis"), c("left")),
-    )
+
+
+def _is_judged() -> pl.Expr:
+    """Whether a line should read like prose. Tables, code and formulas need not, if there is prose."""
+    stays = pl.col("rule").is_null()
+    is_prose = stays & ~pl.col("kind").is_in([TABLE, CODE, FORMULA])
+    return is_prose | (stays & (pl.col("words").filter(is_prose).sum().over("doc") < _LITTLE_PROSE))
+
+
+def _structured_shares() -> dict[str, tuple[pl.Expr, pl.Expr]]:
+    """The same signals, for which a table, code, a formula, a list or a speaker's name is no flaw."""
+    words, stays, kind, judged = pl.col("words"), pl.col("rule").is_null(), pl.col("kind"), pl.col("judged")
+    is_sentence = pl.col("is_sentence")
+    looks_cluttered = pl.any_horizontal("repeated_line", "digit_line", "capital_line", "short_lines")
+    cited = pl.when(is_sentence | (kind != PARAGRAPH)).then("cited_numbers").otherwise(0)
+    is_bare_item = (kind == ITEM) & ~is_sentence & (words < _LONG_ITEM)
+    return {
+        "repeated_share": (
+            pl.when(pl.col("repeated_line") & kind.is_in([PARAGRAPH, ITEM])).then(words),
+            words,
+        ),
+        "cut_share": (pl.when(~stays).then(words), words),
+        "clutter_share": (pl.when(looks_cluttered & (kind == PARAGRAPH) & ~is_sentence).then(words), words),
+        "mean_word_length": (pl.when(judged).then("word_characters"), pl.when(judged).then(words)),
+        "letter_word_share": (
+            pl.when(judged).then(pl.col("letter_words") + cited),
+            pl.when(judged).then(words),
+        ),
+        "bullet_share": (pl.when(is_bare_item).then(words), pl.when(stays).then(words)),
+        "ellipsis_share": (pl.col("has_ellipsis") & judged, stays),
+    }
+
+
+def _line_signals(lines: pl.DataFrame, spare_structure: bool) -> pl.DataFrame:
+    shares = _structured_shares() if spare_structure else _alike_shares()
+    parts = {name: part for name, (part, _) in shares.items()}
+    wholes = {f"{name}_of": whole for name, (_, whole) in shares.items()}
+    words = pl.when(pl.col("rule").is_null()).then("words")
+    sums = lines.select("doc", words, **parts, **wholes).group_by("doc").agg(pl.all().cast(pl.Int64).sum())
+    return sums.select("doc", "words", *(_share(pl.col(name), pl.col(f"{name}_of")) for name in shares))
 
 
 def _profane_words(words: Words, entries: Sequence[str], harmless: Sequence[str]) -> np.ndarray:
@@ -57,28 +90,36 @@ def _profane_words(words: Words, entries: Sequence[str], harmless: Sequence[str]
     return total
 
 
+def _stop_word_share(words: Words, spared: pl.DataFrame, stop_words: Hashes) -> np.ndarray:
+    """Per text, of its words outside the spared lines."""
+    own, docs, size = Words.of(spared["line"]), spared["doc"].to_numpy(), len(words.lengths)
+    found = words.count(stop_words) - np.bincount(docs, own.count(stop_words), size)
+    return found / np.maximum(1, words.lengths - np.bincount(docs, own.lengths, size))
+
+
 def measure(texts: pl.Series, filters: Filters, profanity: Sequence[str]) -> pl.DataFrame:
     """One row per text: `cuts`, and the signals of what they leave."""
-    lines = measure_lines(texts, filters.line.capital_word_letters)
-    rules = line_rules(filters.line) if filters.line.enabled else {}
-    named = [pl.when(fires).then(pl.lit(name)) for name, fires in rules.items()]
-    lines = lines.with_columns(rule=pl.coalesce(*named, pl.lit(None, pl.String)))
+    lines = measure_lines(texts, filters.line.capital_word_letters, filters.spare_structure)
+    lines = with_cuts(lines, filters.line, filters.spare_structure).with_columns(judged=_is_judged())
     cuts = by_document(lines.drop_nulls("rule"), len(texts))
     cleaned = applied(texts, cuts)
-    words = Words.of(cleaned)
+    words, stop_words = Words.of(cleaned), np.unique(Words.of(filters.document.stop_words).hashes)
+    spared = lines.select("doc", "line").filter(~lines["judged"] & lines["rule"].is_null())
     counted = pl.DataFrame(
         {
             "doc": np.arange(len(texts), dtype=np.int32),
             "cuts": cuts,
             "hashed": words.lengths,
-            "stop_words": words.count(np.unique(Words.of(filters.document.stop_words).hashes)),
+            "stop_words": words.count(stop_words),
+            "stop_word_share": _stop_word_share(words, spared, stop_words),
             "profane": _profane_words(words, profanity, filters.profanity.harmless),
             "garbled": cleaned.str.count_matches(_GARBLED),
         }
     )
-    frame = counted.join(_line_signals(lines), "doc", "left", maintain_order="left").fill_null(0)
+    frame = counted.join(
+        _line_signals(lines, filters.spare_structure), "doc", "left", maintain_order="left"
+    ).fill_null(0)
     return frame.with_columns(
-        stop_word_share=_share(pl.col("stop_words"), pl.col("hashed")),
         profanity_share=_share(pl.col("profane"), pl.col("hashed")),
         garbled_share=pl.col("garbled") / pl.col("hashed").clip(1),
     ).drop("doc", "hashed", "profane", "garbled")

@@ -58,8 +58,9 @@ class LineFilter(Settings):
     keywords: dict[str, Names] = {}  # trigger word -> companions
     keyword_line_words: PositiveInt = 60  # longest line that a trigger with a companion cuts
     trigger_line_words: PositiveInt = 4  # longest line that a trigger without companions cuts
-    max_repeated_share: Share = 0.25  # of a document's lines
+    max_repeated_share: Share = 0.25  # of a document's words; without spare_structure, of its lines
     max_cut_share: Share = 0.1  # of a document's words
+    max_clutter_share: Share = 0.3  # of a document's words, in lines that look like clutter, cut or not
 
 
 class DocumentFilter(Settings):
@@ -88,6 +89,9 @@ class ProfanityFilter(Settings):
 
 
 class Filters(Settings):
+    # Whether the rules know tables, lists, code and formulas, and cut only what says nothing.
+    # Without it, they treat every line alike, as the paper does.
+    spare_structure: bool = True
     line: LineFilter = LineFilter()
     document: DocumentFilter = DocumentFilter()
     url: UrlFilter = UrlFilter()

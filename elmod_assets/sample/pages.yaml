@@ -109,8 +109,8 @@
   cuts: [keyword_line, digit_line, capital_line, short_lines, repeated_line]
   text: |
     Wir sind früh aufgebrochen, als über den Wiesen noch der Nebel lag. Der Weg führt zuerst durch einen Fichtenwald und dann auf Holzbohlen mitten durch das Moor. Links und rechts wachsen Wollgras und Sonnentau, der mit seinen klebrigen Blättern kleine Fliegen fängt.
-    Bitte auf dem Steg bleiben.
     Auf einer Tafel lesen wir, dass die Schicht aus Torf in jedem Jahr nur um einen Millimeter wächst. Was hier unter unseren Füßen liegt, hat also mehrere tausend Jahre gebraucht. Früher haben die Bauern den Torf gestochen und im Winter verheizt, heute steht das ganze Gebiet unter Schutz.
+    Bitte auf dem Steg bleiben.
     Bitte auf dem Steg bleiben.
     Nach zwei Stunden erreichen wir den Aussichtsturm. Von oben sieht man die dunklen Tümpel, in denen sich die Wolken spiegeln, und mit etwas Glück auch einen Kranich. Wir hatten keines, dafür aber belegte Brote und heißen Tee im Rucksack.
     Der Rückweg ist etwas länger und führt an einem alten Forsthaus vorbei, in dem es am Wochenende Kuchen gibt. Feste Schuhe sind auf der ganzen Strecke zu empfehlen, denn das Holz wird bei Regen sehr glatt. Mit Kindern sollte man für die Runde gut vier Stunden einplanen, und im Sommer ein Mittel gegen die Mücken nicht vergessen.
@@ -204,7 +204,15 @@
   expect: too_much_cut
   text: |
     Nach dreißig Jahren schließen wir unser Geschäft in der Altstadt und verkaufen alles, was noch in den Regalen steht. Wir danken unseren Kunden für die lange Treue und freuen uns auf einen letzten Besuch. Geöffnet ist noch bis zum Ende des Monats, solange der Vorrat reicht.
+    Diese Seite setzt Cookies, und mit der weiteren Nutzung sind Sie damit einverstanden.
+- url: https://schreihals.example/teppiche
+  title: Teppiche zum halben Preis
+  expect: cluttered
+  text: |
+    Unser Haus am Markt wird im Herbst umgebaut, und bis dahin muss das Lager leer sein. Kommen Sie vorbei und bringen Sie die Maße Ihrer Zimmer mit.
     ALLES MUSS RAUS UND ZWAR SOFORT, GREIFEN SIE JETZT ZU, BEVOR ES ZU SPÄT IST
+    NUR NOCH HEUTE UND NUR BEI UNS, JEDER TEPPICH ZUM HALBEN PREIS
+    Wir liefern in die ganze Stadt und nehmen den alten Teppich gleich mit.
 - url: https://gesperrt.example/satz
   title: Ein Satz mit Lücken
   expect: words_too_short

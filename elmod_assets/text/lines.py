@@ -7,23 +7,34 @@ import polars as pl
 from numba import njit
 from numpy.typing import NDArray
 
-from elmod_assets.text.words import Bytes, Positions, next_character, utf8
+from elmod_assets.text import markup
+from elmod_assets.text.markup import BULLETS, CODE, FORMULA, ITEM, PARAGRAPH, TABLE, Lines
+from elmod_assets.text.words import FNV_PRIME, FNV_START, Bytes, next_character, utf8
 
-_OTHER, _SPACE, _DIGIT, _LOWER, _UPPER = range(5)
-_MEASURES = (
-    "doc",
-    "start",  # in characters
-    "end",  # after the line break
-    "words",  # runs of anything but white space, not counting a leading bullet
-    "word_characters",
-    "letter_words",
-    "capital_words",
-    "letters",
-    "capitals",
-    "digits",
-    "bullet",
+_SPACE, _OTHER, _DIGIT, _LOWER, _UPPER = range(5)
+_MEASURES = np.dtype(
+    [
+        (name, np.int32)
+        for name in (
+            "start",  # in characters
+            "end",  # after the line break
+            "words",  # runs of anything but white space, not counting markup
+            "word_characters",
+            "letter_words",
+            "cited_numbers",  # words of numbers that stand between words, as in "nach § 42 Abs. 1 und"
+            "capital_words",
+            "letters",
+            "capitals",
+            "digits",
+            "bullet",
+        )
+    ]
+    + [("key", np.uint64)],  # a hash of its words
+    align=True,
 )
-_BULLETS = np.array([ord(c) for c in "•·▪■●○◦‣►▶➤→✓✔-–—*"])
+_PIPE, _DOLLAR, _STAR, _BACKSLASH = b"|$*\\"
+_NUMBER_SIGNS = tuple(map(ord, "§%€$£°"))
+_MAX_NUMBER_WORDS = 4  # "§§ 29, 30," and "3. 4. 2019" are one number each; a longer run is a row of figures
 
 
 @cache
@@ -38,55 +49,86 @@ def _classes() -> Bytes:
 
 @njit(cache=True)
 def _measure(
-    data: Bytes, starts: Positions, classes: Bytes, bullets: Positions, capital_letters: int
-) -> NDArray[np.int32]:
-    breaks = np.count_nonzero(data[starts[0] : starts[-1]] == 10)
-    table = np.empty((breaks + len(starts) - 1, len(_MEASURES)), np.int32)
-    row = 0
-    for doc in range(len(starts) - 1):
-        at, stop, position, line_start = starts[doc], starts[doc + 1], 0, 0
-        words = characters = letter_words = capital_words = letters = capitals = digits = bullet = 0
-        length = word_letters = word_capitals = previous = 0
-        while at <= stop:  # the text's end is read as one more line break
-            point, at = next_character(data, at) if at < stop else (10, at + 1)
+    data: Bytes, lines: Lines, classes: Bytes, capital_letters: int, markdown: bool, table: NDArray[np.void]
+) -> None:
+    position = 0
+    for number, line in enumerate(lines):
+        row, end = table[number], line["end"]
+        if number == 0 or line["doc"] != lines[number - 1]["doc"]:
+            position = 0
+        row["start"] = position
+        at = line["text"] if markdown else line["start"]
+        for byte in data[line["start"] : at]:
+            position += byte & 0xC0 != 0x80
+        line_kind = line["kind"] if markdown else PARAGRAPH
+        words = characters = letter_words = cited = capital_words = letters = capitals = digits = 0
+        length = word_letters = word_capitals = word_digits = previous = numbers = 0
+        key, bullet = FNV_START, line_kind == ITEM
+        while at <= end:  # the line's end is read as a space
+            point, at = next_character(data, at) if at < end else (markup.SPACE, at + 1)
             position += 1
             kind = classes[point] if point < len(classes) else _LOWER if point < 0xD800 else _OTHER
+            if kind == _OTHER:
+                if markdown and line_kind != CODE and point in (_STAR, _BACKSLASH):
+                    continue
+                if (line_kind == TABLE and point == _PIPE) or (line_kind == FORMULA and point == _DOLLAR):
+                    kind = _SPACE
             if kind != _SPACE:
                 length += 1
                 word_letters += kind >= _LOWER
                 word_capitals += kind == _UPPER
-                digits += kind == _DIGIT
-                previous = point
+                word_digits += kind == _DIGIT
+                key, previous = (key ^ np.uint64(point)) * FNV_PRIME, point
                 continue
-            if length == 1 and words + bullet == 0 and point != 10 and (bullets == previous).any():
-                bullet = 1
+            if length == 1 and words == 0 and not bullet and at <= end and previous in BULLETS:
+                bullet = True
             elif length:
                 words += 1
                 characters += length
                 letters += word_letters
                 capitals += word_capitals
-                letter_words += word_letters > 0
+                digits += word_digits
                 capital_words += word_capitals == word_letters and word_letters >= capital_letters
-            length = word_letters = word_capitals = 0
-            if point == 10:
-                found = (words, characters, letter_words, capital_words, letters, capitals, digits, bullet)
-                table[row, 0], table[row, 1], table[row, 2] = doc, line_start, position - (at > stop)
-                for column, value in enumerate(found):
-                    table[row, 3 + column] = value
-                row += 1
-                line_start = position
-                words = characters = letter_words = capital_words = letters = capitals = digits = bullet = 0
-    return table
+                key *= FNV_PRIME
+                if word_letters:
+                    letter_words += 1
+                    if numbers <= _MAX_NUMBER_WORDS:
+                        cited += numbers
+                    numbers = 0
+                elif word_digits or previous in _NUMBER_SIGNS:
+                    numbers += 1
+            length = word_letters = word_capitals = word_digits = 0
+        is_last = number + 1 == len(lines) or lines[number + 1]["doc"] != line["doc"]
+        row["end"] = position - 1 if is_last else position
+        row["words"], row["word_characters"], row["letter_words"] = words, characters, letter_words
+        row["cited_numbers"] = cited + numbers if letter_words and numbers <= _MAX_NUMBER_WORDS else cited
+        row["capital_words"], row["letters"], row["capitals"] = capital_words, letters, capitals
+        row["digits"], row["bullet"], row["key"] = digits, bullet, key
 
 
-def measure_lines(texts: pl.Series, capital_letters: int = 4) -> pl.DataFrame:
-    """One row per line that is not blank, with the line itself as `line`."""
-    table = _measure(*utf8(texts), _classes(), _BULLETS, capital_letters)
-    lines = texts.fill_null("").str.split("\n").explode(empty_as_null=False, keep_nulls=False)
-    frame = pl.DataFrame(table, schema=list(_MEASURES), orient="row").with_columns(line=lines)
+def _measured(texts: pl.Series, capital_letters: int, markdown: bool) -> tuple[Lines, NDArray[np.void]]:
+    data, starts = utf8(texts)
+    lines = markup.scan(data, starts)
+    table = np.empty(len(lines), _MEASURES)
+    _measure(data, lines, _classes(), capital_letters, markdown, table)
+    return lines, table
+
+
+def measure_lines(texts: pl.Series, capital_letters: int = 4, markdown: bool = True) -> pl.DataFrame:
+    """One row per line that has words, with the line itself as `line`, its `kind` and its `row`.
+
+    Without `markdown`, every line is a paragraph, and only a leading bullet is no word.
+    """
+    lines, table = _measured(texts, capital_letters, markdown)
+    frame = pl.DataFrame({name: np.ascontiguousarray(table[name]) for name in _MEASURES.names or ()})
+    frame = frame.with_row_index("row").with_columns(
+        doc=lines["doc"].astype(np.int32),
+        kind=np.ascontiguousarray(lines["kind"]) if markdown else pl.lit(PARAGRAPH, pl.Int8),
+        line=texts.fill_null("").str.split("\n").explode(empty_as_null=False, keep_nulls=False),
+    )
     return frame.filter(pl.col("words") + pl.col("bullet") > 0)
 
 
 def count_words(texts: pl.Series) -> pl.Series:
-    table = _measure(*utf8(texts), _classes(), _BULLETS, 1)
-    return pl.Series(np.bincount(table[:, 0], table[:, 3], len(texts))).cast(pl.UInt32)
+    lines, table = _measured(texts, 1, markdown=False)
+    return pl.Series(np.bincount(lines["doc"], table["words"], len(texts))).cast(pl.UInt32)

@@ -12,8 +12,25 @@ PLACEHOLDERS = {
     "iban": "<IBAN>",
     "credit_card": "<CREDIT CARD>",
     "ip": "<IP>",
+    "secret": "<SECRET>",
 }
 Span = tuple[int, int, str]
+_CUT = "\ud800"  # stands for a cut; no stored text can hold a lone surrogate
+
+
+def _closed(text: str) -> str:
+    """Leaves at most one blank line at each cut. Elsewhere, as in code, blank lines stay as they are."""
+    first, *others = text.split(_CUT)
+    pieces = [first.rstrip("\n")]
+    breaks = len(first) - len(pieces[0])
+    for piece in others:
+        if inner := piece.strip("\n"):
+            before = len(piece) - len(piece.lstrip("\n"))
+            pieces += "\n" * min(2, breaks + before), inner
+            breaks = len(piece) - before - len(inner)
+        else:
+            breaks += len(piece)
+    return "".join(pieces)
 
 
 def apply(text: str, spans: Iterable[Span]) -> str:
@@ -22,12 +39,10 @@ def apply(text: str, spans: Iterable[Span]) -> str:
     done, cut = 0, False
     for start, end, rule in sorted(spans, key=lambda span: (span[0], -span[1], span[2] in PLACEHOLDERS)):
         if end > done:
-            pieces += text[done:start], PLACEHOLDERS.get(rule, "")
+            pieces += text[done:start], PLACEHOLDERS.get(rule, _CUT)
             done, cut = end, cut or rule not in PLACEHOLDERS
     result = "".join([*pieces, text[done:]])
-    while cut and "\n\n\n" in result:
-        result = result.replace("\n\n\n", "\n\n")
-    return result.strip() if cut else result
+    return _closed(result).strip() if cut else result
 
 
 def pieces(text: str, spans: Iterable[Span]) -> list[tuple[str, str | None]]:

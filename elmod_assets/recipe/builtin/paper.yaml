@@ -6,6 +6,10 @@ crawl:
 extract:
   trim_boilerplate: false
 filters:
+  <<: &every_line_alike
+    spare_structure: false
+    line:
+      max_clutter_share: 1
   document:
     max_bullet_share: 0.1
     max_garbled_share: 1
@@ -39,6 +43,7 @@ rephrase:
 english:
   paths: hf://datasets/mlfoundations/dclm-baseline-1.0/global-shard_*/local-shard_*/*.jsonl.zst
   max_files: 14000
+  filters: *every_line_alike
 code:
   paths: hf://datasets/codeparrot/github-code-clean/data/*.parquet
   text_column: code

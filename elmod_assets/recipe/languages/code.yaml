@@ -1,6 +1,7 @@
 # Source code: kept verbatim, and spared the rules that were made for prose.
 code: null
 filters:
+  spare_structure: false
   line: {enabled: false}
   document:
     min_words: 10
