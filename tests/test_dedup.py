@@ -146,7 +146,7 @@ def test_an_extra_german_corpus_is_deduplicated_against_the_crawls_unless_the_sc
 
 def test_a_disclaimer_stays_once_wherever_it_stands_and_a_short_quote_everywhere(tmp_path):
     quote = DISCLAIMER[:300]
-    places = ["{0}\n{1}\n{2}", "{1}\n\n{0}", "{0} {1} {2}", "{0}\n12345\n{1}"]
+    places = ["{0}\n{1}\n{2}", "{1}\n\n{0}", "{0} {1} {2}", "{0}\n\n> {1}"]
     rows = [
         {
             f"{c}{n}": p.format(prose(f"{c}{n}", 400), DISCLAIMER, prose(f"{n}{c}"))
@@ -167,7 +167,7 @@ def test_a_disclaimer_stays_once_wherever_it_stands_and_a_short_quote_everywhere
     assert texts.pop("a0") == rows[0]["a0"]
     assert texts.pop("quote") == rows[1]["quote"]
     for url, text in texts.items():
-        assert text.split() == (rows[0] | rows[1])[url].replace(DISCLAIMER, "").replace("12345", "").split()
+        assert text.split() == (rows[0] | rows[1])[url].replace(DISCLAIMER, "").replace("> ", "").split()
     assert len(texts) == 7
 
 

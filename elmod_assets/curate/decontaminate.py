@@ -18,9 +18,11 @@ from elmod_assets.store.files import local
 from elmod_assets.store.funnel import ADDS_UP, VERDICT, adds_up, decision, documents_out, tally, with_verdict
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Output, Stage
+from elmod_assets.text.markup import without_markup, without_scripts
 from elmod_assets.text.words import Words
 
 STAGES = ("decontaminate",)
+_WORDS_IN_MARKUP = r"(?m)^[ >]*[0-9]+[.)] |\]\("  # an item's number, or a link's target
 HOLDS_AN_ITEM = decision(STAGES[0], "benchmark_item", pl.col("overlap"), pl.col("needed"), pl.col("item"))
 
 
@@ -33,10 +35,10 @@ class ItemIndex:
         answered = pl.concat_str(
             question, pl.col("choices").list.get("answer"), separator=" ", ignore_nulls=True
         )
-        is_short = pl.Series(Words.of(items["question"]).lengths < shortest)
+        is_short = pl.Series(Words.of(without_scripts(items["question"])).lengths < shortest)
         asked = items.select(name, text=pl.when(is_short).then(answered).otherwise(question))
         texts = pl.concat([asked, items.select(name, text="passage")]).with_row_index("part")
-        grams = Words.of(texts["text"]).ngrams(shortest)
+        grams = Words.of(without_scripts(texts["text"])).ngrams(shortest)
         pairs = pl.DataFrame({"gram": grams.hashes, "part": grams.owners.astype(np.uint32)}).unique()
         total = pl.len().over("part")
         needed = pl.min_horizontal(total, pl.max_horizontal(ngram_words - shortest + 1, min_overlap * total))
@@ -45,9 +47,13 @@ class ItemIndex:
 
     def matches(self, texts: pl.Series) -> pl.DataFrame:
         """For each text, the item that it holds most of, or nulls."""
-        grams = Words.of(texts).ngrams(self._n)
+        texts = without_scripts(texts)
+        # What looks like markup can be part of an item, so such a text is searched with it and without.
+        marked = texts.str.contains(_WORDS_IN_MARKUP).arg_true()
+        grams = Words.of(pl.concat([texts, without_markup(texts[marked])])).ngrams(self._n)
         hit = np.flatnonzero(grams.positions_in(self._grams) >= 0)
-        docs = np.searchsorted(grams.bounds, hit, side="right") - 1
+        owners = np.append(np.arange(len(texts)), marked.to_numpy())
+        docs = owners[np.searchsorted(grams.bounds, hit, side="right") - 1]
         best = (
             pl.DataFrame({"doc": docs, "gram": grams.hashes[hit]})
             .unique()

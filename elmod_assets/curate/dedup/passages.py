@@ -9,7 +9,7 @@ import polars as pl
 
 from elmod_assets.curate.dedup.members import SHARD_SHIFT, Group, Member, ids_of
 from elmod_assets.curate.dedup.piles import Dealt, Pile, Rows, deal, pile_of, rows_in
-from elmod_assets.curate.dedup.segments import Segments, windows
+from elmod_assets.curate.dedup.segments import BLOCK, NOTHING, Segments, windows
 from elmod_assets.curate.dedup.shuffle import Shuffle
 from elmod_assets.curate.dedup.signatures import read_segments
 from elmod_assets.text.words import Positions
@@ -50,24 +50,35 @@ def repeated_windows(shuffle: Shuffle, min_bytes: int) -> dict[int, Pile]:
     }
 
 
+def _whole_parts(segments: Segments, docs: Positions, firsts: Positions, ends: Positions) -> pl.DataFrame:
+    """Narrows each run of segments to whole sentences and blocks. Of some, nothing is left."""
+    places = np.union1d(np.flatnonzero(segments.begins != NOTHING), segments.bounds)
+    firsts = places[np.searchsorted(places, firsts)]
+    ends = places[np.searchsorted(places, ends, side="right") - 1]
+    characters, words = (
+        np.cumsum(np.append(0, c), dtype=np.int64) for c in (segments.characters, segments.words)
+    )
+    # Of the white space on its two sides the wider break stays, so that no two paragraphs run into one.
+    begins, gaps = np.append(segments.begins, BLOCK), np.append(segments.gaps, 0)
+    keeps_first_gap = (begins[firsts] > begins[ends]) & (ends < segments.bounds[docs + 1])
+    origin = characters[segments.bounds[docs]]
+    return pl.DataFrame(
+        {
+            "doc": docs,
+            "start": characters[firsts] - origin + np.where(keeps_first_gap, gaps[firsts], 0),
+            "end": characters[ends] - origin + np.where(keeps_first_gap, gaps[ends], 0),
+            "words": words[ends] - words[firsts],
+        }
+    )
+
+
 def cuts(repeated: Rows, numbers: Positions, segments: Segments, keys: Path) -> pl.DataFrame:
     """For a batch of documents with these numbers: a row for each passage to cut."""
     rows = repeated[slice(*np.searchsorted(repeated[:, 0], [numbers[0], numbers[-1] + 1]))]
     docs = np.searchsorted(numbers, rows[:, 0])
     firsts, ends = (segments.bounds[docs] + half for half in np.divmod(rows[:, 1], 1 << _HALF))
-    characters, words = (
-        np.cumsum(np.append(0, c), dtype=np.int64) for c in (segments.characters, segments.words)
-    )
     # Windows come in order of both their ends, so those that touch follow each other.
     opens = np.append(True, (firsts[1:] > ends[:-1]) | (docs[1:] != docs[:-1]))[: len(docs)]
-    docs, firsts, ends = docs[opens], firsts[opens], ends[np.roll(opens, -1)]
-    origin = characters[segments.bounds[docs]]
-    return pl.DataFrame(
-        {
-            "doc": docs,
-            "start": characters[firsts] - origin,
-            "end": characters[ends] - origin,
-            "words": words[ends] - words[firsts],
-            "owner": ids_of(rows[opens, 2], keys),
-        }
-    ).with_columns(rule=pl.lit(REPEATED_PASSAGE))
+    found = _whole_parts(segments, docs[opens], firsts[opens], ends[np.roll(opens, -1)])
+    found = found.with_columns(owner=ids_of(rows[opens, 2], keys), rule=pl.lit(REPEATED_PASSAGE))
+    return found.filter(pl.col("words") > 0)

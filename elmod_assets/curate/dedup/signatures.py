@@ -18,6 +18,7 @@ from elmod_assets.store.build import Job
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.text.markup import without_markup
 from elmod_assets.text.spans import blank
 from elmod_assets.text.words import Hashes, Words
 
@@ -41,12 +42,13 @@ class Fingerprints(NamedTuple):
 
 def _sign(shingle_words: int, permutations: int, part: Part, out: ShardWriter) -> None:
     for batch in part.batches(how=blank):
-        shingles = Words.of(batch["text"]).ngrams(shingle_words, whole_if_short=True)
+        plain = without_markup(batch["text"])
+        shingles = Words.of(plain).ngrams(shingle_words, whole_if_short=True)
         short = minhash.signatures(shingles, permutations).astype("<u2")
         split = segments.split(batch["text"])
-        # Cut lines are blank here, and where they stood must not tell two equal texts apart.
-        spaced = batch["text"].str.replace_all(r"\n\n+", "\n").str.strip_chars("\n").cast(pl.Binary)
-        exact = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, spaced)), "<u8").reshape(-1, 2)
+        # Cut lines and markup are white space here, which must not tell two equal texts apart.
+        unspaced = (text.translate(None, b" \t\n") for text in plain.cast(pl.Binary))
+        exact = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, unspaced)), "<u8").reshape(-1, 2)
         lists = {
             name: pl.Series(pa.LargeListArray.from_arrays(split.bounds, getattr(split, name)))
             for name in _SEGMENT_COLUMNS
