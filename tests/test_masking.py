@@ -11,22 +11,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ELMOD
 
+from elmod_assets.crawl.url_masking import masked_url, masked_urls
+from elmod_assets.crawl.urls import canonical
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.recipe.curation import Masking
 from elmod_assets.recipe.language import load_language
 from elmod_assets.text.spans import PLACEHOLDERS
 
 GERMAN, CODE = (Masker.of(load_language(name), Masking().entities) for name in ("de", "code"))
-LETTERS = dict(zip("epicn", PLACEHOLDERS.values(), strict=True))
+LETTERS = dict(zip("epicns", PLACEHOLDERS.values(), strict=True))
 MARKED = [
     line
     for line in (Path(__file__).parent / "data" / "masking.txt").read_text("utf-8").splitlines()
     if line[0] != "#"
 ]
-CASES = [
-    (re.sub(r"⟦.\|(.*?)⟧", r"\1", line), re.sub(r"⟦(.)\|.*?⟧", lambda m: LETTERS[m[1]], line))
-    for line in MARKED
-]
+
+
+def case(marked):
+    return re.sub(r"⟦.\|(.*?)⟧", r"\1", marked), re.sub(r"⟦(.)\|.*?⟧", lambda m: LETTERS[m[1]], marked)
+
+
+CASES = [case(line) for line in MARKED]
 
 
 def test_the_written_cases_are_right_but_for_a_raffle_number():
@@ -38,6 +43,65 @@ def test_the_written_cases_are_right_but_for_a_raffle_number():
 def test_every_shared_line_is_right(data):
     rows = [json.loads(line) for line in (data / "labels" / "pii.jsonl").read_text("utf-8").splitlines()]
     assert [GERMAN.mask(row["text"]) for row in rows] == [row["want"] for row in rows]
+
+
+def test_every_shared_case_is_right(data):
+    rows = [json.loads(line) for line in (data / "cases" / "masking.jsonl").read_text("utf-8").splitlines()]
+    assert [GERMAN.mask(row["input"]) for row in rows] == [row["want"] for row in rows]
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "| Büro | ⟦p|0761⟧ | ⟦p|4587213⟧ |",
+        "| Telefon | ⟦p|07621⟧ | ⟦p|45872⟧ | 12 |",
+        "| ⟦p|+49⟧ | ⟦p|761⟧ | ⟦p|4587213⟧ |",
+        "| Huber | ⟦p|0761 4587213⟧ | 214 | ⟦p|0171 5534218⟧ |",
+        "| Name | Durchwahl | Umsatz |\n| --- | --- | --- |\n| Huber | ⟦p|55 01 25⟧ | 550 125 |",
+        "| PLZ | Einwohner |\n| --- | --- |\n| 04109 | 58212 |",
+        "| Artikelnummer | 0761 4587213 |",
+        "| 0 | 761 | 458 | 7213 |",
+        "| ⟦i|DE60⟧ | ⟦i|5001 0517⟧ | ⟦i|0648 4891 23⟧ | BIC |",
+        "| a \\| b | ⟦e|h_maier@example.de⟧ |",
+        "> - An ⟦e|h\\_maier@example.de⟧ oder _⟦e|h_maier@example.de⟧_ oder `⟦e|h@example.de⟧`",
+        "Ruf **⟦p|0761** 4587213⟧ oder *⟦p|0171 5534218⟧* an",
+        "Unter ⟦p|0761 4587213⟧¹ oder ⟦e|post@example.de⟧²",
+        "## Telefon\n\n- ⟦p|55 01 25⟧",
+        "## Für Kunden\n\n⟦p|0761 4587213⟧",
+        "```\nTel. ⟦p|0761 4587213⟧\n```",
+        "Konto ⟦i|DE60\xa05001\xa00517\u202f0648\xa04891\xa023⟧.",
+        "Karte ⟦c|4111 1111 1111 1111⟧ 123 und weiter",
+    ],
+)
+def test_masking_sees_through_markup_and_keeps_a_tables_cells(marked):
+    text, wanted = case(marked)
+    assert GERMAN.mask(text) == wanted
+    assert GERMAN.mask(wanted) == wanted
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "/ab?an=⟦e|h.maier@1und1.de⟧&x=1",
+        "/ab?an=⟦e|h.maier%2540example.de⟧",
+        "/ab?next=%2Fa%3Fan%3D⟦e|j%C3%BCrgen%2Bx%40example%2Ede⟧%26b",
+        "/form?tel=⟦p|550125⟧&user_phone=⟦p|%2B49+761+4587213⟧&q=⟦p|0761%2F4587213⟧&n=⟦p|01715534218⟧",
+        "/form?iban=⟦i|DE60+5001+0517+0648+4891+23⟧+BIC&k=⟦i|de60500105170648489123⟧",
+        "/login?user=h&password=⟦s|ge%26heim⟧&pw=⟦s|x7⟧&api_key=⟦s|abc⟧#access_token=⟦s|abc⟧",
+        "/go?to=%2Fa%3Fpasswort%3D⟦s|geheim⟧%26b%3D2",
+        "/go?to=ftp://h:⟦s|geheim⟧@files.example.de/",
+        "/logo@2x.png?id=07614587213&t=1698344120779&am=01.02.2019&hotel=123456&compass=n&pw=1",
+        "/@h.maier/lib@1.2.min.js?artikel=0761-4587213&c=de60a001b5170648c89123",
+    ],
+)
+def test_a_url_is_masked_and_still_found_by_its_first_spelling(marked):
+    url, wanted = case(f"https://example.org{marked}")
+    assert masked_urls(pl.Series([url, None, wanted])).to_list() == [wanted, None, wanted]
+    assert canonical(url) == canonical(wanted)
+
+
+def test_a_url_loses_its_login():
+    assert masked_url("https://h@example.de:geheim@example.org/a") == "https://example.org/a"
 
 
 @given(st.lists(st.sampled_from([text for text, _ in CASES]), min_size=1, max_size=5))

@@ -4,12 +4,11 @@ import polars as pl
 
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.takedowns import TAKEDOWN, Takedowns
-from elmod_assets.crawl.urls import EMAIL_IN_URL, LOGIN_IN_URL
+from elmod_assets.crawl.url_masking import masked_urls
 from elmod_assets.recipe.language import Language
 from elmod_assets.store.funnel import decision, with_verdict
 from elmod_assets.text.lines import count_words
 from elmod_assets.text.normalize import language_of, normalized
-from elmod_assets.text.spans import PLACEHOLDERS
 
 _COLUMNS = {
     **dict.fromkeys(("url", "date", "source_id", "opt_out", "text", "stage", "reason", "detail"), pl.String),
@@ -23,9 +22,7 @@ def to_documents(
     records: list[Record], language: Language, takedowns: Takedowns | None = None
 ) -> pl.DataFrame:
     frame = pl.DataFrame({name: [getattr(record, name) for record in records] for name in _COLUMNS}, _COLUMNS)
-    text, url = pl.col("text"), pl.col("url").str.replace(LOGIN_IN_URL, "://")
-    if frame["url"].str.contains("@|%40").any():  # the pattern takes long to compile
-        frame = frame.with_columns(url.str.replace_all(EMAIL_IN_URL, PLACEHOLDERS["email"]))
+    frame, text = frame.with_columns(masked_urls(frame["url"])), pl.col("text")
     frame = frame.with_columns(normalized(text) if language.code else text.str.replace_all("\r\n", "\n"))
     detected = [language_of(page) if page and language.code else None for page in frame["text"]]
     frame = frame.with_columns(detected=pl.Series(detected, dtype=pl.String))

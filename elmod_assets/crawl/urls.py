@@ -6,27 +6,24 @@ from urllib.parse import unquote
 
 import polars as pl
 
+from elmod_assets.crawl.url_masking import masked_url
+
 _PARTS = re.compile(
     r"(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\d?\.|\*?\.)?([^/?#]*?)\.?(?::\d*)?([/?][^#]*)?(?:#.*)?",
     re.DOTALL,
 )
 _BOUNDARY = re.compile(r"[/?&.]")
 _MAX_PARTS = 32
-# An address in a URL, as in an unsubscribe link. It is masked before the URL is stored.
-EMAIL_IN_URL = r"[\w.+-]{1,64}(?:@|%40)[A-Za-z][\w-]*(?:\.[\w-]+)*\.[A-Za-z]{2,}"
-LOGIN_IN_URL = r"://[^/?#@]*@"
 
 
 def host_and_path(url: str) -> tuple[str, str]:
-    """In lower case, without scheme, `www.`, port, fragment or trailing slash."""
-    parts = _PARTS.fullmatch(url.strip().lower())
+    """In lower case, without scheme, `www.`, port, fragment or trailing slash, and masked as if stored."""
+    parts = _PARTS.fullmatch(masked_url(url.strip()).lower())
     assert parts, "the pattern matches any text"
     host, path = parts[1], parts[2] or ""
     if not host.isascii():
         with suppress(UnicodeError):
             host = host.encode("idna").decode()
-    if "@" in path or "%40" in path:
-        path = re.sub(EMAIL_IN_URL, "<E-MAIL>", path)
     return host, unquote(path).lower().rstrip("/")
 
 

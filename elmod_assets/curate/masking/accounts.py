@@ -12,8 +12,8 @@ CARD_HINT = r"\d{4}[ -]?\d{4}[ -]?\d\d"
 _IBAN = re.compile(r"(?:\b|(?<=IBAN))(?:[A-Z]{2}|de|at|ch|li) ?\d\d(?:[ .-]? ?[\dA-Z]){11,30}")
 _MISTYPED_IBAN = re.compile(r"(?:DE(?: ?\d){20}|AT(?: ?\d){18}|CH(?: ?\d){19})(?!\d)")
 _CARD = re.compile(
-    r"(?<![\w.,/+-])(?<!\d )(?:(?:4\d|5[1-5]|2[2-7]|6[05]|"
-    r"35)\d\d(?P<gap>[ -]?)\d{4}(?P=gap)\d{4}(?P=gap)\d{4}"
+    r"(?<![\w.,/+-])(?<!\d )(?:(?:4\d|5[1-5]|2[2-7]|6[0257]|"
+    r"35)\d\d(?P<gap>[ -]?)\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?P<more>(?P=gap)\d{3}(?!\w))?"
     r"|3[04678]\d\d(?P<wide>[ -]?)\d{6}(?P=wide)\d{4,5})(?!\w|[.,-]\d| \d{4})"
 )
 
@@ -56,7 +56,8 @@ def find_cards(line: str, context: Context) -> Iterator[tuple[int, int]]:
         years = re.fullmatch(r"(?:20\d\d[ -]?)+", found[0])
         if years or context.is_other_number(line, start, end) or context.in_url(line, start):
             continue
-        if not context.in_expression(line, start) and _recognizer("CreditCardRecognizer").validate_result(
-            found[0]
-        ):
-            yield start, end
+        # Three more digits belong to a long number, or else begin something new.
+        ends = [end, found.start("more")] if found["more"] else [end]
+        valid = [end for end in ends if _recognizer("CreditCardRecognizer").validate_result(line[start:end])]
+        if valid and not context.in_expression(line, start):
+            yield start, valid[0]

@@ -29,9 +29,8 @@ class Context:
 
     @cached_property
     def _phone(self) -> re.Pattern[str]:
-        return re.compile(
-            rf"(?:\b{any_of(self.words.phone)}(?![^\W\d_])|[☎☏✆📞📱]|(?-i:\b[TF][.:]))(\D*)$", re.I
-        )
+        word = rf"\b(?!PHONE NUMBER>){any_of(self.words.phone)}(?![^\W\d_])"
+        return re.compile(rf"(?:{word}|[☎☏✆📞📱]|(?-i:\b[TF][.:]))(\D*)$", re.I)
 
     def phone_gap(self, line: str, start: int) -> str | None:
         """What stands between a word like "Telefon" and the candidate, if there is such a word."""
@@ -40,6 +39,11 @@ class Context:
         while found := self._phone.search(before):
             gap = before = found[1]
         return gap
+
+    def announces_private(self, label: str) -> bool:
+        """Whether a line or a cell ends in a word like "Telefon"."""
+        gap = self.phone_gap(label, len(label))
+        return gap is not None and not re.search(r"\w{3}", re.sub(r"(?i)nummer|number", "", gap))
 
     def is_other_number(self, line: str, start: int, end: int) -> bool:
         before = line[max(0, start - REACH) : start]

@@ -25,7 +25,8 @@ def _endings() -> frozenset[str]:
 def hint(context: Context) -> str:
     """Lines that do not match this have no address."""
     at, dot = any_of(context.words.at), any_of(context.words.dot)
-    return rf"[@＠]|(?i:[\[({{<_-] ?(?:{at}|a) ?[\])}}>_-]| {at} [\w-]+(?:\.[a-z]{{2,}}| [\[(]?{dot}))"
+    spelled_out = rf"(?i:[\[({{<_-] ?(?:{at}|a) ?[\])}}>_-]| {at} [\w-]+(?:\.[a-z]{{2,}}| [\[(]?{dot}))"
+    return f"[@＠]|%(?:25)?40|{spelled_out}"
 
 
 @cache
@@ -33,7 +34,7 @@ def _pattern(ats: tuple[str, ...], dots: tuple[str, ...]) -> re.Pattern[str]:
     at, dot = any_of(ats), any_of(dots)
     any_dot = rf"(?:\.| ?{_OPEN} ?(?:{dot}|\.) ?{_CLOSE} ?| {dot} )"
     any_at = (
-        rf"(?:[@＠]| ?{_OPEN} ?(?:{at}|@|a) ?{_CLOSE} ?|(?P<loose> @ ?|@ | ?-{at}- ?|_{at}_)|"
+        rf"(?:[@＠]|%(?:25)?40| ?{_OPEN} ?(?:{at}|@|a) ?{_CLOSE} ?|(?P<loose> @ ?|@ | ?-{at}- ?|_{at}_)|"
         rf"(?P<bare> {at} ))"
     )
     name = rf"\w[\w%+-]{{0,63}}(?:(?:{any_dot}|(?<=\b\w)')[\w%+-]{{1,64}}){{0,8}}?"

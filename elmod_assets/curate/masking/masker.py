@@ -7,11 +7,15 @@ from functools import cached_property
 import polars as pl
 
 from elmod_assets.curate.masking import accounts, addresses, emails, phones
-from elmod_assets.curate.masking.context import Context
+from elmod_assets.curate.masking.context import REACH, Context
+from elmod_assets.curate.masking.fields import TABLE_ROW, Field, field_of_line, fields_of_row
 from elmod_assets.recipe.language import Language
 from elmod_assets.text.spans import applied, by_document
 
 Finder = Callable[[str, Context], Iterator[tuple[int, int]]]
+_ODD_SPACES = "[\xa0\u2002-\u200a\u202f]"
+_RAISED_DIGITS = "[⁰¹²³⁴-⁹]"  # a footnote's mark is no part of the number or address before it
+_HIDDEN = "\0"  # for characters that no finder should read
 
 
 @dataclass(frozen=True)
@@ -41,46 +45,56 @@ class Masker:
 
     def spans(self, texts: pl.Series) -> pl.Series:
         """For each text, a list of spans whose rule is the entity."""
-        size = pl.col("line").str.len_chars().cast(pl.Int64) + 1
-        hints = [
-            pl.col("line").str.contains(hint).alias(entity) for entity, (hint, _) in self._finders.items()
-        ]
-        lines = (
-            pl.DataFrame({"line": texts.str.split("\n")})
-            .with_row_index("doc")
-            .explode("line", empty_as_null=False)
-            .with_columns(offset=(size.cum_sum() - size).over("doc"))
-            .filter(pl.col("line") != "")
-            .with_columns(
-                *hints, before=pl.when(pl.col("doc").diff() == 0).then(pl.col("line").shift().str.tail(24))
-            )
-            .filter(pl.any_horizontal(False, *self._finders))
-        )
         rows = [
             (row["doc"], row["offset"] + start, row["offset"] + end, entity)
-            for row in lines.iter_rows(named=True)
-            for start, end, entity in self._in_line(row["line"], row["before"] or "", row)
+            for row in self._hinted_lines(texts).iter_rows(named=True)
+            for field in self._fields(row["line"], row["before"] or "", row["header"])
+            for start, end, entity in self._in_field(field, row)
         ]
         schema = {"doc": pl.UInt32, "start": pl.UInt32, "end": pl.UInt32, "rule": pl.String}
         return by_document(pl.DataFrame(rows, schema, orient="row").sort("doc", "start"), len(texts))
 
-    def _in_line(self, line: str, before: str, hinted: dict[str, bool]) -> Iterator[tuple[int, int, str]]:
-        # A label such as "Telefon:" often has a line of its own.
-        label = (
-            before + " "
-            if not self.context.is_code and len(before) < 24 and before[-1:] in (":", ".")
-            else ""
+    def _hinted_lines(self, texts: pl.Series) -> pl.DataFrame:
+        """Each with the end of the line before, its table's header, and for each entity whether to look."""
+        line, is_same_text = pl.col("line"), pl.col("doc").diff() == 0
+        size = line.str.len_chars().cast(pl.Int64) + 1
+        is_row = line.str.contains(TABLE_ROW)
+        is_header = is_row & ~(is_row.shift() & is_same_text).fill_null(False)
+        plain = line.str.replace_many(["*", "`", "\\", " |"], [""])
+        hints = {entity: plain.str.contains(hint) for entity, (hint, _) in self._finders.items()}
+        texts = texts.str.replace_all(_ODD_SPACES, " ").str.replace_all(_RAISED_DIGITS, _HIDDEN)
+        return (
+            pl.LazyFrame({"line": texts.str.split("\n")})
+            .with_row_index("doc")
+            .explode("line", empty_as_null=False)
+            .with_columns(
+                offset=(size.cum_sum() - size).over("doc"),
+                header=pl.when(is_row).then(pl.when(is_header).then(line).forward_fill()),
+            )
+            .filter(line != "")
+            .with_columns(**hints, before=pl.when(is_same_text).then(line.shift().str.tail(REACH)))
+            .filter(pl.any_horizontal(False, *self._finders))
+            .collect()
         )
-        label = label if not any(map(str.isdigit, label)) and "@" not in label else ""
-        rest = label + line.replace("\xa0", " ").replace("\u202f", " ").replace("\u2009", " ")
+
+    def _fields(self, line: str, before: str, header: str | None) -> list[Field]:
+        if self.context.is_code:
+            return [Field("", line, range(len(line)))]
+        if header is None:
+            return [field_of_line(line, before, self.context)]
+        return fields_of_row(line, header, self.context)
+
+    def _in_field(self, field: Field, hinted: dict[str, bool]) -> Iterator[tuple[int, int, str]]:
+        rest, skipped = field.label + field.text, len(field.label)
         for entity, (_, find) in self._finders.items():
             spans = (
-                [span for span in find(rest, self.context) if span[0] >= len(label)] if hinted[entity] else []
+                [span for span in find(rest, self.context) if span[0] >= skipped] if hinted[entity] else []
             )
             characters = list(rest) if spans else []
             for start, end in spans:
-                characters[start:end] = "\0" * (end - start)
-                yield start - len(label), end - len(label), entity
+                characters[start:end] = _HIDDEN * (end - start)
+                for stretch in field.stretches(start - skipped, end - skipped):
+                    yield *stretch, entity
             rest = "".join(characters) or rest
 
     def masked(self, texts: pl.Series) -> pl.Series:

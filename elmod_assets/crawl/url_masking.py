@@ -1,0 +1,122 @@
+"""Masking what a URL gives away, as an unsubscribe link or a form sent by GET does."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate
+
+import polars as pl
+
+from elmod_assets.text.spans import Span, apply
+
+_PHONE_NAMES = r"tel|telefon|telephone|phone|fon|fax|mobile?|handy|natel|msisdn|whatsapp|ruf"
+_SECRET_NAMES = (
+    r"pass(?:wor[dt]|wd|phrase)|kennwort|pwd?|pass|secret|(?:api|access|secret|private)[_-]?key"
+    r"|(?:access|auth|refresh|api|id)[_-]?token"
+)
+# A URL that does not match this has nothing to mask. Both Polars and `re` read it.
+_HINT = re.compile(
+    r"(?i)[@=]|%(?:25)*(?:40|3d)|tel:|[a-z]{2}\d\d(?:[+.-]|%\w\w|%25\w\w)*[a-z]{0,4}[\d%+.-]{9}"
+)
+_LOGIN = re.compile(r"://[^/?#]*@")
+_CHARACTER = re.compile(r"%(?:25)*[0-9A-Fa-f]{2}|.", re.DOTALL)  # however often it was encoded
+_NO_BREAK_SPACE = "\xc2\xa0"  # its two bytes
+
+# No address: `logo@2x.png` and `package@1.2.min.js`.
+_EMAIL = re.compile(
+    r"[\w.+-]{1,64}@(?![\d.]+x\.|\d+\.\d)[^\W_][\w-]{0,62}(?:\.[\w-]{1,63}){0,8}\.[A-Za-z]{2,}"
+)
+_INNER_PASSWORD = re.compile(r"://[^/?#:@]{0,64}:([^/?#@]{1,128})@")  # of a URL in the query
+_PARAMETER = re.compile(r"(?<=[?&;#])([\w.\[\]-]{1,64})=")
+_SECRET_NAME = re.compile(
+    rf"(?i)(?:^|[\W_]|user|new|old|admin|client|login|(?=passw|kennw))(?:{_SECRET_NAMES})"
+    r"(?:[_-]?(?:\d|new|old|confirm\w*|repeat))?\]?$"
+)
+_PHONE_NAME = re.compile(rf"(?i)(?:^|[\W_]|(?=telefon|phone))(?:{_PHONE_NAMES})[_-]?(?:nr|no|num\w*|\d)?\]?$")
+_OTHER_NAME = re.compile(r"(?i)(?:id|nr|sku|ean|isbn|art|artikel|item|code|date|datum)\]?$")
+_NUMBER = re.compile(r"[(+]{0,2}\d(?:[ +()/.-]{0,3}\d){5,16}")
+_DATE = re.compile(r"\d\d[./-]\d\d[./-](?:19|20)\d\d")
+_TEL = re.compile(rf"(?i)\btel:({_NUMBER.pattern})")
+_IBAN = re.compile(r"(?i)(?<![a-z\d])[a-z]{2}\d\d(?:[ +.-]{0,2}[a-z\d]){11,30}")
+_NO_SECRETS = {"", "0", "1", "true", "false", "yes", "no", "reset", "forgot"}
+_REGIONS = ("DE", "AT", "CH")
+
+
+def _is_phone(number: str) -> bool:
+    """Of a parameter whose name says nothing. Digits without a gap are an id, unless they dial a mobile."""
+    import phonenumbers
+
+    is_national = re.match(r"\(?0\d+\D+\d|01[567]\d{8,9}$|004[139]", number) and not _DATE.match(number)
+    if not (number.startswith("+") or is_national):
+        return False
+    for region in _REGIONS:
+        with suppress(phonenumbers.NumberParseException):
+            dialled = number[0] + re.sub(r"\D", "", number[1:].replace("(0)", ""))
+            if len(dialled) > 8 and phonenumbers.is_valid_number(phonenumbers.parse(dialled, region)):
+                return True
+    return False
+
+
+def _in_parameters(url: str, characters: list[str]) -> Iterator[Span]:
+    end = 0
+    for parameter in _PARAMETER.finditer(url):
+        name, start = parameter[1], parameter.end()
+        if start > end and _SECRET_NAME.search(name):
+            # An & that is encoded more often than the = belongs to the value.
+            end, depth = start, len(characters[start - 1])
+            while end < len(url) and (url[end] not in "&#" or len(characters[end]) > depth):
+                end += 1
+            if url[start:end].lower() not in _NO_SECRETS:
+                yield start, end, "secret"
+        elif number := _NUMBER.match(url, start):
+            is_whole = url[number.end() : number.end() + 1] in "&#;"
+            if _PHONE_NAME.search(name) or (
+                is_whole and not _OTHER_NAME.search(name) and _is_phone(number[0])
+            ):
+                yield start, number.end(), "phone"
+
+
+def _ibans(url: str) -> Iterator[Span]:
+    from stdnum import iban
+
+    at = 0
+    while found := _IBAN.search(url, at):
+        at = found.start() + 1
+        # The candidate may run on into the next word.
+        for group in re.finditer(r"[^ +.-]+", found[0]):
+            compact = re.sub(r"[ +.-]", "", found[0][: group.end()])
+            if len(compact) >= 15 and iban.is_valid(compact, check_country=False):
+                yield found.start(), (at := found.start() + group.end()), "iban"
+                break
+
+
+def _decoded(characters: list[str]) -> str:
+    """Returns one character for each, so that positions stay. A byte beyond ASCII reads as a letter."""
+    text = "".join(chr(int(own[-2:], 16)) if len(own) > 1 else own for own in characters)
+    return re.sub(r"[\x80-\xff]", "x", text.replace(_NO_BREAK_SPACE, "  "))
+
+
+def masked_url(url: str) -> str:
+    """Returns the URL without a login, and with its addresses, phone numbers, IBANs and secrets masked."""
+    if not _HINT.search(url):
+        return url
+    if login := _LOGIN.match(url, max(0, url.find("://"))):
+        url = url[: login.start()] + "://" + url[login.end() :]
+    characters = _CHARACTER.findall(url)
+    plain, starts = _decoded(characters), [0, *accumulate(map(len, characters))]
+    passwords = [(*found.span(1), "secret") for found in _INNER_PASSWORD.finditer(plain)]
+    emails = [(*found.span(), "email") for found in _EMAIL.finditer(plain)] if "@" in plain else []
+    spans = [
+        *passwords,
+        *(email for email in emails if not any(start <= email[0] < end for start, end, _ in passwords)),
+        *((*found.span(1), "phone") for found in _TEL.finditer(plain)),
+        *_in_parameters(plain, characters),
+        *_ibans(plain),
+    ]
+    return apply(url, [(starts[start], starts[end], entity) for start, end, entity in spans])
+
+
+def masked_urls(urls: pl.Series) -> pl.Series:
+    """Returns `masked_url` of each. Nulls stay, and masking twice changes nothing."""
+    rows = urls.str.contains(_HINT.pattern).arg_true()
+    return urls.clone().scatter(rows, [masked_url(url) for url in urls[rows]]) if len(rows) else urls

@@ -1,0 +1,93 @@
+"""What the finders see of a line of Markdown: its text without marks, and a table's row cell by cell."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from elmod_assets.curate.masking.context import Context
+
+TABLE_ROW = r"^[\s>]*(?:(?:[-*]|\d+\.) +)?\|.*\|"
+_BORDER = re.compile(r"(?<!\\)\|")
+# An escape's backslash, backticks, and the stars or underscores of emphasis. Not the star in "4*0761".
+_MARK = re.compile(
+    r"\\(?=[_*.+@|()\[\]-])|\*{2,3}|`+|(?<![\w*])[*_]{1,2}(?=[\w+(])|(?<=[^\W_])[*_]{1,2}(?![\w*@.-])"
+)
+_AREA_CODE = re.compile(
+    r"(?<![\w.,:/-])(?<!\d )(?:(?:\+|00)\d{1,3}(?: ?\(0\))?(?: ?\d{1,5})?|\(?0[1-9]\d{0,4}\)?)(?: ?[/-])?$"
+)
+_REST_OF_NUMBER = re.compile(r"[\d(][\d ()/–-]+")
+_IBAN_START = re.compile(r"\b[A-Z]{2}\d\d(?: ?[\dA-Z]){0,29}$")
+_REST_OF_IBAN = re.compile(r"[\dA-Z ]+")
+_MAX_LABEL = 40  # characters
+
+
+class Field(NamedTuple):
+    label: str  # words from another line or cell that say what the field holds
+    text: str
+    places: Sequence[int]  # of each character in the line; a negative one stands for a cell's border
+
+    def stretches(self, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """Yields where a part of the text is in the line, once for each cell, so that a table stays whole."""
+        for is_border, group in groupby(self.places[start:end], lambda place: place < 0):
+            if not is_border:
+                places = list(group)
+                yield places[0], places[-1] + 1
+
+
+def _unmarked(line: str, start: int, end: int) -> tuple[str, list[int]]:
+    marks = {at for mark in _MARK.finditer(line, start, end) for at in range(*mark.span())}
+    places = [at for at in range(start, end) if at not in marks]
+    return "".join(map(line.__getitem__, places)), places
+
+
+def _cells(row: str) -> list[tuple[str, list[int]]]:
+    borders = [border.start() for border in _BORDER.finditer(row)]
+    cells = []
+    for border, end in zip(borders, [*borders[1:], len(row)], strict=False):
+        cell = row[border + 1 : end]
+        start = end - len(cell.lstrip())
+        cells.append(_unmarked(row, start, start + len(cell.strip())))
+    return cells
+
+
+def _goes_on(text: str, cell: str) -> bool:
+    """Whether a phone number or an IBAN that the text begins can go on in the cell."""
+    end = text[-80:]
+    if _REST_OF_NUMBER.fullmatch(cell) and _AREA_CODE.search(end):
+        return not cell.startswith("0") or "+" in end[-5:]
+    return bool(_REST_OF_IBAN.fullmatch(cell) and _IBAN_START.search(end))
+
+
+def _label(context: Context, *candidates: str) -> str:
+    short = [text + " " for text in candidates if 0 < len(text) <= _MAX_LABEL]
+    announcing = [
+        *(label for label in short if context.announces_private(label)),
+        *(label for label in short if context.is_other_number(label, len(label), len(label))),
+    ]
+    return announcing[0] if announcing else ""
+
+
+def fields_of_row(row: str, header: str, context: Context) -> list[Field]:
+    """The cell to its left or the head of its column can say what a cell holds."""
+    heads = [text for text, _ in _cells(header)] if header != row else []
+    fields: list[Field] = []
+    for column, (text, places) in enumerate(_cells(row)):
+        left = fields[-1].text if fields else ""
+        if _goes_on(left, text):
+            fields[-1] = Field(fields[-1].label, f"{left} {text}", [*fields[-1].places, -1, *places])
+        else:
+            fields.append(Field(_label(context, left, *heads[column : column + 1]), text, places))
+    return fields
+
+
+def field_of_line(line: str, before: str, context: Context) -> Field:
+    """A label such as "Telefon:" often has a line of its own, or is a heading."""
+    before = _MARK.sub("", before)
+    label = ""
+    if len(before) <= _MAX_LABEL and not re.search(r"[\d@]", before):
+        is_lead_in = before.endswith((":", ".")) and len(before) < 24
+        label = before + " " if is_lead_in or context.announces_private(before + " ") else ""
+    if _MARK.search(line):
+        return Field(label, *_unmarked(line, 0, len(line)))
+    return Field(label, line, range(len(line)))
