@@ -19,7 +19,7 @@ from elmod_assets.recipe.language import load_language
 from elmod_assets.text.spans import PLACEHOLDERS
 
 GERMAN, CODE = (Masker.of(load_language(name), Masking().entities) for name in ("de", "code"))
-LETTERS = dict(zip("epicns", PLACEHOLDERS.values(), strict=True))
+LETTERS = dict(zip("epicnstarhdk", PLACEHOLDERS.values(), strict=True))
 MARKED = [
     line
     for line in (Path(__file__).parent / "data" / "masking.txt").read_text("utf-8").splitlines()
@@ -28,7 +28,9 @@ MARKED = [
 
 
 def case(marked):
-    return re.sub(r"⟦.\|(.*?)⟧", r"\1", marked), re.sub(r"⟦(.)\|.*?⟧", lambda m: LETTERS[m[1]], marked)
+    return re.sub(r"(?s)⟦.\|(.*?)⟧", r"\1", marked), re.sub(
+        r"(?s)⟦(.)\|.*?⟧", lambda m: LETTERS[m[1]], marked
+    )
 
 
 CASES = [case(line) for line in MARKED]
@@ -98,6 +100,51 @@ def test_a_url_is_masked_and_still_found_by_its_first_spelling(marked):
     url, wanted = case(f"https://example.org{marked}")
     assert masked_urls(pl.Series([url, None, wanted])).to_list() == [wanted, None, wanted]
     assert canonical(url) == canonical(wanted)
+
+
+@pytest.mark.parametrize(
+    "marked",
+    [
+        "Meine Steuer-ID lautet ⟦t|86 095 742 718⟧, seine ist ⟦t|86095742719⟧.",
+        "| Name | Steueridentifikationsnummer |\n| --- | --- |\n| Huber | ⟦t|12345678901⟧ |",
+        "Sie hat ⟦a|756.9217.0769.85⟧ und die AHV-Nr. ⟦a|7569217076984⟧.",
+        "Auf dem Brief steht ⟦r|65 170839 J 003⟧, in Wien die SV-Nummer ⟦r|1237 010180⟧.",
+        "Versichertennummer des Kindes: ⟦h|A123456789⟧, auf der Karte ⟦h|A123456780⟧",
+        "Personalausweis Nr. ⟦d|L01X00T47⟧, auf der Rückseite ⟦d|L01X00T471⟧",
+        "Kto.-Nr. ⟦k|648 489 123⟧, BLZ 500 105 17, oder Konto ⟦k|123456⟧ (BLZ 50010517)",
+        "Bestellnummer 86095742719, Teile-Nr. A123456780, EAN 7569217076985, Code L01X00T471",
+        "USt-IdNr. DE136695976, USt-IdNr. 12345678901, HRB 123456, Commit 3f9a1c07be5d4e2f8a6b0c9d7e1f2a3b4c5d6e7f",
+        "Auf dem Konto 12 000 Euro, Konto 4400, Konto 01.02.2019, Konto 2019-2020, Ausweis VERLOREN",
+        "postgres://anna:⟦s|g3h@im⟧@db.example.de/x und https://user:password@localhost/",
+        "Server=db;User Id=sa;Password=⟦s|Sommer24⟧;Encrypt=true",
+        "export API_KEY=⟦s|9f8a7b6c5d4e3f2a1b0c⟧ oder API_KEY=$MEIN_SCHLUESSEL_2",
+    ],
+)
+def test_identifiers_and_secrets_are_masked_and_other_numbers_stay(marked):
+    text, wanted = case(marked)
+    assert GERMAN.mask(text) == wanted
+    assert GERMAN.mask(wanted) == wanted
+
+
+def test_code_loses_its_keys_and_still_parses():
+    line, token = "MIIE" + "aB3+/x" * 10, "aB3dE6" * 6
+    text, wanted = case(
+        f"""
+client = Client("⟦s|ghp_{token}⟧", api_key="⟦s|{token}⟧", password=password, token=self.token2)
+headers = {{"Authorization": "Bearer ⟦s|sk-proj-{token}⟧"}}
+block = '''-----BEGIN RSA PRIVATE KEY-----
+⟦s|{line}
+{line}
+Qw==⟧
+-----END RSA PRIVATE KEY-----'''
+parts = ("-----BEGIN PRIVATE KEY-----\\n"
+    "⟦s|{line}⟧\\n"
+    "⟦s|Qw==⟧\\n-----END PRIVATE KEY-----")
+is_key = text.startswith("-----BEGIN PRIVATE KEY-----") and text.endswith("-----END PRIVATE KEY-----")
+"""
+    )
+    assert CODE.mask(text) == wanted
+    assert ast.parse(wanted).body
 
 
 def test_a_url_loses_its_login():

@@ -24,7 +24,7 @@ _NO_BREAK_SPACE = "\xc2\xa0"  # its two bytes
 
 # No address: `logo@2x.png` and `package@1.2.min.js`.
 _EMAIL = re.compile(
-    r"[\w.+-]{1,64}@(?![\d.]+x\.|\d+\.\d)[^\W_][\w-]{0,62}(?:\.[\w-]{1,63}){0,8}\.[A-Za-z]{2,}"
+    r"[\w.+-]{1,64}@(?![\d.]+x\b|\d+\.\d)[^\W_][\w-]{0,62}(?:\.[\w-]{1,63}){0,8}\.[A-Za-z]{2,}"
 )
 _INNER_PASSWORD = re.compile(r"://[^/?#:@]{0,64}:([^/?#@]{1,128})@")  # of a URL in the query
 _PARAMETER = re.compile(r"(?<=[?&;#])([\w.\[\]-]{1,64})=")
@@ -46,7 +46,9 @@ def _is_phone(number: str) -> bool:
     """Of a parameter whose name says nothing. Digits without a gap are an id, unless they dial a mobile."""
     import phonenumbers
 
-    is_national = re.match(r"\(?0\d+\D+\d|01[567]\d{8,9}$|004[139]", number) and not _DATE.match(number)
+    is_national = re.match(
+        r"\(?0\d{1,4}\D+(?:\D*\d){4,8}$|01[567]\d{8,9}$|004[139]", number
+    ) and not _DATE.match(number)
     if not (number.startswith("+") or is_national):
         return False
     for region in _REGIONS:

@@ -1,6 +1,6 @@
 """Settings of the stages from a file list to a masked, deduplicated corpus."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -134,11 +134,24 @@ class Dedup(Settings):
         return self
 
 
-Entity = Literal["email", "phone", "iban", "credit_card", "ip"]
+Entity = Literal[
+    "email",
+    "phone",
+    "iban",
+    "credit_card",
+    "ip",
+    "secret",
+    "tax_id",
+    "ahv_number",
+    "pension_number",
+    "health_insurance_number",
+    "id_card",
+    "account_number",
+]
 
 
 class Masking(Settings):
-    entities: list[Entity] = ["email", "phone", "iban", "credit_card", "ip"]
+    entities: list[Entity] = list(get_args(Entity))
 
 
 class Decontamination(Settings):

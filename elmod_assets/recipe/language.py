@@ -20,6 +20,7 @@ class MaskingWords(Settings):
     phone_regions: Names = []  # ISO 3166 codes, for numbers without a country code
     phone: Names = []  # words that announce a phone number
     other_numbers: Names = []  # words that announce a number of another kind
+    identifiers: dict[str, Names] = {}  # for an entity such as tax_id, the words that announce it
     at: Names = ["at"]  # how people spell out an e-mail address
     dot: Names = ["dot"]
 

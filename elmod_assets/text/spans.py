@@ -13,6 +13,12 @@ PLACEHOLDERS = {
     "credit_card": "<CREDIT CARD>",
     "ip": "<IP>",
     "secret": "<SECRET>",
+    "tax_id": "<TAX ID>",
+    "ahv_number": "<AHV NUMBER>",
+    "pension_number": "<PENSION NUMBER>",
+    "health_insurance_number": "<HEALTH INSURANCE NUMBER>",
+    "id_card": "<ID CARD>",
+    "account_number": "<ACCOUNT NUMBER>",
 }
 Span = tuple[int, int, str]
 _CUT = "\ud800"  # stands for a cut; no stored text can hold a lone surrogate

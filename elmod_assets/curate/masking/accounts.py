@@ -25,6 +25,10 @@ def _recognizer(name: str) -> Any:
     return getattr(predefined_recognizers, name)()
 
 
+def is_confirmed(recognizer: str, number: str) -> bool:
+    return bool(_recognizer(recognizer).validate_result(number))
+
+
 def _remainder(iban: str) -> int:
     return int("".join(str(int(c, 36)) for c in iban[4:] + iban[:4])) % 97
 
@@ -45,7 +49,7 @@ def find_ibans(line: str, context: Context) -> Iterator[tuple[int, int]]:
         for length in range(len(compact), 14, -1):
             end = start + characters[length - 1].end()
             whole = not line[end : end + 1].isdigit() and _remainder(compact[:length]) == 1
-            if whole and _recognizer("IbanRecognizer").validate_result(compact[:length]):
+            if whole and is_confirmed("IbanRecognizer", compact[:length]):
                 yield start, (at := end)
                 break
 
@@ -58,6 +62,6 @@ def find_cards(line: str, context: Context) -> Iterator[tuple[int, int]]:
             continue
         # Three more digits belong to a long number, or else begin something new.
         ends = [end, found.start("more")] if found["more"] else [end]
-        valid = [end for end in ends if _recognizer("CreditCardRecognizer").validate_result(line[start:end])]
+        valid = [end for end in ends if is_confirmed("CreditCardRecognizer", line[start:end])]
         if valid and not context.in_expression(line, start):
             yield start, valid[0]

@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
 from elmod_assets.curate.masking.context import Context
 
 TABLE_ROW = r"^[\s>]*(?:(?:[-*]|\d+\.) +)?\|.*\|"
-_BORDER = re.compile(r"(?<!\\)\|")
+_CELL = re.compile(r"\| *+((?: *+(?:\\\||[^| ]))*+)")
+_MARK_CHARACTER = re.compile(r"[\\*_`]")
 # An escape's backslash, backticks, and the stars or underscores of emphasis. Not the star in "4*0761".
 _MARK = re.compile(
     r"\\(?=[_*.+@|()\[\]-])|\*{2,3}|`+|(?<![\w*])[*_]{1,2}(?=[\w+(])|(?<=[^\W_])[*_]{1,2}(?![\w*@.-])"
@@ -20,6 +22,7 @@ _REST_OF_NUMBER = re.compile(r"[\d(][\d ()/–-]+")
 _IBAN_START = re.compile(r"\b[A-Z]{2}\d\d(?: ?[\dA-Z]){0,29}$")
 _REST_OF_IBAN = re.compile(r"[\dA-Z ]+")
 _MAX_LABEL = 40  # characters
+_WORTH_A_LOOK = re.compile(r"\d(?:\D{0,4}\d){4}|[^\d ].{5}")  # many cells hold just a small number
 
 
 class Field(NamedTuple):
@@ -35,20 +38,17 @@ class Field(NamedTuple):
                 yield places[0], places[-1] + 1
 
 
-def _unmarked(line: str, start: int, end: int) -> tuple[str, list[int]]:
+def _unmarked(line: str, start: int, end: int) -> tuple[str, Sequence[int]]:
+    if not _MARK_CHARACTER.search(line, start, end):
+        return line[start:end], range(start, end)
     marks = {at for mark in _MARK.finditer(line, start, end) for at in range(*mark.span())}
     places = [at for at in range(start, end) if at not in marks]
     return "".join(map(line.__getitem__, places)), places
 
 
-def _cells(row: str) -> list[tuple[str, list[int]]]:
-    borders = [border.start() for border in _BORDER.finditer(row)]
-    cells = []
-    for border, end in zip(borders, [*borders[1:], len(row)], strict=False):
-        cell = row[border + 1 : end]
-        start = end - len(cell.lstrip())
-        cells.append(_unmarked(row, start, start + len(cell.strip())))
-    return cells
+@lru_cache(4)  # a header is asked for with each of its rows
+def _cells(row: str) -> list[tuple[str, Sequence[int]]]:
+    return [_unmarked(row, *cell.span(1)) for cell in _CELL.finditer(row)]
 
 
 def _goes_on(text: str, cell: str) -> bool:
@@ -70,14 +70,20 @@ def _label(context: Context, *candidates: str) -> str:
 
 def fields_of_row(row: str, header: str, context: Context) -> list[Field]:
     """The cell to its left or the head of its column can say what a cell holds."""
-    heads = [text for text, _ in _cells(header)] if header != row else []
-    fields: list[Field] = []
+    heads = _cells(header) if header != row else []
+    joined: list[tuple[int, Field]] = []
     for column, (text, places) in enumerate(_cells(row)):
-        left = fields[-1].text if fields else ""
-        if _goes_on(left, text):
-            fields[-1] = Field(fields[-1].label, f"{left} {text}", [*fields[-1].places, -1, *places])
+        if joined and _goes_on(joined[-1][1].text, text):
+            first, field = joined.pop()
+            joined.append((first, Field("", f"{field.text} {text}", [*field.places, -1, *places])))
         else:
-            fields.append(Field(_label(context, left, *heads[column : column + 1]), text, places))
+            joined.append((column, Field("", text, places)))
+    fields, left = [], ""
+    for column, field in joined:
+        if _WORTH_A_LOOK.search(field.text):
+            head = heads[column][0] if column < len(heads) else ""
+            fields.append(field._replace(label=_label(context, left, head)))
+        left = field.text
     return fields
 
 
@@ -88,6 +94,4 @@ def field_of_line(line: str, before: str, context: Context) -> Field:
     if len(before) <= _MAX_LABEL and not re.search(r"[\d@]", before):
         is_lead_in = before.endswith((":", ".")) and len(before) < 24
         label = before + " " if is_lead_in or context.announces_private(before + " ") else ""
-    if _MARK.search(line):
-        return Field(label, *_unmarked(line, 0, len(line)))
-    return Field(label, line, range(len(line)))
+    return Field(label, *_unmarked(line, 0, len(line)))

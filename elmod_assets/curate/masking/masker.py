@@ -6,9 +6,10 @@ from functools import cached_property
 
 import polars as pl
 
-from elmod_assets.curate.masking import accounts, addresses, emails, phones
+from elmod_assets.curate.masking import accounts, addresses, emails, phones, secrets
 from elmod_assets.curate.masking.context import REACH, Context
 from elmod_assets.curate.masking.fields import TABLE_ROW, Field, field_of_line, fields_of_row
+from elmod_assets.curate.masking.identifiers import IDENTIFIERS
 from elmod_assets.recipe.language import Language
 from elmod_assets.text.spans import applied, by_document
 
@@ -35,22 +36,39 @@ class Masker:
     def _finders(self) -> dict[str, tuple[str, Finder]]:
         """Where two claim the same characters, the earlier one wins."""
         every: dict[str, tuple[str, Finder]] = {
+            "secret": (secrets.HINT, secrets.find),
             "email": (emails.hint(self.context), emails.find),
             "iban": (accounts.IBAN_HINT, accounts.find_ibans),
+            **{own.entity: (own.announced, own.find) for own in IDENTIFIERS},
             "credit_card": (accounts.CARD_HINT, accounts.find_cards),
             "ip": (addresses.HINT, addresses.find),
             "phone": (phones.HINT, phones.find),
         }
         return {entity: finder for entity, finder in every.items() if entity in self.entities}
 
+    @cached_property
+    def _hints(self) -> dict[str, pl.Expr]:
+        """For each entity, whether a line can hold one."""
+        line = pl.col("plain")
+        hints = {entity: line.str.contains(hint) for entity, (hint, _) in self._finders.items()}
+        around = pl.concat_str("header", "before", "plain", separator=" ", ignore_nulls=True)
+        for own in IDENTIFIERS:
+            if own.entity in hints:
+                is_named = around.str.contains(rf"(?i){self.context.names(own.entity)}")
+                hints[own.entity] &= is_named | line.str.contains(own.alone) if own.alone else is_named
+        return hints
+
     def spans(self, texts: pl.Series) -> pl.Series:
         """For each text, a list of spans whose rule is the entity."""
         rows = [
             (row["doc"], row["offset"] + start, row["offset"] + end, entity)
             for row in self._hinted_lines(texts).iter_rows(named=True)
-            for field in self._fields(row["line"], row["before"] or "", row["header"])
+            for field in self._fields(row["line"], row["before"], row["header"])
             for start, end, entity in self._in_field(field, row)
         ]
+        if "secret" in self.entities:
+            for doc in texts.str.contains(secrets.KEY_HINT, literal=True).arg_true():
+                rows += ((doc, *span, "secret") for span in secrets.find_private_keys(texts[doc]))
         schema = {"doc": pl.UInt32, "start": pl.UInt32, "end": pl.UInt32, "rule": pl.String}
         return by_document(pl.DataFrame(rows, schema, orient="row").sort("doc", "start"), len(texts))
 
@@ -61,7 +79,7 @@ class Masker:
         is_row = line.str.contains(TABLE_ROW)
         is_header = is_row & ~(is_row.shift() & is_same_text).fill_null(False)
         plain = line.str.replace_many(["*", "`", "\\", " |"], [""])
-        hints = {entity: plain.str.contains(hint) for entity, (hint, _) in self._finders.items()}
+        any_hint = "|".join(hint for hint, _ in self._finders.values())
         texts = texts.str.replace_all(_ODD_SPACES, " ").str.replace_all(_RAISED_DIGITS, _HIDDEN)
         return (
             pl.LazyFrame({"line": texts.str.split("\n")})
@@ -72,7 +90,10 @@ class Masker:
                 header=pl.when(is_row).then(pl.when(is_header).then(line).forward_fill()),
             )
             .filter(line != "")
-            .with_columns(**hints, before=pl.when(is_same_text).then(line.shift().str.tail(REACH)))
+            .with_columns(plain=plain, before=pl.when(is_same_text).then(line.shift()))
+            .filter(pl.col("plain").str.contains(any_hint))
+            .with_columns(pl.col("before").str.tail(REACH).fill_null(""))
+            .with_columns(**self._hints)
             .filter(pl.any_horizontal(False, *self._finders))
             .collect()
         )
@@ -87,9 +108,9 @@ class Masker:
     def _in_field(self, field: Field, hinted: dict[str, bool]) -> Iterator[tuple[int, int, str]]:
         rest, skipped = field.label + field.text, len(field.label)
         for entity, (_, find) in self._finders.items():
-            spans = (
-                [span for span in find(rest, self.context) if span[0] >= skipped] if hinted[entity] else []
-            )
+            if not hinted[entity]:
+                continue
+            spans = [span for span in find(rest, self.context) if span[0] >= skipped]
             characters = list(rest) if spans else []
             for start, end in spans:
                 characters[start:end] = _HIDDEN * (end - start)

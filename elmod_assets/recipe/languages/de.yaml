@@ -12,7 +12,16 @@ masking:
     blz, bankleitzahl, plz, art, artikel, artikelnummer, bestell, bestellnummer, kunden, kundennummer, rechnung,
     rechnungsnummer, auftrag, auftragsnummer, seriennummer, sendungsnummer, steuernummer, steuer, ust, uid, id,
     hrb, zvr, dvr, charge, drucksache, patent, version, v, firmware, build, release, update, abschnitt, kapitel,
-    punkt, ziffer, anlage, anhang, tabelle, abbildung, siehe, seite, seiten, oid, seed]
+    punkt, ziffer, anlage, anhang, tabelle, abbildung, siehe, seite, seiten, oid, seed, umsatzsteuer]
+  # Each may be followed by "Nr." or "Nummer", and written without its hyphens.
+  identifiers:
+    tax_id: [steuer-id, steuer-ident, steuer-identifikations, steuerliche identifikations, identifikations, idnr,
+      steuer-nummer]
+    ahv_number: [ahv, ahvn13, sozialversicherungs, versicherten]
+    pension_number: [rentenversicherungs, renten, sozialversicherungs, sv, rv, vsnr]
+    health_insurance_number: [krankenversicherten, krankenversicherungs, versicherten, kv]
+    id_card: [personalausweis, perso, ausweis, identitätskarte, reisepass, pass-nummer, pass-nr]
+    account_number: [konto, kto, girokonto, bankkonto, spendenkonto, sparkonto, postkonto, postscheckkonto]
   at: [at, ät, aet]
   dot: [dot, punkt]
 

@@ -7,6 +7,13 @@ masking:
   other_numbers: [isbn, issn, ean, upc, doi, case, account, order, invoice, item, part, serial, tracking, patent,
     id, version, v, firmware, build, release, update, section, chapter, clause, table, figure, see, page, pages,
     pp, oid, seed]
+  identifiers:
+    tax_id: [tax id, tax identification]
+    ahv_number: [ahv]
+    pension_number: [pension insurance]
+    health_insurance_number: [health insurance]
+    id_card: [identity card, id card, passport]
+    account_number: [bank account, account number, account no]
 
 prompts:
   judge: |-
