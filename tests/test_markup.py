@@ -31,6 +31,7 @@ def parts(text):
         ["Er ging (es war spät. Sehr spät) heim.", "Es gilt $a. B$ dabei."],
         ["Ein Satz, der umbrochen\nwurde und erst hier\nEndet.", "Der nächste."],
         ["## Titel", "Man nehme:\n\n- Mehl\n- Salz. Viel Salz", "Fertig."],
+        ["Es gilt, wenn\n\n1. die zu zahlenden\n   Beträge stimmen.", "Danach."],
         ["Davor.", TABLE, "Danach."],
         ["Davor.", f"```{CODE}```", "Danach."],
         ["Es gilt\n\n$$\nx = 1.\nY = 2\n$$\n\nfür alle Zahlen.", "Danach."],

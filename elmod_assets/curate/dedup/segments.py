@@ -66,7 +66,8 @@ def _may_part(plain: Bytes, before: np.void, line: np.void, is_apart: bool, befo
     last = plain[end - 1]
     if goes_on or last in _PAUSES or (last == _COLON and line["kind"] != PARAGRAPH):
         return False
-    if line["kind"] in (CODE, FORMULA) or before["kind"] == line["kind"] == ITEM:
+    is_wrapped = line["kind"] == PARAGRAPH and before["kind"] != PARAGRAPH and not is_apart
+    if is_wrapped or line["kind"] in (ITEM, CODE, FORMULA):  # each can go on with the sentence
         return False
     is_title = before_is_whole and before["end"] - before["start"] < _SHORT_LINE and last != ord(".")
     return is_apart or is_title or before["kind"] != line["kind"]

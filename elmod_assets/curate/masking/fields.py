@@ -21,7 +21,7 @@ _AREA_CODE = re.compile(
 _REST_OF_NUMBER = re.compile(r"[\d(][\d ()/–-]+")
 _IBAN_START = re.compile(r"\b[A-Z]{2}\d\d(?: ?[\dA-Z]){0,29}$")
 _REST_OF_IBAN = re.compile(r"[\dA-Z ]+")
-_MAX_LABEL = 40  # characters
+_MAX_LABEL, _MAX_JOINED = 40, 200  # characters
 _WORTH_A_LOOK = re.compile(r"\d(?:\D{0,4}\d){4}|[^\d ].{5}")  # many cells hold just a small number
 
 
@@ -53,10 +53,11 @@ def _cells(row: str) -> list[tuple[str, Sequence[int]]]:
 
 def _goes_on(text: str, cell: str) -> bool:
     """Whether a phone number or an IBAN that the text begins can go on in the cell."""
-    end = text[-80:]
-    if _REST_OF_NUMBER.fullmatch(cell) and _AREA_CODE.search(end):
-        return not cell.startswith("0") or "+" in end[-5:]
-    return bool(_REST_OF_IBAN.fullmatch(cell) and _IBAN_START.search(end))
+    if len(text) > _MAX_JOINED:
+        return False
+    if _REST_OF_NUMBER.fullmatch(cell) and _AREA_CODE.search(text):
+        return not cell.startswith("0") or "+" in text[-5:]
+    return bool(_REST_OF_IBAN.fullmatch(cell) and _IBAN_START.search(text))
 
 
 def _label(context: Context, *candidates: str) -> str:

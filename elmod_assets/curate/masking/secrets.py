@@ -14,7 +14,7 @@ HINT = (
 )
 KEY_HINT = "PRIVATE KEY"
 
-# Those of detect-secrets' plugins whose patterns match nothing but a key. We never let one verify a key online.
+# detect-secrets' plugins whose patterns match nothing but a key. Only the patterns are used, never `verify`.
 _PLUGINS = {
     "aws": "AWSKeyDetector",
     "discord": "DiscordBotTokenDetector",
@@ -41,16 +41,20 @@ _IN_URL = re.compile(r"://[^\s/:@]{0,64}:([^\s/?\"'<>]{1,128})@(?=[\w\[])")
 _IN_CONNECTION_STRING = re.compile(r"(?i)(?<=[;?&\"'])\s?(?:passwor[dt]|passwd|pwd)=([^\s;&\"'<>]{3,128})")
 _CONNECTION = re.compile(r"(?i)://|jdbc:|\b(?:server|host|data source|database|dsn|uid|user(?: ?id|name)?)=")
 _ASSIGNED = re.compile(
-    rf"(?i)(?:{_NAMES}|api-schlüssel)[\"'\]]{{0,2}} ?[=:]>? ?(?P<quote>[\"']?)(?P<value>[\w+/!#$%@~-]{{8,512}}=*)"
+    rf"(?i)(?:{_NAMES}|api-schlüssel)[\"'\]]{{0,2}} ?[=:]>? ?"
+    r"(?P<quote>[\"']?)(?P<value>[\w+/!#$%@~-]{8,512}=*)"
     r"(?P=quote)(?![\w(\[]|\.\w)|\bBearer (?P<bearer>[\w+/-]{20,512}=*)(?![\w.])"
 )
 _STANDS_IN = re.compile(
-    r"(?i)^[$%{\[(]|^(?:my|your|dein|ihr)?[_-]?(?:pass(?:wor[dt]|wd)?|pwd?)$|^(.)\1*$|xxx|example|\.\.\.|(?:your|dein)[_-]"
+    r"(?i)^[$%{\[(]|^(?:my|your|dein|ihr)?[_-]?(?:pass(?:wor[dt]|wd)?|pwd?)$"
+    r"|^(.)\1*$|xxx|example|\.\.\.|(?:your|dein)[_-]"
 )
 _MIN_BARE_KEY = 16  # characters of a value without quotes, which could be a variable
 
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
-_KEY_GAP = r"(?:\\[rn]|\b(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}|b(?=[\"'])|\+(?=\s)|[\s\"'\\>#*,;]){0,80}+"
+_KEY_HEADER = r"\b(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}"
+# Between two lines of a key: line breaks, and the quotes and signs of the code that holds it.
+_KEY_GAP = rf"(?:\\[rn]|{_KEY_HEADER}|b(?=[\"'])|\+(?=\s)|[\s\"'\\>#*,;]){{0,80}}+"
 _KEY_LINE = re.compile(
     rf"({_KEY_GAP})([A-Za-z\d+/=]{{40,}}|[A-Za-z\d+/=]+(?={_KEY_GAP}(?:=\S{{4}}{_KEY_GAP})?-----END))"
 )
