@@ -127,6 +127,12 @@ def test_markup_does_not_save_a_page_without_text(text, reason):
     assert reason in dropped_for(text)
 
 
+def test_a_text_in_dialect_is_dropped_but_not_one_that_quotes_it():
+    saying = "Dat is nich so eenfach, as ik dacht harr, un dor warrt ook nix mehr vun."
+    assert dropped_for(f"{prose(1, 40)}\n{saying}") == ["dialect"]
+    assert dropped_for(f"{prose(1, 300)}\n{saying}") == []
+
+
 def test_a_cut_leaves_the_blank_lines_of_code_alone():
     assert apply("a\n\nweg\n\n```\nx\n\n\ny\n```", [(3, 7, "digit_line")]) == "a\n\n```\nx\n\n\ny\n```"
 

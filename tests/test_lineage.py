@@ -127,9 +127,9 @@ def test_a_phrase_is_found_in_any_wrapping_but_a_masked_one_is_not(built_sample)
     [
         "filters.document.min_words=300",
         "filters.document.max_bullet_share=0.1",
-        "filters.line.max_cut_share=0.5",
+        "filters.line.max_repeated_share=0.05",
         "filters.url.honour_opt_outs=false",
-        "filters.line.short_run_lines=1",
+        "filters.spare_structure=false",
     ],
 )
 def test_whatif_gives_the_counts_of_the_real_rerun(real, change):

@@ -112,6 +112,7 @@ def measure(texts: pl.Series, filters: Filters, profanity: Sequence[str]) -> pl.
             "hashed": words.lengths,
             "stop_words": words.count(stop_words),
             "stop_word_share": _stop_word_share(words, spared, stop_words),
+            "dialect": words.count(np.unique(Words.of(filters.document.dialect_words).hashes)),
             "profane": _profane_words(words, profanity, filters.profanity.harmless),
             "garbled": cleaned.str.count_matches(_GARBLED),
         }
@@ -120,6 +121,7 @@ def measure(texts: pl.Series, filters: Filters, profanity: Sequence[str]) -> pl.
         _line_signals(lines, filters.spare_structure), "doc", "left", maintain_order="left"
     ).fill_null(0)
     return frame.with_columns(
+        dialect_share=_share(pl.col("dialect"), pl.col("hashed")),
         profanity_share=_share(pl.col("profane"), pl.col("hashed")),
         garbled_share=pl.col("garbled") / pl.col("hashed").clip(1),
-    ).drop("doc", "hashed", "profane", "garbled")
+    ).drop("doc", "hashed", "dialect", "profane", "garbled")

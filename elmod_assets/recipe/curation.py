@@ -74,7 +74,9 @@ class DocumentFilter(Settings):
     max_bullet_share: Share = 0.9
     max_ellipsis_share: Share = 0.3
     max_garbled_share: Share = 0.01  # wrongly decoded characters per word
+    max_dialect_share: Share = 0.05  # of its words that are among dialect_words
     stop_words: Names = []
+    dialect_words: Names = []
 
 
 class UrlFilter(Settings):

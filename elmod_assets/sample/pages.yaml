@@ -266,6 +266,11 @@
   expect: garbled
   text: |
     Viele GrÃ¼ÃŸe von der KÃ¼ste! Das Wetter ist schÃ¶n, und wir sind jeden Tag am Strand. Die Kinder haben schon so viele Muscheln gesammelt, dass wir fÃ¼r die RÃ¼ckfahrt einen zweiten Koffer brauchen. Morgen wollen wir mit dem Schiff auf die Insel fahren, wenn der Wind nicht zu stark ist. Wir melden uns wieder, sobald wir zu Hause sind.
+- url: https://mundart.example/maert
+  title: Am Samschtig uf em Märt
+  expect: dialect
+  text: |
+    Am Samschtig bin ich mit der Schwöschter uf de Märt gange, und es isch scho am Morge früeh richtig warm gsi. Mer händ Brot und Chäs gkauft, aber die Öpfel sind nöd so schön gsi wie im letschte Herbscht. Nachher sind mer no under de Linde gsässe und händ mit em Nachber über das Wätter und die nöi Brugg gredt.
 - url: https://lighthouse.example/history
   title: The old lighthouse
   expect: few_marker_words

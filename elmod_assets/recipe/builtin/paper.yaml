@@ -13,6 +13,7 @@ filters:
   document:
     max_bullet_share: 0.1
     max_garbled_share: 1
+    max_dialect_share: 1
   url:
     honour_opt_outs: false
 dedup:

@@ -91,6 +91,22 @@ filters:
     harmless: [dick, ass, cum, xx, neonazi, swastika, sexual, hardcore, santorum, skeet, scat,
       vögeln, rosette, kimme, mufti, schiesser, nackt, fratze]
   document:
+    # Frequent in the neighbouring languages that Resiliparse takes for German, and no standard German.
+    dialect_words: [
+      # Low German
+      dat, ik, ick, sik, nich, ook, un, vun, för, ut, wat, sünd, weer, weern, warrt, hett, hebbt, hebben,
+      harr, een, ene, düsse, dör, bi, se, dor, keen, veel, ehr, sien, mien, nu, mutt, kunn, wedder, eerst,
+      gifft, ünner, över, öber, lütt, tosamen, vör,
+      # Swiss German and Alemannic
+      isch, ischt, nöd, nid, nüt, gsi, gsii, het, hät, hend, händ, hei, vo, uf, mer, si, sy, ond, mues, scho,
+      öppis, öpper, chli, cha, chunt, chunnt, gitt, wänn, zue, eme, emene, ime, mim, sini, nume, hüt,
+      # Bavarian
+      ned, hod, ham, hom, oda, owa, oba, aaf, voa, nochm, wia, wos, ois, oiso, oans, oane, koa, koan, woa,
+      wor, woan, wead, wean, wern, eana, eam, dea, easchtn, zwoa,
+      # Luxembourgish
+      ass, huet, hunn, gëtt, ginn, gouf, goufen, engem, enger, vum, fir, mat, och, awer, déi, dës, datt, ze,
+      sech, wéi, ëm, iwwer, hien, méi, kënnen, nëmmen, tëscht,
+    ]
     # The German stop words of spaCy (Explosion, MIT licence).
     stop_words: [
       a, ab, aber, ach, acht, achte, achten, achter, achtes, ag, alle, allein, allem, allen, aller,
