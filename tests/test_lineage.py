@@ -146,7 +146,7 @@ def test_whatif_gives_the_counts_of_the_real_rerun(real, change):
     }
     net = sum(row["documents"] * (1 if row["change"] == "gained" else -1) for row in outcome.rules)
     assert net == outcome.kept_after - outcome.kept_before != 0
-    assert ("on a sample" in outcome.note) == ("short_run" in change)
+    assert ("on a sample" in outcome.note) == ("spare_structure" in change)
     assert "does not account for deduplication" in outcome.note
 
 
