@@ -109,9 +109,9 @@ def test_a_phrase_is_found_in_any_wrapping_but_a_masked_one_is_not(built_sample)
     [
         "filters.document.min_words=300",
         "filters.document.max_bullet_share=0.1",
-        "filters.line.max_cut_share=0.5",
+        "filters.line.max_repeated_share=0.05",
         "filters.url.honour_opt_outs=false",
-        "filters.line.short_run_lines=1",
+        "filters.spare_structure=false",
     ],
 )
 def test_whatif_gives_the_counts_of_the_real_rerun(real, change):
@@ -128,7 +128,7 @@ def test_whatif_gives_the_counts_of_the_real_rerun(real, change):
     }
     net = sum(row["documents"] * (1 if row["change"] == "gained" else -1) for row in outcome.rules)
     assert net == outcome.kept_after - outcome.kept_before != 0
-    assert ("on a sample" in outcome.note) == ("short_run" in change)
+    assert ("on a sample" in outcome.note) == ("spare_structure" in change)
     assert "does not account for deduplication" in outcome.note
 
 

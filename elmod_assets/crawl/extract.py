@@ -32,9 +32,7 @@ class ExtractedFacts(Facts):
 
 def _settings(catalog: Catalog, source: str) -> object:
     profile = catalog.profile(source)
-    return profile.extract, profile.language.model_dump(
-        include={"code", "markers", "furniture", "boilerplate", "notices", "end_of_article"}
-    )
+    return profile.extract, profile.language.model_dump(include={"code", "markers"})
 
 
 def portions_of(catalog: Catalog, source: str, files: list[InputFile]) -> Iterator[Portion]:

@@ -1,6 +1,6 @@
 """Settings of the stages from a file list to a masked, deduplicated corpus."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
@@ -43,7 +43,8 @@ class Extract(Reading):
     max_nesting: PositiveInt = 1024  # elements open at once; browsers stop at 512
     max_attributes: PositiveInt = 1024  # of one element
     min_markers: NonNegativeInt = 3  # different marker words that a page needs to be worth parsing
-    trim_boilerplate: bool = True  # beyond what Resiliparse's main-content mode removes
+    trim_boilerplate: bool = True  # chooses blocks and writes Markdown; false is Resiliparse's main content
+    model: Location | None = None  # a file from `elmod fit-extractor`, in place of the bundled one
 
 
 class LineFilter(Settings):
@@ -57,8 +58,9 @@ class LineFilter(Settings):
     keywords: dict[str, Names] = {}  # trigger word -> companions
     keyword_line_words: PositiveInt = 60  # longest line that a trigger with a companion cuts
     trigger_line_words: PositiveInt = 4  # longest line that a trigger without companions cuts
-    max_repeated_share: Share = 0.25  # of a document's lines
+    max_repeated_share: Share = 0.25  # of a document's words; without spare_structure, of its lines
     max_cut_share: Share = 0.1  # of a document's words
+    max_clutter_share: Share = 0.3  # of a document's words, in lines that look like clutter, cut or not
 
 
 class DocumentFilter(Settings):
@@ -72,7 +74,9 @@ class DocumentFilter(Settings):
     max_bullet_share: Share = 0.9
     max_ellipsis_share: Share = 0.3
     max_garbled_share: Share = 0.01  # wrongly decoded characters per word
+    max_dialect_share: Share = 0.05  # of its words that are among dialect_words
     stop_words: Names = []
+    dialect_words: Names = []
 
 
 class UrlFilter(Settings):
@@ -87,6 +91,9 @@ class ProfanityFilter(Settings):
 
 
 class Filters(Settings):
+    # Whether the rules know tables, lists, code and formulas, and cut only what says nothing.
+    # Without it, they treat every line alike, as the paper does.
+    spare_structure: bool = True
     line: LineFilter = LineFilter()
     document: DocumentFilter = DocumentFilter()
     url: UrlFilter = UrlFilter()
@@ -129,11 +136,24 @@ class Dedup(Settings):
         return self
 
 
-Entity = Literal["email", "phone", "iban", "credit_card", "ip"]
+Entity = Literal[
+    "email",
+    "phone",
+    "iban",
+    "credit_card",
+    "ip",
+    "secret",
+    "tax_id",
+    "ahv_number",
+    "pension_number",
+    "health_insurance_number",
+    "id_card",
+    "account_number",
+]
 
 
 class Masking(Settings):
-    entities: list[Entity] = ["email", "phone", "iban", "credit_card", "ip"]
+    entities: list[Entity] = list(get_args(Entity))
 
 
 class Decontamination(Settings):

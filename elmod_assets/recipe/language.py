@@ -1,6 +1,5 @@
 """Everything that depends on a language, read from one YAML file."""
 
-import re
 from functools import cache
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,12 +12,15 @@ from elmod_assets.recipe.fields import Names, Settings, anchor
 from elmod_assets.recipe.yaml_file import read_mapping, validate
 
 FOLDER = Path(__file__).parent / "languages"
+# Users' files may still have these word lists, which nothing reads.
+_RETIRED_KEYS = ("furniture", "boilerplate", "notices", "end_of_article")
 
 
 class MaskingWords(Settings):
     phone_regions: Names = []  # ISO 3166 codes, for numbers without a country code
     phone: Names = []  # words that announce a phone number
     other_numbers: Names = []  # words that announce a number of another kind
+    identifiers: dict[str, Names] = {}  # for an entity such as tax_id, the words that announce it
     at: Names = ["at"]  # how people spell out an e-mail address
     dot: Names = ["dot"]
 
@@ -45,10 +47,6 @@ class Probe(Settings):
 class Language(Settings):
     code: str | None  # as Resiliparse names it; null for text that is not prose and stays verbatim
     markers: Names = []  # frequent words of up to 8 bytes that are rare in other languages and in markup
-    furniture: Names = []  # words in class names and ids, beside the English ones, that mark page furniture
-    boilerplate: Names = []  # how lines begin that are page furniture
-    notices: list[re.Pattern[str]] = []  # found in paragraphs that a site shows on every page; any case
-    end_of_article: Names = []  # how headings begin after which no main text follows
     cloze_prompt: str = "Question: {question}\nAnswer:"
     decimal_mark: Literal[".", ","] = "."
     fixed_answers: Names = []  # the three that IFEval's constrained responses choose from
@@ -75,4 +73,5 @@ def load_language(name: str) -> Language:
 
 @cache
 def _read(path: Path, changed: int) -> Language:
-    return validate(Language, read_mapping(path), str(path))
+    content = {key: value for key, value in read_mapping(path).items() if key not in _RETIRED_KEYS}
+    return validate(Language, content, str(path))

@@ -1,26 +1,6 @@
 code: de
 markers: [und, der, die, das, ist, nicht, mit, für, von, den, zu, ein, eine, auf, dem, im, sich, auch, wird,
   werden, sind, bei, oder, aus, nach, Sie, wir, ich, sie, zum, zur, einen, einer, vom, über, wie, Die, Der, Das]
-furniture: [anzeige, autor, bildunterschrift, fusszeile, kommentar, kontakt, teilen, werbung]
-boilerplate: [©, copyright, "foto:", "fotos:", "bild:", "bilder:", "bildquelle", bildnachweis, "titelbild:", "beitragsbild:", "quelle:",
-  "tags:", "schlagwörter", "schlagworte", "kategorie:", "kategorien:", veröffentlicht am, veröffentlicht in,
-  geschrieben von, gepostet, zuletzt aktualisiert, zuletzt geändert, letzte aktualisierung, letzte änderung,
-  dieser beitrag wurde, dieser eintrag wurde, lesezeit, lesedauer, lesen sie auch, lesen sie hier, lies auch,
-  "auch interessant:", "lesetipp:", artikel teilen, beitrag teilen, seite teilen, diesen artikel teilen,
-  "teilen mit:", "gefällt mir:", folgen sie uns, folge uns, abonnieren sie, alle rechte vorbehalten,
-  zum inhalt springen, nach oben, zurück zur übersicht, sie sind hier, weiterlesen, wird geladen]
-notices:
-  - (wir|diese (web)?s(ei|i)te|unsere (web)?s(ei|i)te) (verwende|nutz|benutz|setz)\w* [^.]{0,40}cookies
-  - dass wir cookies|(verwenden|nutzen|setzen) wir [^.]{0,20}cookies|cookies (zulassen|akzeptieren) möchten
-  - (ihr|dein) browser (ist (leider )?veraltet|unterstützt (leider )?kein)
-  - erh(ält|alten) [^:]{0,40}provision vom|enthält affiliate-links
-  - e-mail-adresse ist (vor|gegen) spam
-end_of_article: [das könnte sie auch, das könnte dich auch, das könnte sie interessieren, das könnte dich interessieren,
-  das könnte dir auch, das könnte ihnen auch, auch interessant, mehr zum thema, mehr zu diesem thema, mehr aus,
-  ähnliche artikel, ähnliche beiträge, verwandte artikel, verwandte beiträge, verwandte themen, weitere artikel,
-  weitere beiträge, weitere meldungen, weitere nachrichten, weitere news, weitere themen, neueste beiträge,
-  meistgelesen, kommentare, kommentar schreiben, schreibe einen kommentar, kommentar verfassen,
-  hinterlasse einen kommentar, über den autor, über die autorin, pressekontakt, newsletter]
 cloze_prompt: "Frage: {question}\nAntwort:"
 
 masking:
@@ -32,7 +12,16 @@ masking:
     blz, bankleitzahl, plz, art, artikel, artikelnummer, bestell, bestellnummer, kunden, kundennummer, rechnung,
     rechnungsnummer, auftrag, auftragsnummer, seriennummer, sendungsnummer, steuernummer, steuer, ust, uid, id,
     hrb, zvr, dvr, charge, drucksache, patent, version, v, firmware, build, release, update, abschnitt, kapitel,
-    punkt, ziffer, anlage, anhang, tabelle, abbildung, siehe, seite, seiten, oid, seed]
+    punkt, ziffer, anlage, anhang, tabelle, abbildung, siehe, seite, seiten, oid, seed, umsatzsteuer]
+  # Each may be followed by "Nr." or "Nummer", and written without its hyphens.
+  identifiers:
+    tax_id: [steuer-id, steuer-ident, steuer-identifikations, steuerliche identifikations, identifikations, idnr,
+      steuer-nummer]
+    ahv_number: [ahv, ahvn13, sozialversicherungs, versicherten]
+    pension_number: [rentenversicherungs, renten, sozialversicherungs, sv, rv, vsnr]
+    health_insurance_number: [krankenversicherten, krankenversicherungs, versicherten, kv]
+    id_card: [personalausweis, perso, ausweis, identitätskarte, reisepass, pass-nummer, pass-nr]
+    account_number: [konto, kto, girokonto, bankkonto, spendenkonto, sparkonto, postkonto, postscheckkonto]
   at: [at, ät, aet]
   dot: [dot, punkt]
 
@@ -102,6 +91,22 @@ filters:
     harmless: [dick, ass, cum, xx, neonazi, swastika, sexual, hardcore, santorum, skeet, scat,
       vögeln, rosette, kimme, mufti, schiesser, nackt, fratze]
   document:
+    # Frequent in the neighbouring languages that Resiliparse takes for German, and no standard German.
+    dialect_words: [
+      # Low German
+      dat, ik, ick, sik, nich, ook, un, vun, för, ut, wat, sünd, weer, weern, warrt, hett, hebbt, hebben,
+      harr, een, ene, düsse, dör, bi, se, dor, keen, veel, ehr, sien, mien, nu, mutt, kunn, wedder, eerst,
+      gifft, ünner, över, öber, lütt, tosamen, vör,
+      # Swiss German and Alemannic
+      isch, ischt, nöd, nid, nüt, gsi, gsii, het, hät, hend, händ, hei, vo, uf, mer, si, sy, ond, mues, scho,
+      öppis, öpper, chli, cha, chunt, chunnt, gitt, wänn, zue, eme, emene, ime, mim, sini, nume, hüt,
+      # Bavarian
+      ned, hod, ham, hom, oda, owa, oba, aaf, voa, nochm, wia, wos, ois, oiso, oans, oane, koa, koan, woa,
+      wor, woan, wead, wean, wern, eana, eam, dea, easchtn, zwoa,
+      # Luxembourgish
+      ass, huet, hunn, gëtt, ginn, gouf, goufen, engem, enger, vum, fir, mat, och, awer, déi, dës, datt, ze,
+      sech, wéi, ëm, iwwer, hien, méi, kënnen, nëmmen, tëscht,
+    ]
     # The German stop words of spaCy (Explosion, MIT licence).
     stop_words: [
       a, ab, aber, ach, acht, achte, achten, achter, achtes, ag, alle, allein, allem, allen, aller,
