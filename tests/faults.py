@@ -79,7 +79,7 @@ def receipts(home):
 
 
 def kill(make, command, moment, begun=lambda home: True):
-    """Returns the home. The clock starts once the command has `begun`; if it ends first, that does not count."""
+    """Returns the home. The clock starts once the command has `begun`. One that ends first is redone."""
     while True:
         home = make()
         quiet = {"stderr": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}

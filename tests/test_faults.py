@@ -83,10 +83,10 @@ def test_damaged_and_missing_shards_are_noticed_and_built_again_alone(tmp_path, 
 
 
 def test_a_home_of_a_newer_format_is_refused_untouched(sample):
-    (sample.home.path / "elmod.json").write_text(json.dumps({"format_version": 2}))
+    (sample.home.path / "elmod.json").write_text(json.dumps({"format_version": 3}))
     before = {path: path.stat().st_mtime_ns for path in sample.home.path.rglob("*")}
     for command in (["run"], ["gc"], ["deploy", "ray=auto"], ["forget", "a.example", "--yes"]):
-        assert "format version 2; update ELMOD" in elmod(sample.home.path, *command, status=1).stderr
+        assert "format version 3; update ELMOD" in elmod(sample.home.path, *command, status=1).stderr
     assert {path: path.stat().st_mtime_ns for path in sample.home.path.rglob("*")} == before
 
 

@@ -45,7 +45,13 @@ def _only(rows: list[dict[str, Any]], *columns: str) -> list[dict[str, Any]]:
 
 
 def _show_history(row: dict[str, Any]) -> None:
-    verdict = "kept" if row["kept"] else f"dropped at {row['stage']}: {row['reason']}"
+    verdict = (
+        f"dropped at {row['stage']}: {row['reason']}"
+        if row["reason"]
+        else "kept"
+        if row["kept"]
+        else "not judged yet"
+    )
     say(f"{cell(row['url'] or row['doc_id'])}\n  {verdict}" + "; its text was taken down" * row["taken_down"])
     facts = {
         name: row[name]
@@ -73,6 +79,7 @@ def _show_history(row: dict[str, Any]) -> None:
         "Cut": row["cuts"],
         "Derived from it": _only(row["children"], "doc_id", "style", "kept", "reason", "fwe_de"),
         "Used in": _only(row["uses"], "doc_id", "mix", "current", "phase", "times", "checkpoints"),
+        "Blocks of the page": _only(row.get("blocks", []), "kept", "reason", "score", "text"),
     }
     for title, rows in sections.items():
         if rows:
@@ -82,6 +89,9 @@ def _show_history(row: dict[str, Any]) -> None:
 
 def explain(
     document: Annotated[str, Argument(metavar="URL|DOC_ID")],
+    page: Annotated[
+        bool, Option("--page", help="Reads the page again, and shows which blocks are kept.")
+    ] = False,
     json: o.JsonOption = False,
     recipe: o.RecipeOption = None,
     settings: o.SetOption = None,
@@ -90,7 +100,12 @@ def explain(
     """Tells a document's whole history, for each time that it came in."""
     from elmod_assets.lineage import history
 
-    rows = history.explain(o.read_catalog(home, recipe, settings), document)
+    rows = history.explain(catalog := o.read_catalog(home, recipe, settings), document)
+    if page:
+        from elmod_assets.lineage.page import blocks_of
+
+        for row in rows:
+            row["blocks"] = blocks_of(catalog, row)
     if json:
         show_json([{name: value for name, value in row.items() if name != "pieces"} for row in rows])
     if not rows:

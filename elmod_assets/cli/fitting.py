@@ -37,6 +37,6 @@ def fit_extractor(
     if unusable := len(examples) - len(labelled):
         warn(f"Left out {unusable:,} of {len(examples):,} pages, whose HTML lacks much of their text.")
     model = fitting.fit(labelled) if from_scratch else fitting.adapt(load_model(None), labelled)
-    with publishing(out) as temporary:
-        model.save(temporary)
+    with publishing(out) as file:
+        model.save(file)
     say(f"Fitted on {len(labelled):,} pages. Use it with --set extract.model={out}")

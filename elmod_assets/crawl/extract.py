@@ -8,7 +8,7 @@ from pathlib import Path
 
 from elmod_assets.crawl import text_shards
 from elmod_assets.crawl.identity import file_key
-from elmod_assets.crawl.inputs import InputFile
+from elmod_assets.crawl.inputs import InputFile, stamp_of
 from elmod_assets.crawl.locations import Opener, local_path
 from elmod_assets.crawl.packing import Stored, pack, remove_merged
 from elmod_assets.crawl.reading import EXTRACTOR, Portion, Reader, read
@@ -32,7 +32,11 @@ class ExtractedFacts(Facts):
 
 def _settings(catalog: Catalog, source: str) -> object:
     profile = catalog.profile(source)
-    return profile.extract, profile.language.model_dump(include={"code", "markers"})
+    return (
+        profile.extract,
+        profile.language.model_dump(include={"code", "markers"}),
+        stamp_of(profile.extract.model),
+    )
 
 
 def portions_of(catalog: Catalog, source: str, files: list[InputFile]) -> Iterator[Portion]:

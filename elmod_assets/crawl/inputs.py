@@ -17,12 +17,14 @@ from elmod_assets.recipe.fields import BUNDLED
 from elmod_assets.store.files import file_digest, fingerprint
 from elmod_assets.store.home import belongs_to_a_home
 
-Format = Literal["warc", "jsonl", "parquet", "arrow", "plain"]
+Format = Literal["warc", "wacz", "html", "jsonl", "parquet", "arrow", "plain"]
 Wanted = Callable[[str], object]  # by a file's name
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".warc", ".wet", ".arc"), "warc"),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".txt", ".md"), "plain"),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
+    ".wacz": "wacz",
     ".parquet": "parquet",
     ".arrow": "arrow",
 }
@@ -55,6 +57,8 @@ class Listing:
 
 def format_of(location: str, code: bool = False) -> Format | None:
     suffix = suffixes(location)[0]
+    if code and _FORMATS.get(suffix) == "html":  # such as a repository's generated manual
+        return None
     return _FORMATS.get(suffix) or ("plain" if code and _CODE.fullmatch(suffix) else None)
 
 

@@ -46,22 +46,25 @@ class Portion(NamedTuple):
 Outcome = tuple[Shard | None, dict[str, str]]  # and for each bad file's name, the cause
 
 
-def _has_pages(location: str, code: bool) -> bool:
-    return format_of(location, code) in ("warc", None)
+def has_pages(location: str, code: bool) -> bool:
+    return format_of(location, code) in ("warc", "wacz", "html", None)
 
 
 def read_records(
     location: str, opener: Opener, settings: Extract, code: bool, stretch: Stretch | None = None
 ) -> Iterator[Record]:
+    from elmod_assets.crawl.saved_pages import read_html, read_wacz
     from elmod_assets.crawl.tables import read_plain, read_table
     from elmod_assets.crawl.warc import read_warc
 
     if ".wat" in location.lower()[-8:]:
         raise BadFile("is a WAT file, which holds no pages; use the WARC or WET file")
-    if _has_pages(location, code):
+    if (kind := format_of(location, code)) in ("wacz", "html"):
+        yield from (read_wacz if kind == "wacz" else read_html)(location, opener, settings)
+    elif has_pages(location, code):
         with opener.open(location) as stream:
             yield from read_warc(stream, settings.max_page_bytes)
-    elif format_of(location, code) == "plain":
+    elif kind == "plain":
         yield from read_plain(location, opener, settings)
     else:
         yield from read_table(location, opener, settings, stretch)
@@ -123,7 +126,7 @@ class _Reading:
 
     def _input_bytes(self, file: InputFile) -> int:
         if file.size is None:  # a download has no size, but a WARC record knows where in its file it begins
-            return self.last_offset * _has_pages(file.location, False)
+            return self.last_offset * has_pages(file.location, False)
         return file.size // max(1, len(file.stretches))
 
     def _write(self, out: ShardWriter) -> None:
@@ -160,7 +163,7 @@ def _size(portion: Portion) -> float:
 def read(job: Job, reader: Reader, portions: list[Portion]) -> tuple[list[Shard], dict[str, str]]:
     """The new shards, and for each bad file's name the cause."""
     groups = list(runs_of(portions, _size, _SMALL_FILES_AT_ONCE))
-    risky = any(_has_pages(portion.file.location, reader.language.code is None) for portion in portions)
+    risky = any(has_pages(portion.file.location, reader.language.code is None) for portion in portions)
     outcomes: dict[int, Outcome] = {}
     for careful in (False, True):
         waiting = [place for place in range(len(groups)) if place not in outcomes]

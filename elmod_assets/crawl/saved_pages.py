@@ -11,13 +11,13 @@ from typing import BinaryIO, cast
 
 import pyarrow as pa
 
+from elmod_assets.crawl.inputs import format_of
 from elmod_assets.crawl.locations import Opener, suffixes
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.warc import read_record_at, read_warc
 from elmod_assets.errors import BadFile
 from elmod_assets.recipe.curation import Extract
 
-WACZ, HTML = (".wacz",), (".html", ".htm", ".xhtml")
 _ZIP_HEADER = struct.Struct("<26xHH")  # of a member; it ends with the lengths of two fields that follow
 _HEAD_BYTES = 1 << 20
 _LINK = re.compile(r"<link\s[^<>]*>", re.IGNORECASE)
@@ -102,8 +102,7 @@ def read_html(location: str, opener: Opener, settings: Extract) -> Iterator[Reco
 
 def read_page_at(location: str, offset: int, opener: Opener, settings: Extract) -> Record:
     """The record to which the reader of a WARC, WACZ or .html file gave this offset."""
-    suffix = suffixes(location)[0]
-    if suffix in HTML:
+    if (kind := format_of(location)) == "html":
         return next(read_html(location, opener, settings))
     with opener.open(location) as file:
-        return (_wacz_page_at if suffix in WACZ else read_record_at)(file, offset, settings.max_page_bytes)
+        return (_wacz_page_at if kind == "wacz" else read_record_at)(file, offset, settings.max_page_bytes)

@@ -18,11 +18,12 @@ from elmod_assets.crawl.inputs import (
 from elmod_assets.crawl.locations import Opener, local_path
 from elmod_assets.crawl.survey import surveyed
 from elmod_assets.errors import ElmodError
+from elmod_assets.recipe.fields import BUNDLED
 from elmod_assets.store.files import CutOff, read_json, write_json
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.registry import CrawlEntry, changing_registry
-from elmod_assets.store.stage import Catalog, Facts, Output, Stage
+from elmod_assets.store.stage import STAGES, Catalog, Facts, Output, Stage
 
 
 class RawFacts(Facts):
@@ -99,8 +100,11 @@ def _build(job: Job) -> Output:
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
     source = manifest.source or ""
-    statuses = RawFacts.of(manifest).statuses
-    return inputs_have_changed(catalog.origin(source).inputs, wanted_by(catalog, source), statuses)
+    inputs, statuses = catalog.origin(source).inputs, RawFacts.of(manifest).statuses
+    # A new release may bundle other files. That alone is no reason to rebuild what has been read.
+    if catalog.find(STAGES["extracted_shards"], source):
+        inputs = [given for given in inputs if not given.startswith(BUNDLED)]
+    return inputs_have_changed(inputs, wanted_by(catalog, source), statuses)
 
 
 RAW = Stage(

@@ -100,7 +100,7 @@ def _build(job: Job) -> Output:
 
 DECONTAMINATED = Stage(
     "decontaminated_shards",
-    1,
+    2,
     lambda catalog, _: catalog.recipe.decontamination.model_dump(exclude={"also"}),
     _build,
     per_source=True,

@@ -89,7 +89,7 @@ def _build(job: Job) -> Output:
 
 FILTERED = Stage(
     "filtered_shards",
-    1,
+    2,
     lambda catalog, source: catalog.profile(source).filters,
     _build,
     per_source=True,

@@ -193,7 +193,7 @@ def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
 
 INSTRUCTIONS = Stage(
     "instruction_data",
-    1,
+    2,
     _settings,
     _build,
     needs=(BENCHMARKS,),

@@ -126,6 +126,7 @@ def _signals(catalog: Catalog, row: Row) -> list[Row]:
             "setting": f"filters.{r.stage}.{r.setting}",
         }
         for r in RULES
+        if row.get(r.signal) is not None
     ]
 
 

@@ -162,13 +162,14 @@ class Database:
         self.connection.register(name := f"_table_{self._tables}", frame.to_arrow())
         return name
 
-    def stored(self, shards: list[Shard], stage: Stage) -> str:
+    def stored(self, shards: list[Shard], stage: Stage, by_name: bool = False) -> str:
+        """`by_name` allows files with different columns, but reads each one's footer first."""
         paths = ", ".join(_quoted(glob.escape(str(shard.path))) for shard in shards)
         if not paths:
             return self.table(pl.DataFrame(schema=stage.schema))
         if is_remote(path := shards[0].path) and not self.connection.filesystem_is_registered("s3"):
             self.connection.register_filesystem(cast(Any, path).fs)
-        return f"read_parquet([{paths}], hive_partitioning = false)"
+        return f"read_parquet([{paths}], hive_partitioning = false, union_by_name = {by_name})"
 
     def queries(
         self,
@@ -195,7 +196,11 @@ class Database:
                 if places and (manifest := catalog.find(stage, source)):
                     shards[table] += manifest.shards(places)
             taken += blanked_ids(catalog.takedowns, source, {shard.digest for shard in shards["e"]})
-        tables = {table: self.stored(own, _STORED[table]) for table, own in shards.items()}
+        formats = {own.format for source in sources if (own := catalog.find(FILTERED, source))}
+        tables = {
+            table: self.stored(own, _STORED[table], table == "f" and len(formats) > 1)
+            for table, own in shards.items()
+        }
         tables["files"] = self.table(
             pl.DataFrame(files, dict.fromkeys(("key", "crawl", "file"), pl.String), orient="row")
         )

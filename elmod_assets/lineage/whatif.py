@@ -55,7 +55,8 @@ def _measures_differ(old: Filters, new: Filters) -> bool:
 
 def judged_again(shard: Shard, filters: Filters) -> pl.DataFrame:
     """A filtered shard under other thresholds, with `before` and `words_before` beside the verdict."""
-    frame = shard.read().with_columns(before="reason", words_before="words")
+    frame = shard.read().match_to_schema(FILTERED.schema, missing_columns="insert")  # of an earlier release
+    frame = frame.with_columns(before="reason", words_before="words")
     return with_verdict(frame, document_rules(filters))
 
 

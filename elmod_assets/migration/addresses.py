@@ -32,7 +32,14 @@ from elmod_assets.store.home import Home
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Stage
 
 _ENTITIES = ["email", "phone", "iban", "credit_card", "ip"]
-_ADDED_SETTINGS = {"model", "spare_structure", "max_clutter_share", "identifiers"}
+_ADDED_SETTINGS = {
+    "model",
+    "spare_structure",
+    "max_clutter_share",
+    "identifiers",
+    "max_dialect_share",
+    "dialect_words",
+}
 _NEEDS = {DEDUPLICATED: (FILTERED, SIGNATURES), EXCLUSIONS: (EXTRACTED, DECONTAMINATED, URL_BLOCKLIST)}
 _MOST_RECIPES = 20
 

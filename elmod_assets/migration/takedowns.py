@@ -9,6 +9,7 @@ import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.takedowns import blanked_ids
+from elmod_assets.crawl.urls import canonical
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.phrases import phrases_to_keep
 from elmod_assets.export.destination import exports_of
@@ -45,6 +46,7 @@ def update_takedowns(home: Home) -> None:
     takedowns = view.takedowns
     if not takedowns.key:
         return
+    takedowns.urls |= set(map(canonical, takedowns.urls))  # which now masks what a URL gives away
     built = {
         s: [view.need(stage, s).shards() for stage in (EXTRACTED, DEDUPLICATED)]
         for s in view.sources

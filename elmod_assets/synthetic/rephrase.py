@@ -209,7 +209,7 @@ def _unanswered(counts: Mapping[str, float]) -> int:
 
 REPHRASED_CORPUS = Stage(
     "rephrased_corpus",
-    1,
+    2,
     _settings,
     _build,
     per_source=True,

@@ -123,7 +123,7 @@ def _unanswered(counts: Mapping[str, float]) -> int:
 
 TRANSLATED_CORPUS = Stage(
     "translated_corpus",
-    1,
+    2,
     _settings,
     _build,
     per_source=True,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 from zipfile import BadZipFile
 
 import numpy as np
@@ -80,11 +81,10 @@ class Model:
         """Returns, for each run, the probability that it is main text."""
         return expit(self.log_odds(page))
 
-    def save(self, path: Path) -> None:
+    def save(self, file: BinaryIO) -> None:
         arrays = {f"words_{name}": weights.astype(np.float16) for name, weights in self.word_weights.items()}
         arrays |= {f"pass_{number}": forest for number, forest in enumerate(self.passes)}
-        with path.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, format=FORMAT, **arrays)
+        np.savez_compressed(file, allow_pickle=False, format=FORMAT, **arrays)
 
 
 def later_matrix(page: Page, first: Floats, log_odds: Floats) -> Floats:

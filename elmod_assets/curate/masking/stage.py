@@ -55,7 +55,7 @@ def _build(job: Job) -> Output:
 
 ANONYMIZED = Stage(
     "anonymized_shards",
-    1,
+    2,
     lambda catalog, source: masker_of(catalog, source).settings,
     _build,
     per_source=True,

@@ -7,12 +7,14 @@ from typing import Any
 from flask import Flask, Response, abort, g, redirect, render_template, request, url_for
 from werkzeug.exceptions import HTTPException
 
+from elmod_assets.crawl.identity import DOC_ID
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.display import cell
 from elmod_assets.errors import ElmodError
 from elmod_assets.lineage import history, search, trace
 from elmod_assets.lineage.address import dagster_url
 from elmod_assets.lineage.explorer import figures
+from elmod_assets.lineage.page import blocks_of
 from elmod_assets.lineage.reading import readable
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.home import Home
@@ -85,9 +87,17 @@ def find() -> Any:
     return render_template("search.html", query=query, rows=rows, resume=found.resume, is_address=is_address)
 
 
+def _history(doc_id: str) -> dict[str, Any]:
+    found = history.explain(g.catalog, doc_id) if DOC_ID.fullmatch(doc_id) else []
+    return found[0] if found else abort(404, f"No built crawl has the document {doc_id}.")
+
+
+def page(doc_id: str) -> str:
+    return render_template("page.html", row=(row := _history(doc_id)), blocks=blocks_of(g.catalog, row))
+
+
 def document(doc_id: str) -> str:
-    found = history.explain(g.catalog, doc_id) if history.DOC_ID.fullmatch(doc_id) else []
-    row = found[0] if found else abort(404, f"No built crawl has the document {doc_id}.")
+    row = _history(doc_id)
     lookup = history.Lookup(g.catalog, [member for member in row["cluster"] if member != row["doc_id"]])
     copies = lookup.documents()
     beside = next(

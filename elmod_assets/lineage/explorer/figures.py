@@ -97,6 +97,7 @@ def histograms(catalog: Catalog, crawl: str, moved: dict[str, float]) -> tuple[l
             r.setting.startswith("min_"),
         )
         for r in RULES
+        if r.signal in signals.columns
     ]
     if scores := catalog.find(SCORES, crawl):
         wanted.append(
