@@ -32,6 +32,15 @@ import os
 from elmod_assets.store.pool import Pool
 print(*Pool(ray="{RAY}", wants_gpu=True).run([lambda: os.environ["CUDA_VISIBLE_DEVICES"]]))
 """
+OLD_VERSIONS = """
+import sys, s3fs
+call = s3fs.S3FileSystem().call_s3
+if sys.argv[1:]:
+    call("put_bucket_versioning", Bucket="bucket", VersioningConfiguration={"Status": "Enabled"})
+assert call("get_bucket_versioning", Bucket="bucket")["Status"] == "Enabled"
+versions = call("list_object_versions", Bucket="bucket", Prefix="elmod/store/extracted_shards/")["Versions"]
+print(sum(not version["IsLatest"] for version in versions))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +127,9 @@ def test_a_bucket_that_goes_away_is_named_and_the_next_run_goes_on_to_a_model(
     shutil.rmtree(home / "copies")
     first = next(row for row in json.loads(command("trace", "--step", 2, "--json").stdout) if row["url"])
     assert json.loads(command("explain", first["url"], "--json").stdout)[0]["kept"]
+    assert place.run(sys.executable, "-c", OLD_VERSIONS, "enable").stdout.strip() == "0"
     command("forget", first["url"], "--yes")
+    assert place.run(sys.executable, "-c", OLD_VERSIONS).stdout.strip() == "0"
     assert (
         command("sql", f"SELECT text FROM extracted WHERE url = '{first['url']}'", "--json").stdout.count(
             '""'

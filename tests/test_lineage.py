@@ -6,8 +6,10 @@ from llm_server import llm_server
 from support import (
     NO_LLM,
     build,
+    curated,
     elmod,
     make_home,
+    page,
     prose,
     reasons,
     sql,
@@ -23,6 +25,7 @@ from elmod_assets.export.data_card import DATA_CARD
 from elmod_assets.graph import upstream
 from elmod_assets.lineage import forget, scrub
 from elmod_assets.lineage.collect import collect
+from elmod_assets.lineage.explorer.app import create_app
 from elmod_assets.lineage.history import explain
 from elmod_assets.lineage.trace import trace_step, trace_text
 from elmod_assets.lineage.whatif import whatif
@@ -265,3 +268,23 @@ def test_the_data_card_has_the_stores_figures_and_no_local_path(built_sample):
     ):
         assert expected in card
     assert str(built_sample.home.path.parent) not in card
+
+
+def test_a_saved_page_is_explained_block_by_block_masked_and_not_once_it_is_forgotten(tmp_path):
+    html = page(f"{prose(1)}\nSchreiben Sie an anna.berg@post.example, wenn Sie mitkommen wollen.")
+    (saved := tmp_path / "saved").mkdir()
+    (saved / "a.html").write_bytes(
+        html.replace(b"<head>", b'<head><link rel="canonical" href="http://a.example/">')
+    )
+    catalog = curated(tmp_path, saved)
+    (row,) = json.loads(elmod(catalog.home.path, "explain", "a.example", "--page", "--json").stdout)
+    kept = "\n\n".join(block["text"] for block in row["blocks"] if block["kept"])
+    assert sql(catalog, "SELECT text FROM corpus") == [(kept,)]
+    assert "<E-MAIL>" in kept
+    assert not all(block["kept"] for block in row["blocks"])
+    assert (
+        "&lt;E-MAIL&gt;"
+        in create_app(catalog.home).test_client().get(f"/document/{row['doc_id']}/blocks").text
+    )
+    forget.carry_out(catalog, forget.scope_of(catalog, ["a.example"]).wanted)
+    assert "taken down" in elmod(catalog.home.path, "explain", "a.example", "--page", status=1).stderr

@@ -26,7 +26,6 @@ def fit_extractor(
     from elmod_assets.crawl.page import fitting
     from elmod_assets.crawl.page.examples import read_pages, read_snippets
     from elmod_assets.crawl.page.model import load_model
-    from elmod_assets.store.files import publishing
 
     examples = [example for path in pages for example in read_pages(path)]
     if snippets:
@@ -37,6 +36,5 @@ def fit_extractor(
     if unusable := len(examples) - len(labelled):
         warn(f"Left out {unusable:,} of {len(examples):,} pages, whose HTML lacks much of their text.")
     model = fitting.fit(labelled) if from_scratch else fitting.adapt(load_model(None), labelled)
-    with publishing(out) as file:
-        model.save(file)
+    model.save(out)
     say(f"Fitted on {len(labelled):,} pages. Use it with --set extract.model={out}")

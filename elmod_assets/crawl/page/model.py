@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO
 from zipfile import BadZipFile
 
 import numpy as np
@@ -15,6 +14,7 @@ from elmod_assets.crawl.page.features import Page
 from elmod_assets.crawl.page.regions import Floats
 from elmod_assets.crawl.page.words import weigh
 from elmod_assets.errors import ElmodError
+from elmod_assets.store.files import publishing
 
 BUNDLED = Path(__file__).with_name("model.npz")
 FORMAT = 1  # goes up when the features change
@@ -81,10 +81,11 @@ class Model:
         """Returns, for each run, the probability that it is main text."""
         return expit(self.log_odds(page))
 
-    def save(self, file: BinaryIO) -> None:
+    def save(self, path: Path) -> None:
         arrays = {f"words_{name}": weights.astype(np.float16) for name, weights in self.word_weights.items()}
         arrays |= {f"pass_{number}": forest for number, forest in enumerate(self.passes)}
-        np.savez_compressed(file, allow_pickle=False, format=FORMAT, **arrays)
+        with publishing(path) as file:
+            np.savez_compressed(file, allow_pickle=False, format=FORMAT, **arrays)
 
 
 def later_matrix(page: Page, first: Floats, log_odds: Floats) -> Floats:

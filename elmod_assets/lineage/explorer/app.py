@@ -92,7 +92,7 @@ def _history(doc_id: str) -> dict[str, Any]:
     return found[0] if found else abort(404, f"No built crawl has the document {doc_id}.")
 
 
-def page(doc_id: str) -> str:
+def blocks(doc_id: str) -> str:
     return render_template("page.html", row=(row := _history(doc_id)), blocks=blocks_of(g.catalog, row))
 
 
@@ -165,6 +165,7 @@ def create_app(home: Home) -> Flask:
         "/crawl/<name>/domains": domains,
         "/search": find,
         "/document/<doc_id>": document,
+        "/document/<doc_id>/blocks": blocks,
         "/training": training,
         "/step/<int:number>": step,
     }
