@@ -288,3 +288,10 @@ def test_a_saved_page_is_explained_block_by_block_masked_and_not_once_it_is_forg
     )
     forget.carry_out(catalog, forget.scope_of(catalog, ["a.example"]).wanted)
     assert "taken down" in elmod(catalog.home.path, "explain", "a.example", "--page", status=1).stderr
+
+
+@pytest.mark.parametrize("umlauts", [300, 301])
+def test_an_excerpt_shows_the_phrase_after_any_number_of_umlauts(tmp_path, umlauts):
+    text = f"{prose(1)}\n{'ä ' * umlauts}Hier steht das Gesuchte.\n{prose(2)}"
+    catalog = curated(tmp_path, write_jsonl(tmp_path / "a.jsonl", {"a": text}), until="extracted_shards")
+    assert "Hier steht das Gesuchte." in trace_text(catalog, "das gesuchte", 5)[0][0]["excerpt"]

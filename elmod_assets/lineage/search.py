@@ -71,13 +71,10 @@ def _pattern(phrase: str) -> str:
 
 
 def _excerpts(texts: pl.Series, phrase: str) -> Iterator[str | None]:
-    places = texts.str.find(_pattern(phrase))  # in bytes
-    for text, place in zip(texts, places, strict=True):
-        start = len(text.encode()[:place].decode())
+    starts = texts.str.extract(f"(?s)^(.*?){_pattern(phrase)}").str.len_chars()
+    for text, at in zip(texts, starts, strict=True):
         yield (
-            None
-            if place is None
-            else " ".join(text[max(0, start - _AROUND) : start + len(phrase) + _AROUND].split())
+            None if at is None else " ".join(text[max(0, at - _AROUND) : at + len(phrase) + _AROUND].split())
         )
 
 
