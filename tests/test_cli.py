@@ -103,7 +103,7 @@ def test_a_first_run_that_never_got_going_does_not_fix_the_homes_recipe(tmp_path
         in elmod(home, *demo, "--set", "lists.profanity=gone", status=1).stderr
     )
     assert "variant" not in elmod(home, *demo).stdout
-    assert sql(make_home(home), "SELECT crawl, kept, fwe_de FROM documents") == [("my-texts", True, None)]
+    assert sql(make_home(home), "SELECT crawl, kept, fwe_de FROM documents") == [("my-texts", None, None)]
 
 
 def test_set_makes_a_variant_and_use_makes_it_the_homes(sample):
@@ -133,7 +133,7 @@ def test_refresh_refits_a_pinned_asset_on_what_is_there_now(sample, tmp_path):
     assert make_home(home).need(NODES["tokenizer"].stages[0]).facts["fitted_on"] == ["sample"]
     assert "tokenized_shards" in elmod(home, "refresh", "tokenizer").stdout
     assert make_home(home).need(NODES["tokenizer"].stages[0]).facts["fitted_on"] == ["a"]
-    assert "is not pinned" in elmod(home, "refresh", "filtered_shards", status=1).stderr
+    assert "is not pinned" in elmod(home, "refresh", "exclusions", status=1).stderr
 
 
 def test_a_bad_file_shows_in_the_output_and_the_status_and_its_crawl_can_be_removed(tmp_path):

@@ -166,7 +166,7 @@ def test_an_experiment_shares_upstream_work_and_runs_from_the_command_line_and_t
     assert {row["variant"] for row in rows if row["task"] == "probe_iban_validity"} == {"good", "rejects"}
     bits = {row["variant"]: row["mean"] for row in rows if row["task"] == "held_out_german"}
     assert bits["good"] < bits["rejects"]
-    assert len(list(sample.home.folder("extracted_shards", "sample").glob("*.parquet"))) == 2
+    assert len(list(sample.home.folder("extracted_shards", "sample").glob("*.parquet"))) == 1
     assert sql(sample, "FROM evaluations") == []
     store = {
         "home": str(sample.home.path),

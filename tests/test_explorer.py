@@ -91,7 +91,7 @@ def test_a_long_list_is_paged_without_a_gap(real):
     )
     while path:
         text = client.get(path).text
-        seen += [part[:30].partition('"')[0] for part in text.split('href="/document/')[1:]]
+        seen += [part.partition('"')[0] for part in text.split('href="/document/')[1:]]
         path = html.unescape(text.partition('rel="next" href="')[2].partition('"')[0])
     query = "SELECT doc_id FROM documents WHERE crawl = 'CC-MAIN-2090-01' AND reason = 'few_marker_words'"
     assert sorted(seen) == sorted(doc_id for (doc_id,) in sql(real, query))
@@ -125,7 +125,7 @@ def test_hostile_pages_stay_inert_and_masked_everywhere(tmp_path, until):
     )
     home = catalog.home.path
     shown = [elmod(home, "run", "--until", until).stdout, elmod(home, "trace", "--text", "owned").stdout]
-    ids = [doc_id for (doc_id,) in sql(catalog, "SELECT doc_id FROM documents ORDER BY 1")]
+    ids = [doc_id for (doc_id,) in sql(catalog, 'SELECT doc_id FROM documents ORDER BY "offset"')]
     shown += [elmod(home, "explain", doc_id, *more).stdout for doc_id in ids[:2] for more in ([], ["--json"])]
     shown += [
         elmod(home, "sql", "FROM corpus").stdout,
