@@ -97,5 +97,5 @@ def update_records(catalogs: list[Format1Catalog]) -> None:
             if shards := [
                 replace(s, pieces=(_piece(source, *origins[s.stem.name], s.counts),)) for s in shards
             ]:
-                manifest.shard_list = listing_name(shards)
+                manifest.shard_list, manifest.facts["older_files"] = listing_name(shards), len(shards)
             manifest.commit(folder, shards)
