@@ -58,6 +58,8 @@ def text_of(markup, model=None):
             "<div class=highlight><pre><span class=comment># wiegen</span>\nx = 1</pre></div>",
             "# wiegen\nx = 1",
         ),
+        ("<table><tr><td><a href=/a>Boskop vom Hang</a><td>41</table>", "| Boskop vom Hang | 41 |"),
+        ("<dl><dt>Boskop<dd>säuerlich</dl>", "Boskop\n\nsäuerlich"),
         ("<h2>Mehr aus dem Garten holen</h2>", "## Mehr aus dem Garten holen"),
         (
             "<h2 id=der-autor><a href=#der-autor>Der Autor und sein Dorf</a></h2>",
@@ -74,6 +76,19 @@ def test_an_article_has_no_holes(inside, wanted, links):
     assert wanted in text
     assert text.startswith(f"# Die Ernte im Tal\n\n{SENTENCES[0]}")
     assert text.endswith(SENTENCES[-1])
+
+
+@pytest.mark.parametrize(
+    ("ending", "wanted"),
+    [
+        ("<h2>Zutaten</h2><ul><li>2 Eier<li>1 TL Salz</ul>", "## Zutaten\n\n- 2 Eier\n- 1 TL Salz"),
+        ("<div class=highlight><pre>x = 1</pre></div>", "```\nx = 1\n```"),
+    ],
+)
+def test_an_article_may_end_in_a_list_or_code(ending, wanted):
+    assert text_of(site(f"<article><h1>Die Ernte im Tal</h1>{BEFORE}{AFTER}{ending}</article>")).endswith(
+        wanted
+    )
 
 
 @pytest.mark.parametrize("links", [2, 30])

@@ -20,12 +20,14 @@ BLOCK = np.dtype(
         ("path", np.int64),  # a key of the tags and classes down to it
         ("start", np.int32),  # its runs
         ("end", np.int32),
+        ("parent_end", np.int32),  # the first run that is not in its parent
         ("size", np.int32),  # bytes
         ("linked", np.int32),
         ("box", np.int32),  # the nearest block-level node with a class
         ("score", np.float32),
         ("reason", np.int32),
         ("is_structure", np.bool_),  # a list, a table, code or a formula
+        ("is_table", np.bool_),
         ("ends_in_colon", np.bool_),
     ],
     align=True,
@@ -33,10 +35,12 @@ BLOCK = np.dtype(
 _SHARE_OF_F1 = 0.55
 _LOWEST_THRESHOLD = 0.25  # so that a page with only menus and teasers gives no text
 _LOWEST_IF_PLAIN = 0.03
-_LOWEST_BESIDE_TEXT, _LOWEST_QUOTED, _SHARE_OF_NEIGHBOUR = 0.1, 0.2, 0.4
+_LOWEST_BESIDE_TEXT, _LOWEST_QUOTED, _LOWEST_INSIDE_TEXT = 0.1, 0.2, 0.3
+_SHARE_OF_NEIGHBOUR = 0.4
 _PLAIN_PAGE_LINKS = 8  # runs that are mostly links, on a page that has next to no navigation
 _TINY_PAGE, _LONGEST_LABEL, _SHORTEST_PARAGRAPH = 300, 20, 60  # bytes
 _SET_ASIDE = marks.NAVIGATION | marks.ASIDE | marks.FOOTER | marks.DIALOG | marks.HIDDEN | marks.CAPTION
+_CODE = marks.PRE | marks.FORMULA
 _COLON = ord(":")
 
 
@@ -67,8 +71,9 @@ def _group(
         if not whole or whole != last_whole:
             first = blocks[count]
             first.start, first.within, first.box = index, run.within, own.box
-            first.path = nodes[run.block].path
-            first.is_structure = own.cell > 0 or own.list > 0 or run.within & (marks.PRE | marks.FORMULA) > 0
+            first.path, first.parent_end = nodes[run.block].path, nodes[nodes[run.block].parent].end_run
+            first.is_table = own.cell > 0
+            first.is_structure = own.cell > 0 or own.list > 0 or run.within & (_CODE | marks.DEFINITION) > 0
             count += 1
         block, size, last_whole = blocks[count - 1], run.end - run.start, whole
         block.end, block.size, block.linked = index + 1, block.size + size, block.linked + run.linked
@@ -112,25 +117,53 @@ def _continues(block: np.record, neighbour: np.record) -> bool:
 
 
 @kernel
-def _close_holes(blocks: np.ndarray) -> None:
-    """Keeps what the kept text would be incomplete without."""
+def _keep_continuations(blocks: np.ndarray) -> None:
+    """Keeps paragraphs that are like their neighbours, and the quotations that a post answers."""
     for index in range(len(blocks) - 2, -1, -1):
         block, after = blocks[index], blocks[index + 1]
         is_quoted = block.within & marks.QUOTE > 0 and block.score >= _LOWEST_QUOTED and _is_text(block)
         if not block.reason and after.reason and (is_quoted or _continues(block, after)):
             block.reason = _CONTINUES
     for index in range(1, len(blocks)):
-        block, before = blocks[index], blocks[index - 1]
-        if not block.reason and _continues(block, before):
-            block.reason = _CONTINUES
-        if block.reason or not block.is_structure or not before.reason or block.within & _SET_ASIDE:
-            continue
-        is_inside = index + 1 < len(blocks) and blocks[index + 1].reason > 0
-        is_code = block.within & (marks.PRE | marks.FORMULA) > 0
-        if before.ends_in_colon and (_is_text(block) or block.box == before.box):
-            block.reason = _ANNOUNCED
-        elif is_inside and _is_text(block) and (is_code or block.score >= _LOWEST_BESIDE_TEXT):
-            block.reason = _INSIDE_TEXT
+        if not blocks[index].reason and _continues(blocks[index], blocks[index - 1]):
+            blocks[index].reason = _CONTINUES
+
+
+@subroutine
+def _belongs(block: np.record, in_container: bool, text_follows: bool) -> bool:
+    """Whether a block right after kept text is a part of it. The container is the last paragraph's parent."""
+    if not _is_text(block):
+        return block.is_table and in_container and text_follows and block.score >= _LOWEST_BESIDE_TEXT
+    if block.is_structure and (in_container or text_follows):
+        return block.within & _CODE > 0 or block.score >= _LOWEST_BESIDE_TEXT
+    return in_container and text_follows and block.score >= _LOWEST_INSIDE_TEXT
+
+
+@kernel
+def _close_holes(blocks: np.ndarray) -> None:
+    """Keeps what the kept text would be incomplete without."""
+    next_kept = container_end = 0
+    follows_text = False
+    for index in range(len(blocks)):
+        block = blocks[index]
+        while next_kept < len(blocks) and (next_kept <= index or not blocks[next_kept].reason):
+            next_kept += 1
+        if not block.reason and follows_text and not block.within & _SET_ASIDE:
+            before = blocks[index - 1]
+            is_announced = block.is_structure and before.ends_in_colon and before.reason > 0
+            text_follows = next_kept < len(blocks) and (
+                next_kept == index + 1 or blocks[next_kept].start < container_end
+            )
+            if is_announced and (_is_text(block) or block.box == before.box):
+                block.reason = _ANNOUNCED
+            elif not block.within & marks.HEADING and _belongs(
+                block, block.start < container_end, text_follows
+            ):
+                block.reason = _INSIDE_TEXT
+        is_heading = block.within & marks.HEADING > 0
+        if block.reason and not block.is_structure and (is_heading or block.size >= _SHORTEST_PARAGRAPH):
+            container_end = block.parent_end
+        follows_text = block.reason > 0 or (follows_text and is_heading)
 
 
 @kernel
@@ -157,6 +190,7 @@ def choose(layout: Layout, page: Page, scores: Floats) -> Choice:
     blocks["reason"][blocks["score"] >= threshold] = _HIGH_SCORE
     if is_plain:
         _keep_plain_text(blocks, np.zeros(len(layout.nodes), np.bool_), len(layout.text) <= _TINY_PAGE)
+    _keep_continuations(blocks)
     _close_holes(blocks)
     _keep_headings(blocks, page.headline)
     return Choice(blocks, threshold)
