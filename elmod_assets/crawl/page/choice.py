@@ -130,39 +130,37 @@ def _keep_continuations(blocks: np.ndarray) -> None:
 
 
 @subroutine
-def _belongs(block: np.record, in_container: bool, text_follows: bool) -> bool:
-    """Whether a block right after kept text is a part of it. The container is the last paragraph's parent."""
+def _belongs(block: np.record, paragraph: np.record, text_follows: bool) -> bool:
+    """Whether a block right after kept text is a part of it. `paragraph` is the last one that is kept."""
+    in_container = block.start < paragraph.parent_end
     if not _is_text(block):
         return block.is_table and in_container and text_follows and block.score >= _LOWEST_BESIDE_TEXT
     if block.is_structure and (in_container or text_follows):
-        return block.within & _CODE > 0 or block.score >= _LOWEST_BESIDE_TEXT
+        is_unmarked = in_container and block.box == paragraph.box and not block.linked
+        return is_unmarked or block.within & _CODE > 0 or block.score >= _LOWEST_BESIDE_TEXT
     return in_container and text_follows and block.score >= _LOWEST_INSIDE_TEXT
 
 
 @kernel
 def _close_holes(blocks: np.ndarray) -> None:
     """Keeps what the kept text would be incomplete without."""
-    next_kept = container_end = 0
-    follows_text = False
+    next_kept, follows_text, paragraph = 0, False, blocks[0]
     for index in range(len(blocks)):
-        block = blocks[index]
+        block, is_heading = blocks[index], blocks[index].within & marks.HEADING > 0
         while next_kept < len(blocks) and (next_kept <= index or not blocks[next_kept].reason):
             next_kept += 1
-        if not block.reason and follows_text and not block.within & _SET_ASIDE:
+        if not block.reason and follows_text and not is_heading and not block.within & _SET_ASIDE:
             before = blocks[index - 1]
             is_announced = block.is_structure and before.ends_in_colon and before.reason > 0
             text_follows = next_kept < len(blocks) and (
-                next_kept == index + 1 or blocks[next_kept].start < container_end
+                next_kept == index + 1 or blocks[next_kept].start < paragraph.parent_end
             )
             if is_announced and (_is_text(block) or block.box == before.box):
                 block.reason = _ANNOUNCED
-            elif not block.within & marks.HEADING and _belongs(
-                block, block.start < container_end, text_follows
-            ):
+            elif paragraph.reason and _belongs(block, paragraph, text_follows):
                 block.reason = _INSIDE_TEXT
-        is_heading = block.within & marks.HEADING > 0
         if block.reason and not block.is_structure and (is_heading or block.size >= _SHORTEST_PARAGRAPH):
-            container_end = block.parent_end
+            paragraph = block
         follows_text = block.reason > 0 or (follows_text and is_heading)
 
 

@@ -230,7 +230,7 @@ def tidy(page: bytes) -> Tidied:
     out = np.empty(4 * len(page) + 16, np.uint8)  # each byte may be a `<` to escape
     state, still_open = np.zeros(1, _NESTING)[0], np.zeros(SLOTS, np.int64)
     around_table = np.empty(len(page) // 6 + 1, np.int64)  # for each open table, the depth around it
-    size, *facts = _tidy(
+    size, nesting, attributes, has_formulas, may_opt_out = _tidy(
         np.frombuffer(page.replace(b"\0", b""), np.uint8), out, state, still_open, around_table
     )
-    return Tidied(out[:size].tobytes(), *facts)
+    return Tidied(out[:size].tobytes(), nesting, attributes, has_formulas, may_opt_out)
