@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from resiliparse.parse.html import HTMLTree
 from support import curated, prose, sql, write_warc
 from typer.testing import CliRunner
 
@@ -14,6 +15,7 @@ from elmod_assets.crawl.record import Record
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.curation import Extract
 from elmod_assets.recipe.language import load_language
+from elmod_assets.sample import pack
 
 SENTENCES = (
     "Im Herbst holen die Bauern die letzten Äpfel von den Bäumen, bevor der erste Frost über das Tal kommt.",
@@ -129,6 +131,14 @@ def test_a_thread_keeps_its_posts_in_order(around):
 )
 def test_a_tiny_page_is_kept_whole(markup, wanted):
     assert text_of(markup) == wanted
+
+
+def test_the_bundled_sample_is_extracted_whole():
+    for page in pack.pages():
+        if page["text"] and not page.get("nest"):
+            lines = [line.removeprefix("- ") for line in text_of(pack.page_html(page)).splitlines() if line]
+            shown = HTMLTree.parse(pack.page_html(page)).body.query_selector_all("h1, p, li")
+            assert " ".join(lines).split() == ["#", *(word for node in shown for word in node.text.split())]
 
 
 def test_each_block_says_whether_it_is_kept_and_why():

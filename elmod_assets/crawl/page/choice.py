@@ -183,11 +183,12 @@ def _keep_headings(blocks: np.ndarray, headline: int) -> None:
 def choose(layout: Layout, page: Page, scores: Floats) -> Choice:
     blocks = np.zeros(len(layout.runs), BLOCK)
     blocks = blocks[: _group(layout.runs, layout.nodes, layout.around, layout.text, scores, blocks)]
-    is_plain = np.count_nonzero(2 * layout.runs["linked"] > page.sizes) <= _PLAIN_PAGE_LINKS
+    links = np.count_nonzero(2 * layout.runs["linked"] > page.sizes)
+    is_plain, is_tiny = links <= _PLAIN_PAGE_LINKS, not links and len(layout.text) <= _TINY_PAGE
     threshold = max(_threshold(scores, page.sizes), _LOWEST_IF_PLAIN if is_plain else _LOWEST_THRESHOLD)
     blocks["reason"][blocks["score"] >= threshold] = _HIGH_SCORE
     if is_plain:
-        _keep_plain_text(blocks, np.zeros(len(layout.nodes), np.bool_), len(layout.text) <= _TINY_PAGE)
+        _keep_plain_text(blocks, np.zeros(len(layout.nodes), np.bool_), is_tiny)
     _keep_continuations(blocks)
     _close_holes(blocks)
     _keep_headings(blocks, page.headline)
