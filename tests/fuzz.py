@@ -1,6 +1,6 @@
 """Feeds damaged markup to the compiled scanners, with every array access checked.
 
-    python tests/fuzz.py SECONDS [PAGES.jsonl.zst]
+    python tests/fuzz.py SECONDS [LABELLED_PAGES.jsonl.zst]
 
 It fails on an exception, an access out of bounds, or a page that takes over ten seconds.
 """
