@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from resiliparse.parse.html import HTMLTree
 from support import curated, prose, sql, write_warc
 from typer.testing import CliRunner
 
@@ -14,6 +15,7 @@ from elmod_assets.crawl.record import Record
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.curation import Extract
 from elmod_assets.recipe.language import load_language
+from elmod_assets.sample import pack
 
 SENTENCES = (
     "Im Herbst holen die Bauern die letzten Äpfel von den Bäumen, bevor der erste Frost über das Tal kommt.",
@@ -58,6 +60,8 @@ def text_of(markup, model=None):
             "<div class=highlight><pre><span class=comment># wiegen</span>\nx = 1</pre></div>",
             "# wiegen\nx = 1",
         ),
+        ("<table><tr><td><a href=/a>Boskop vom Hang</a><td>41</table>", "| Boskop vom Hang | 41 |"),
+        ("<dl><dt>Boskop<dd>säuerlich</dl>", "Boskop\n\nsäuerlich"),
         ("<h2>Mehr aus dem Garten holen</h2>", "## Mehr aus dem Garten holen"),
         (
             "<h2 id=der-autor><a href=#der-autor>Der Autor und sein Dorf</a></h2>",
@@ -74,6 +78,19 @@ def test_an_article_has_no_holes(inside, wanted, links):
     assert wanted in text
     assert text.startswith(f"# Die Ernte im Tal\n\n{SENTENCES[0]}")
     assert text.endswith(SENTENCES[-1])
+
+
+@pytest.mark.parametrize(
+    ("ending", "wanted"),
+    [
+        ("<h2>Zutaten</h2><ul><li>2 Eier<li>1 TL Salz</ul>", "## Zutaten\n\n- 2 Eier\n- 1 TL Salz"),
+        ("<div class=highlight><pre>x = 1</pre></div>", "```\nx = 1\n```"),
+    ],
+)
+def test_an_article_may_end_in_a_list_or_code(ending, wanted):
+    assert text_of(site(f"<article><h1>Die Ernte im Tal</h1>{BEFORE}{AFTER}{ending}</article>")).endswith(
+        wanted
+    )
 
 
 @pytest.mark.parametrize("links", [2, 30])
@@ -114,6 +131,14 @@ def test_a_thread_keeps_its_posts_in_order(around):
 )
 def test_a_tiny_page_is_kept_whole(markup, wanted):
     assert text_of(markup) == wanted
+
+
+def test_the_bundled_sample_is_extracted_whole():
+    for page in pack.pages():
+        if page["text"] and not page.get("nest"):
+            lines = [line.removeprefix("- ") for line in text_of(pack.page_html(page)).splitlines() if line]
+            shown = HTMLTree.parse(pack.page_html(page)).body.query_selector_all("h1, p, li")
+            assert " ".join(lines).split() == ["#", *(word for node in shown for word in node.text.split())]
 
 
 def test_each_block_says_whether_it_is_kept_and_why():
