@@ -6,7 +6,7 @@ from fetch_models import TRANSLATOR
 from hypothesis import given
 from hypothesis import strategies as st
 from llm_server import llm_server
-from support import NO_LLM, build, make_home, prose, sql, write_jsonl
+from support import NO_LLM, build, make_home, prose, sql, traces_of, write_jsonl
 
 from benchmarks.translation import proxy
 from elmod_assets.errors import ElmodError
@@ -180,10 +180,10 @@ def test_scored_translations_enter_the_mix_and_go_with_their_source(tmp_path, da
     (row,) = (row for row in catalog.need(MIX).facts["table"] if row["source"] == "translated")
     assert row["got"] == pytest.approx(row["asked"], abs=0.005)
     assert not [use for use in explain(catalog, "en.example/3")[0]["uses"] if use["doc_id"].endswith("-t")]
+    query = "SELECT text FROM english.translated WHERE source_id = '5'"
+    ((text,),) = sql(catalog, query)
     forget.carry_out(catalog, forget.scope_of(catalog, ["https://en.example/5"]).wanted)
-    assert sql(catalog, "SELECT text, reason FROM english.translated WHERE source_id = '5'") == [
-        ("", "takedown")
-    ]
+    assert sql(catalog, query) == traces_of(catalog.home, text.splitlines()[0]) == []
 
 
 def test_the_pilot_goes_through_a_comet_command_and_its_failure_is_named(tmp_path):

@@ -126,7 +126,7 @@ def _commit(job: Job, output: Output, run_id: str | None, seconds: float) -> Man
         shard_list=listing_name(output.shards),
         files=files,
         facts=output.facts.model_dump(mode="json")
-        | {"stages": job.stage.steps, "shards": len(output.shards), "reused_shards": job.reused_shards},
+        | {"stages": list(job.stage.steps), "shards": len(output.shards), "reused_shards": job.reused_shards},
         checks=output.checks,
     )
     manifest.commit(job.folder, output.shards)
