@@ -6,7 +6,19 @@ import shutil
 
 import pytest
 from llm_server import llm_server
-from support import NO_LLM, build, curated, elmod, make_home, prose, reasons, sql, traces_of, write_jsonl
+from support import (
+    NO_LLM,
+    build,
+    curated,
+    elmod,
+    make_home,
+    page,
+    prose,
+    reasons,
+    sql,
+    traces_of,
+    write_jsonl,
+)
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.errors import ElmodError
@@ -19,6 +31,7 @@ from elmod_assets.lineage.reading import readable
 from elmod_assets.quality.carrying import PREDICTED
 from elmod_assets.quality.scorer import SCORER
 from elmod_assets.quality.scores import SCORES
+from elmod_assets.store.damage import discard_damaged
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 
 PAGES = {f"http://site{n}.example/": prose(n) for n in range(6)}
@@ -93,7 +106,7 @@ def test_nothing_is_exported_after_a_killed_takedown_and_a_killed_export_is_clea
     monkeypatch.setattr(scrub, "note_covered", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         forget(catalog, "site0.example")
-    elmod(catalog.home.path, "export", "corpus", "--format", "jsonl", "--to", tmp_path / "out.jsonl")
+    elmod(catalog.home.path, "export", "corpus", "--to", tmp_path / "out.jsonl")
     exported = [json.loads(line)["url"] for line in (tmp_path / "out.jsonl").read_text("utf-8").splitlines()]
     assert exported == list(PAGES)[1:]
     assert not unfinished_of(tmp_path / "killed").exists()
@@ -258,3 +271,31 @@ def test_small_files_share_a_shard(tmp_path):
     catalog = curated(tmp_path, tmp_path / "in", until=SCORES.name)
     assert sql(catalog, "SELECT count(DISTINCT file) FROM documents WHERE kept") == [(200,)]
     assert sum(path.is_file() for path in catalog.home.store.rglob("*")) < 100
+
+
+def test_a_cut_off_shard_is_named_by_readers_and_stops_a_takedown_until_it_is_repaired(tmp_path):
+    catalog = curated(tmp_path, write_jsonl(tmp_path / "a.jsonl", PAGES))
+    (shard,) = catalog.need(EXTRACTED, "own").shards()
+    shard.path.write_bytes(shard.path.read_bytes()[:900])
+    for action in (corpus, lambda own: forget(own, "site0.example")):
+        with pytest.raises(ElmodError, match=f"{shard.path.name} is damaged"):
+            action(catalog)
+    discard_damaged(catalog.home, [catalog.need(EXTRACTED, "own")], verify=True)
+    forget(build(catalog, "exclusions"), "site0.example")
+    assert list(corpus(catalog)) == list(PAGES)[1:]
+
+
+def test_a_setting_for_pages_needs_no_file_of_text(tmp_path):
+    catalog = curated(tmp_path, path := write_jsonl(tmp_path / "a.jsonl", PAGES))
+    path.unlink()
+    assert (
+        corpus(build(make_home(catalog.home.path, {"extract": {"trim_boilerplate": False}}), "exclusions"))
+        == PAGES
+    )
+
+
+def test_what_a_browser_saves_beside_a_page_is_no_input(tmp_path):
+    write_jsonl(tmp_path / "in" / "Seite_files" / "manifest.json", [{"name": "App"}])
+    (tmp_path / "in" / "Seite.html").write_bytes(page(prose(1)))
+    (tmp_path / "in" / "robots.txt").write_text("User-agent: *")
+    assert sql(curated(tmp_path, tmp_path / "in"), "SELECT file FROM documents") == [("Seite.html",)]

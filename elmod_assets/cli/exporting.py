@@ -16,8 +16,9 @@ def corpus(
         Path, Option(metavar="PATH", help="A new folder, or one file ending in .parquet or .jsonl.")
     ],
     kind: Annotated[
-        Literal["parquet", "jsonl", "megatron"], Option("--format", case_sensitive=False)
-    ] = "parquet",
+        Literal["parquet", "jsonl", "megatron"] | None,
+        Option("--format", case_sensitive=False, help="Default: as PATH ends, or else parquet."),
+    ] = None,
     source: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="A crawl or corpus. Default: all in the target language."),
@@ -36,7 +37,10 @@ def corpus(
     from elmod_assets.store.pool import Pool
     from elmod_assets.store.runs import running
 
-    catalog = o.read_catalog(home, recipe, settings)
+    ending = to.suffix.lower().removeprefix(".") if to.suffix.lower() in (".parquet", ".jsonl") else None
+    if kind and ending not in (kind, None):
+        raise ElmodError(f"{to} ends in .{ending}, but --format is {kind}; change one of them.")
+    catalog, chosen = o.read_catalog(home, recipe, settings), kind or ending or "parquet"
     known = catalog.sources
     if unknown := next((name for name in source or () if name not in known), None):
         raise ElmodError(f"The home has no source {unknown}; it has {', '.join(known)}.")
@@ -46,7 +50,7 @@ def corpus(
     if not source and (left_out := [name for name in target_sources(catalog) if name not in built]):
         warn(f"Left out, since they are not built: {', '.join(left_out)}.")
     with running(catalog.home, run_id := uuid.uuid4().hex):
-        documents = export_corpus(catalog, built, kind, to.expanduser().resolve(), min_score, Pool(workers))
+        documents = export_corpus(catalog, built, chosen, to.expanduser().resolve(), min_score, Pool(workers))
         finish_takedowns(catalog.home, run_id)
     say(f"Wrote {documents:,} documents to {to}.")
 

@@ -29,10 +29,11 @@ def show_input_notices(catalog: Catalog) -> None:
     for source in catalog.sources:
         if not (extracted := catalog.find(EXTRACTED, source)):
             continue
-        if gone := gone_inputs(catalog, source):
+        facts = ExtractedFacts.of(extracted)
+        if gone := [given for given in gone_inputs(catalog, source) if given not in facts.bad_files]:
             more = f" and {len(gone) - _GONE_NAMED:,} more" * (len(gone) > _GONE_NAMED)
             warn(f"{source} keeps the text of inputs that are gone: {', '.join(gone[:_GONE_NAMED])}{more}.")
-        if older := ExtractedFacts.of(extracted).older_files:
+        if older := facts.older_files:
             warn(
                 f"{older:,} files of {source} were read by an earlier extractor; "
                 f"`elmod refresh {EXTRACTED.name}` reads them again."

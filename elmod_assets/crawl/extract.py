@@ -11,9 +11,10 @@ from elmod_assets.crawl.identity import file_key
 from elmod_assets.crawl.inputs import InputFile, stamp_of
 from elmod_assets.crawl.locations import Opener, local_path
 from elmod_assets.crawl.packing import Stored, pack, remove_merged
-from elmod_assets.crawl.reading import EXTRACTOR, Portion, Reader, read
+from elmod_assets.crawl.reading import EXTRACTOR, Portion, Reader, has_pages, read
 from elmod_assets.crawl.snapshot import RAW, files_of
 from elmod_assets.crawl.text_shards import STEPS, finished_in, name_of
+from elmod_assets.recipe.profile import Profile
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.funnel import ADDS_UP, adds_up
 from elmod_assets.store.job import Job
@@ -27,22 +28,30 @@ ALL_READ = "all_files_read"
 class ExtractedFacts(Facts):
     bad_files: dict[str, str]  # location -> cause
     tries: int = 1  # builds in a row in which a download failed
-    older_files: int = 0  # that an earlier version of the extractor has read
+    older_files: int = 0  # that an earlier version of the extractor has read, and that are still there
+
+
+def _language(profile: Profile) -> object:
+    return profile.language.model_dump(include={"code", "markers"})
 
 
 def _settings(catalog: Catalog, source: str) -> object:
     profile = catalog.profile(source)
     return (
         profile.extract,
-        profile.language.model_dump(include={"code", "markers"}),
+        _language(profile),
         stamp_of(profile.extract.model),
     )
 
 
 def portions_of(catalog: Catalog, source: str, files: list[InputFile]) -> Iterator[Portion]:
-    settings = fingerprint(_settings(catalog, source))
-    is_limited = catalog.profile(source).extract.max_documents
+    profile = catalog.profile(source)
+    for_pages, is_limited = fingerprint(_settings(catalog, source)), profile.extract.max_documents
+    for_text = fingerprint(
+        profile.extract.model_dump(exclude={"trim_boilerplate", "model"}), _language(profile)
+    )
     for file in files:
+        settings = for_pages if has_pages(file.location, profile.language.code is None) else for_text
         for number, stretch in enumerate([None] if is_limited or not file.stretches else file.stretches):
             content = stretch if stretch and stretch.digest else (file.stamp, stretch)
             key = file_key(source, file.name, number)
@@ -117,10 +126,11 @@ def _build(job: Job) -> Output:
     shards = [replace(shard, name=names[shard.pieces[0].key]) for shard in packed]
     job.reused_shards = len({shard.stem for shard in shards} & {shard.stem for shard in stored})
     before, pieces = job.catalog.find(EXTRACTED, job.source), [p for shard in shards for p in shard.pieces]
+    older = {piece.file for piece in pieces if piece.extractor < EXTRACTOR}
     facts = ExtractedFacts(
         bad_files=bad_files,
         tries=1 + ExtractedFacts.of(before).tries if before and bad_files and not job.refresh else 1,
-        older_files=len({piece.file for piece in pieces if piece.extractor < EXTRACTOR}),
+        older_files=sum(file.name in older and not is_gone(file) for file in files),
     )
     return Output(
         shards,

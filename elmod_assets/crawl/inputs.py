@@ -29,7 +29,9 @@ _FORMATS: dict[str, Format] = {
     ".arrow": "arrow",
 }
 _CODE = re.compile(r"\.(py|c|h|cc|cpp|hpp|cs|go|rs|java|kt|js|jsx|ts|tsx|rb|php|sh|sql|r|jl|lua|scala|swift)")
-_NOT_DATA = re.compile(r"(readme|licen[cs]e)(\..*)?|(collinfo|state|dataset_infos?|dataset_dict)\.json")
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e)(\..*)?|robots\.txt|(collinfo|state|dataset_infos?|dataset_dict)\.json"
+)
 _GOLDEN_RATIO = 0.6180339887498949
 
 
@@ -106,6 +108,9 @@ def _walk(folder: Path, standard_library: bool) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder):
         unwanted = {"site-packages", "test", "tests", "idle_test", "encodings"} if standard_library else ()
+        # A browser saves a page's images, scripts and frames in a folder that is named after it.
+        pages = (Path(name).stem for name in names if format_of(name) == "html")
+        unwanted = {*unwanted, *(stem + ending for stem in pages for ending in ("_files", "-Dateien"))}
         folders[:] = [name for name in folders if not name.startswith((".", "__")) and name not in unwanted]
         if "elmod.json" in names:
             folders[:] = [name for name in folders if not belongs_to_a_home(Path(parent, name))]

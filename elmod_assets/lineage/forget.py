@@ -1,7 +1,7 @@
 """Takedowns: finding all that one covers, and carrying it out."""
 
 import re
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -23,7 +23,7 @@ from elmod_assets.lineage.scrub import LOCK, covered, covered_conversations, eve
 from elmod_assets.store.build import Builder
 from elmod_assets.store.home import Home
 from elmod_assets.store.job import Spending
-from elmod_assets.store.shard import Damaged, stored_shards
+from elmod_assets.store.shard import Damaged, Shard, stored_shards
 from elmod_assets.store.stage import Catalog
 from elmod_assets.store.takedowns import Takedowns
 from elmod_assets.tokens.sources import DERIVED
@@ -62,16 +62,21 @@ def _add_documents(catalog: Catalog, wanted: Takedowns, ids: set[str], by_text: 
     return found
 
 
+def _unless_discarded(shard: Shard) -> AbstractContextManager[None]:
+    """Damage stops a takedown, which could not tell what it covers, until `--verify` has dealt with it."""
+    return nullcontext() if shard.digest else suppress(Damaged)
+
+
 def _scope(home: Home, wanted: Takedowns) -> Scope:
     found = [pl.DataFrame(schema=_COLUMNS)]
-    with suppress(Damaged):
-        for shard in stored_shards(home.folder(INSTRUCTIONS.name)) if wanted.texts else ():
+    for shard in stored_shards(home.folder(INSTRUCTIONS.name)) if wanted.texts else ():
+        with _unless_discarded(shard):
             rows = [
                 (doc_id, None, INSTRUCTIONS.name) for doc_id in covered_conversations(home, wanted, shard)
             ]
             found.append(pl.DataFrame(rows, _COLUMNS, orient="row"))
     for source, shard in every_shard(home, EXTRACTED):
-        with suppress(Damaged):
+        with _unless_discarded(shard):
             found += [batch.select("doc_id", "url", crawl=pl.lit(source)) for batch in covered(wanted, shard)]
     return Scope(wanted, pl.concat(found).unique(maintain_order=True))
 

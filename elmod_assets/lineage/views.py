@@ -1,7 +1,10 @@
 """The SQL views: DuckDB, in memory, over a recipe's Parquet files."""
 
 import glob
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any, cast
 
 import duckdb
@@ -23,7 +26,7 @@ from elmod_assets.instruct.data import INSTRUCTIONS
 from elmod_assets.lineage.reading import readable
 from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
 from elmod_assets.store.files import is_remote
-from elmod_assets.store.shard import Shard
+from elmod_assets.store.shard import Damaged, Shard, finished
 from elmod_assets.store.stage import Catalog, Stage
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 from elmod_assets.synthetic.translate import TRANSLATED_CORPUS
@@ -147,6 +150,17 @@ def target_sources(catalog: Catalog) -> list[str]:
     ]
 
 
+@contextmanager
+def _naming_damage() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        for name in re.findall(r"""["'](/.+?/store/.+?\.parquet)["']""", str(error)):
+            if not finished("", Path(name).with_suffix(""), verify=True):
+                raise Damaged(Path(name)) from None
+        raise
+
+
 class Database:
     def __init__(self) -> None:
         settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -214,6 +228,7 @@ class Database:
         named = {table: f"{source} AS {table}" for table, source in tables.items()}
         return {view: sql.format(**named) for view, sql in (_VIEWS | _INTERNAL).items()}
 
+    @_naming_damage()
     def add_views(self, schema: str, catalog: Catalog, sources: list[str]) -> None:
         steps = [
             (source, *list(vars(step).values())[:4])
@@ -226,6 +241,7 @@ class Database:
         for name, sql in views.items():
             self.connection.execute(f"CREATE VIEW {_quoted(schema, chr(34))}.{name} AS {sql}")
 
+    @_naming_damage()
     def rows(self, sql: str, *parameters: object, limit: int | None = None) -> list[dict[str, Any]]:
         cursor = self.connection.execute(sql, parameters)
         names = [column[0] for column in cursor.description]
