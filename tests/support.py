@@ -101,7 +101,7 @@ def traces_of(home, phrase):
     found = []
     for path in (path for path in home.path.rglob("*") if path.is_file()):
         forms = [path.read_bytes().decode("utf-8", "ignore")]
-        if path.suffix == ".parquet":
+        if path.suffix == ".parquet" and ".tmp" not in path.suffixes:  # a kill may have cut that off
             forms.append(str(pl.read_parquet(path).rows()))
         elif path.suffix == ".bin":
             forms += [tokenizer.decode(np.fromfile(path, "<u2").tolist()) for tokenizer in tokenizers]

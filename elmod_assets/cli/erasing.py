@@ -34,8 +34,8 @@ def forget(
         say(
             "The copies go too."
             if duplicates
-            else "The copies keep their stored text; --duplicates takes it too. Those that are dropped now stay "
-            "out of the corpus, so if one is the original, first add this site to lists.exclude and run."
+            else "The copies keep their stored text; --duplicates takes it too. Those that are dropped "
+            "stay out of the corpus; if one is the original, first add this site to lists.exclude and run."
         )
     scope = wider if duplicates else scope
     effects = consequences(catalog, scope)
