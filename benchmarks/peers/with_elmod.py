@@ -11,7 +11,7 @@ from pathlib import Path
 
 from benchmarks.homes import build, new_home
 from benchmarks.measuring import cpu_seconds
-from elmod_assets.curate.corpus import MASKED, corpus_parts
+from elmod_assets.curate.corpus import FINAL, corpus_parts
 
 # What is built before the clock starts, and what while it runs.
 STEPS = {
@@ -29,7 +29,7 @@ def curate(kind: str, folder: str, scratch: Path) -> dict:
     build(catalog, STEPS[kind][1])
     with (scratch / "corpus.jsonl").open("wb") as file:
         for part in (
-            corpus_parts(catalog, "own", MASKED[: 4 if kind == "corpus" else 3]) if kind != "minhash" else ()
+            corpus_parts(catalog, "own", FINAL[: 4 if kind == "corpus" else 3]) if kind != "minhash" else ()
         ):
             for batch in part.batches("url"):
                 batch.write_ndjson(file)
