@@ -1,57 +1,52 @@
 """Training tokens/s of ELMOD's trainer beside Transformers' Trainer, on the same model and batch.
 
     python -m benchmarks.training [PRESET] [--vocab N] [--batch N] [--micro N] [--steps N]
-        [--compile] [--alone]
+        [--optimizer adamw|muon] [--compile] [--fp8] [--only ours|theirs]
 
-On one H100: `python -m benchmarks.training 2.7b --vocab 65024 --batch 64 --micro 4 --compile --alone`.
+On one H100: `python -m benchmarks.training 2.7b --vocab 65024 --batch 64 --micro 4 --steps 6 --compile`.
+Under `torchrun`, `--only ours` measures the path with FSDP.
 """
 
 import argparse
-import json
 import statistics
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from elmod_assets.model.parallel import World
-from elmod_assets.model.plan import METRICS, Plan
+from benchmarks import plans
+from elmod_assets.model.plan import Plan
 from elmod_assets.model.portable import starcoder2_config
 from elmod_assets.model.schedule import Schedule
 from elmod_assets.model.shape import Shape
-from elmod_assets.model.stream import ENTRY, Steps, Stream
-from elmod_assets.model.train import train
+from elmod_assets.model.stream import Steps
 from elmod_assets.recipe.learning import Model
 
-WARM_UP = 3  # steps that are not counted
+WARM_UP = 2  # steps that are not counted
 
 
 def ours(shape: Shape, tokens: np.ndarray, options: argparse.Namespace, folder: Path) -> float:
-    tokens.astype("<u2").tofile(folder / "tokens.bin")
-    np.save(folder / "order.npy", np.array([(0, 0, 0, len(tokens))], ENTRY))
-    (folder / "files.json").write_text('["tokens.bin"]')
-    stream = Stream(str(folder / "order.npy"), str(folder / "files.json"), str(folder))
-    schedule = Schedule("cosine", 1e-3, 1, 0, options.batch, 0, len(tokens), None)
-    steps = Steps(0, len(tokens), options.batch, shape.context)
     plan = Plan(
         str(folder),
         shape,
-        schedule,
-        stream,
-        steps,
-        1,
-        0,
-        0.1,
-        1.0,
+        Schedule("cosine", 1e-3, 1, 0, options.batch, 0, len(tokens), None),
+        plans.stream_of(tokens, folder),
+        Steps(0, len(tokens), options.batch, shape.context),
+        plans.PAD_ID,
+        seed=0,
+        weight_decay=0.1,
+        clip_norm=1.0,
+        optimizer=options.optimizer,
+        fp8=options.fp8,
         micro_sequences=options.micro,
         compile=options.compile,
     )
-    train(plan, World.join())
-    rows = [json.loads(line) for line in (folder / METRICS).read_text().splitlines()]
-    return statistics.median(row["tokens_per_second"] for row in rows[WARM_UP:])
+    return statistics.median(row["tokens_per_second"] for row in plans.run(plan)[0][WARM_UP:])
 
 
 def theirs(shape: Shape, tokens: np.ndarray, options: argparse.Namespace, folder: Path) -> float:
@@ -68,11 +63,14 @@ def theirs(shape: Shape, tokens: np.ndarray, options: argparse.Namespace, folder
 
     class Clock(TrainerCallback):
         def on_step_end(self, *_: object, **__: object) -> None:
+            if torch.cuda.is_available():
+                torch.cuda.synchronize()
             moments.append(time.perf_counter())
 
-    model = Starcoder2ForCausalLM(
-        Starcoder2Config(**starcoder2_config(shape, 0, 0) | {"use_bias": False, "use_cache": False})
-    )
+    with torch.device("cuda" if torch.cuda.is_available() else "cpu"):
+        model = Starcoder2ForCausalLM(
+            Starcoder2Config(**starcoder2_config(shape, 0, 0) | {"use_bias": False, "use_cache": False})
+        )
     rows = torch.from_numpy(tokens[:-1]).view(-1, shape.context)
     arguments = TrainingArguments(
         folder,
@@ -104,17 +102,24 @@ def main() -> None:
     parser.add_argument("preset", nargs="?", default="small")
     for name, default in {"vocab": 16_000, "batch": 8, "micro": 8, "steps": 15}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
-    for name in ("compile", "alone"):
+    for name in ("compile", "fp8"):
         parser.add_argument(f"--{name}", action="store_true")
+    parser.add_argument("--optimizer", choices=["adamw", "muon"], default="adamw")
+    parser.add_argument("--only", choices=["ours", "theirs"])
     options = parser.parse_args()
     shape = Shape(options.vocab, **Model(preset=options.preset).model_dump(exclude={"preset"}))
     tokens = np.random.default_rng(0).integers(
         4, options.vocab, options.steps * options.batch * shape.context + 1
     )
-    # Theirs first, since ours changes how the process keeps its memory.
-    for trainer in (ours,) if options.alone else (theirs, ours):
-        with tempfile.TemporaryDirectory() as folder:
-            print(f"{trainer.__name__}: {trainer(shape, tokens, options, Path(folder)):,.0f} tokens/s")
+    for trainer in (theirs, ours):
+        if options.only in (None, trainer.__name__):
+            # A process for each, so that neither finds the other's memory in use.
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                ProcessPoolExecutor(1, get_context("spawn")) as process,
+            ):
+                speed = process.submit(trainer, shape, tokens, options, Path(folder)).result()
+            print(f"{trainer.__name__}: {speed:,.0f} tokens/s")
 
 
 if __name__ == "__main__":

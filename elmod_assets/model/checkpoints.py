@@ -3,69 +3,98 @@
 import json
 import shutil
 import warnings
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors.torch import save_file
+from torch import distributed
 from torch.distributed import checkpoint
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 
-from elmod_assets.model.network import Network
-from elmod_assets.model.parallel import World, whole
-from elmod_assets.model.plan import PROGRESS
+from elmod_assets.model.learner import Learner
+from elmod_assets.model.parallel import whole
+from elmod_assets.model.plan import PROGRESS, WEIGHTS, Progress, checkpoints_in
 
 warnings.filterwarnings("ignore", "torch.distributed is disabled")
 
 
-def _state(network: Network, optimizer: torch.optim.Optimizer) -> dict[str, Any]:
-    return dict(zip(("model", "optimizer"), get_state_dict(network, optimizer), strict=True))
+def _state(learner: Learner) -> dict[str, Any]:
+    model, optimizer = get_state_dict(learner.network, learner.optimizers)
+    return {"model": model, "optimizer": optimizer}
 
 
-def finished(folder: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted(folder.glob("step-*"))
+def load(path: Path, learner: Learner) -> None:
+    """The optimizers keep the settings that they were given."""
 
+    def groups() -> list[dict[str, Any]]:
+        return [group for optimizer in learner.optimizers for group in optimizer.param_groups]
 
-def save(
-    folder: Path,
-    progress: dict[str, int],
-    network: Network,
-    optimizer: torch.optim.Optimizer,
-    world: World,
-    keep: int,
-) -> None:
-    unfinished = folder / "unfinished"
-    if world.rank == 0:
-        shutil.rmtree(unfinished, ignore_errors=True)
-    world.barrier()
-    checkpoint.save(_state(network, optimizer), checkpoint_id=unfinished)
-    if world.rank == 0:
-        (unfinished / PROGRESS).write_text(json.dumps(progress), encoding="utf-8")
-        unfinished.rename(folder / f"step-{progress['steps']:09}")
-        for old in finished(folder)[:-keep]:
-            shutil.rmtree(old)
-    world.barrier()
-
-
-def load(path: Path, network: Network, optimizer: torch.optim.Optimizer) -> int:
-    """Returns the steps that it has behind it. The optimizer keeps the settings that it was given."""
-    settings = [
-        {key: value for key, value in group.items() if key != "params"} for group in optimizer.param_groups
-    ]
-    state = _state(network, optimizer)
+    settings = [{key: value for key, value in group.items() if key != "params"} for group in groups()]
+    state = _state(learner)
     checkpoint.load(state, checkpoint_id=path)
-    set_state_dict(network, optimizer, model_state_dict=state["model"], optim_state_dict=state["optimizer"])
-    for group, own in zip(optimizer.param_groups, settings, strict=True):
+    set_state_dict(
+        learner.network,
+        learner.optimizers,
+        model_state_dict=state["model"],
+        optim_state_dict=state["optimizer"],
+    )
+    for group, own in zip(groups(), settings, strict=True):
         group.update(own)
-    return json.loads((path / PROGRESS).read_bytes())["steps"]
 
 
-def save_weights(path: Path, network: Network, world: World) -> None:
+def _save_weights(path: Path, learner: Learner) -> None:
     weights = {}
-    for name, parameter in network.named_parameters():
+    for name, parameter in learner.network.named_parameters():
         gathered = whole(parameter.detach())
-        if world.rank == 0:
+        if learner.world.rank == 0:
             weights[name] = gathered.cpu().contiguous()
-    if world.rank == 0:
+    if learner.world.rank == 0:
         save_file(weights, path)
+
+
+class Saver(AbstractContextManager["Saver"]):
+    """Copies the state to main memory, and writes it from there while training goes on."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._folder = learner, Path(learner.plan.folder)
+        self._unfinished = self._folder / "unfinished"
+        # Its own group, so that its messages do not cross those of the training steps.
+        self._group = distributed.new_group(backend="gloo") if learner.world.sharded else None
+        self._finisher = ThreadPoolExecutor(1)
+        self._finishing: Future[None] | None = None
+
+    def save(self, progress: Progress, with_weights: bool) -> None:
+        """A checkpoint with weights is a milestone or the last one. It is never pruned."""
+        self.wait()
+        world = self._learner.world
+        if world.rank == 0:
+            shutil.rmtree(self._unfinished, ignore_errors=True)
+            self._unfinished.mkdir()
+        if with_weights:
+            _save_weights(self._unfinished / WEIGHTS, self._learner)
+        world.barrier()
+        writing = checkpoint.async_save(
+            _state(self._learner), checkpoint_id=self._unfinished, process_group=self._group
+        )
+        self._finishing = self._finisher.submit(self._finish, writing, progress)
+
+    def _finish(self, writing: Any, progress: Progress) -> None:
+        writing.result()
+        if self._learner.world.rank:
+            return
+        (self._unfinished / PROGRESS).write_text(json.dumps(vars(progress)), encoding="utf-8")
+        self._unfinished.rename(self._folder / f"step-{progress.steps:09}")
+        for old in checkpoints_in(self._folder)[: -self._learner.plan.keep_checkpoints]:
+            if not (old / WEIGHTS).exists():
+                shutil.rmtree(old)
+
+    def wait(self) -> None:
+        """Raises what the writing has raised."""
+        if self._finishing:
+            self._finishing.result()
+
+    def __exit__(self, *_: object) -> None:
+        self._finisher.shutdown()
+        self.wait()

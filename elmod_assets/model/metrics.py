@@ -5,12 +5,14 @@ import os
 import time
 from contextlib import ExitStack
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from elmod_assets.model.plan import METRICS, Plan
 
 _REPORT_SECONDS = 5
+_SCALARS = ("loss", "lr", "gradient_norm", "tokens_per_second", "utilization")
 
 
 def describe(row: dict[str, Any]) -> str:
@@ -18,7 +20,11 @@ def describe(row: dict[str, Any]) -> str:
         f"step {row['step']:,} of {row['last_step']:,}, loss {row['loss']:.3f}, "
         f"{row['tokens_per_second']:,.0f} tokens/s"
     )
-    return line + (f", {row['utilization']:.0%} of the GPUs' peak" if row["utilization"] else "")
+    if row["utilization"]:
+        line += f", {row['utilization']:.0%} of the GPUs' peak"
+    if held_out := row.get("held_out"):
+        line += "; held out: " + ", ".join(f"{source} {loss:.3f}" for source, loss in held_out.items())
+    return line
 
 
 class Metrics(ExitStack):
@@ -26,9 +32,9 @@ class Metrics(ExitStack):
         super().__init__()
         path = Path(plan.folder, METRICS)
         # Steps after the last checkpoint are about to be repeated.
-        lines = path.read_text("utf-8").splitlines(keepends=True) if path.exists() else []
-        self._file = self.enter_context(path.open("w", encoding="utf-8", buffering=1))
-        self._file.writelines(lines[: resumed_at - plan.steps_before])
+        self._file = self.enter_context(path.open("a", encoding="utf-8", buffering=1))
+        with path.open("rb") as earlier:
+            self._file.truncate(sum(map(len, islice(earlier, resumed_at - plan.steps_before))))
         self._board: Any = None
         self._pipes: Any = None
         self._reported = 0.0
@@ -43,11 +49,13 @@ class Metrics(ExitStack):
 
     def add(self, row: dict[str, Any]) -> None:
         self._file.write(json.dumps(row) + "\n")
-        for name in (
-            ("loss", "lr", "gradient_norm", "tokens_per_second", "utilization") if self._board else ()
-        ):
-            self._board.add_scalar(name, row[name], row["step"])
-        if time.monotonic() - self._reported > _REPORT_SECONDS or row["step"] == row["last_step"]:
+        if self._board:
+            scalars = {name: row[name] for name in _SCALARS}
+            scalars |= {f"held_out/{source}": loss for source, loss in row.get("held_out", {}).items()}
+            for name, value in scalars.items():
+                self._board.add_scalar(name, value, row["step"])
+        is_due = time.monotonic() - self._reported > _REPORT_SECONDS
+        if is_due or "held_out" in row or row["step"] == row["last_step"]:
             self._reported = time.monotonic()
             print(describe(row), flush=True)  # this also ends a trainer whose launcher has died
             if self._pipes:

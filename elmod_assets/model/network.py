@@ -28,6 +28,12 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1).to(x.dtype)
 
 
+def _visible(tokens: Tensor, separator_id: int) -> Tensor:
+    """Which keys each query may see: those from the last separator up to itself."""
+    part = (tokens == separator_id).cumsum(1)
+    return (part[:, None, :, None] == part[:, None, None, :]).tril()
+
+
 def _norm(shape: Shape) -> nn.LayerNorm:
     return nn.LayerNorm(shape.width, NORM_EPSILON, bias=False)
 
@@ -41,16 +47,19 @@ class Attention(nn.Module):
         self.v_proj = nn.Linear(shape.width, shape.kv_heads * shape.head_size, bias=False)
         self.o_proj = nn.Linear(shape.width, shape.width, bias=False)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, attend: Attend | None) -> Tensor:
+    def forward(
+        self, x: Tensor, cos: Tensor, sin: Tensor, attend: Attend | None, visible: Tensor | None
+    ) -> Tensor:
         q, k, v = (
             p(x).unflatten(-1, (-1, self.shape.head_size)) for p in (self.q_proj, self.k_proj, self.v_proj)
         )
-        return self.o_proj((attend or self._causal)(_rotate(q, cos, sin), _rotate(k, cos, sin), v).flatten(2))
+        q, k = _rotate(q, cos, sin), _rotate(k, cos, sin)
+        return self.o_proj((attend(q, k, v) if attend else self._causal(q, k, v, visible)).flatten(2))
 
-    def _causal(self, *qkv: Tensor) -> Tensor:
-        q, k, v = (part.transpose(1, 2) for part in qkv)
+    def _causal(self, q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None) -> Tensor:
+        q, k, v = (part.transpose(1, 2) for part in (q, k, v))
         return functional.scaled_dot_product_attention(
-            q, k, v, is_causal=True, scale=self.shape.attention_scale, enable_gqa=True
+            q, k, v, visible, is_causal=visible is None, scale=self.shape.attention_scale, enable_gqa=True
         ).transpose(1, 2)
 
 
@@ -70,8 +79,10 @@ class Block(nn.Module):
         self.input_layernorm, self.self_attn = _norm(shape), Attention(shape)
         self.post_attention_layernorm, self.mlp = _norm(shape), Mlp(shape)
 
-    def forward(self, x: Tensor, cos: Tensor, sin: Tensor, attend: Attend | None = None) -> Tensor:
-        x = x + self.self_attn(self.input_layernorm(x), cos, sin, attend)
+    def forward(
+        self, x: Tensor, cos: Tensor, sin: Tensor, attend: Attend | None = None, visible: Tensor | None = None
+    ) -> Tensor:
+        x = x + self.self_attn(self.input_layernorm(x), cos, sin, attend, visible)
         return x + self.mlp(self.post_attention_layernorm(x))
 
 
@@ -79,6 +90,7 @@ class Block(nn.Module):
 class Network(nn.Module):
     shape: Shape
     checkpoint_activations: bool = False
+    separator_id: int | None = None  # keeps the conversations that share a sequence apart
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -92,9 +104,11 @@ class Network(nn.Module):
     def hidden(self, tokens: Tensor) -> Tensor:
         """What the output layer sees, with muP's multiplier applied."""
         x, (cos, sin) = self.embed_tokens(tokens), rotations(self.shape, tokens.shape[1], tokens.device)
+        visible = None if self.separator_id is None else _visible(tokens, self.separator_id)
+        recompute = self.checkpoint_activations and torch.is_grad_enabled()
         for layer in self.layers:
-            recompute = self.checkpoint_activations and torch.is_grad_enabled()
-            x = checkpoint(layer, x, cos, sin, use_reentrant=False) if recompute else layer(x, cos, sin)
+            inputs = (x, cos, sin, None, visible)
+            x = checkpoint(layer, *inputs, use_reentrant=False) if recompute else layer(*inputs)
         return self.norm(x) / self.shape.widening
 
     def forward(self, tokens: Tensor, targets: Tensor | None = None) -> Tensor:

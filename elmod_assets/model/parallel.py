@@ -3,7 +3,6 @@
 import ctypes
 import os
 import platform
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -30,50 +29,56 @@ class World:
     rank: int
     size: int
     device: torch.device
+    sharded: bool  # whether the ranks form a group, even if there is only one
 
     @classmethod
-    def join(cls) -> Self:
-        """As torchrun describes it, or alone."""
-        size, device = int(os.environ.get("WORLD_SIZE", 1)), torch.device("cpu")
-        if torch.cuda.is_available():
-            torch.cuda.set_device(device := torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0))))
-        else:
+    def join(cls, device: torch.device, rendezvous: str | None = None) -> Self:
+        """Meets the ranks that the environment describes. Without a rendezvous it works alone."""
+        if device.type == "cpu":
             _keep_freed_memory()
-        if size > 1:
-            if os.environ["MASTER_ADDR"] == "127.0.0.1" and sys.platform == "linux":
-                os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
-            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        return cls(int(os.environ.get("RANK", 0)), size, device)
+        if not rendezvous:
+            return cls(0, 1, device, sharded=False)
+        rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        distributed.init_process_group(backend, rendezvous, rank=rank, world_size=size)
+        return cls(rank, size, device, sharded=True)
+
+    def describe(self) -> str:
+        name = torch.cuda.get_device_name(self.device) if self.on_gpu else "the CPU"
+        return f"{name} with {self.size} ranks" if self.size > 1 else name
+
+    def shards(self, plan: Plan) -> int:
+        """How many ranks share one copy of the model."""
+        return (plan.shard_over or int(os.environ["LOCAL_WORLD_SIZE"])) if self.sharded else 1
 
     @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
     def sum(self, value: Tensor) -> Tensor:
-        if self.size > 1:
+        if self.sharded:
             distributed.all_reduce(value)
         return value
 
+    def any(self, holds_here: bool) -> bool:
+        return bool(self.sum(torch.tensor(int(holds_here), device=self.device)))
+
     def barrier(self) -> None:
-        if self.size > 1:
-            distributed.barrier()
+        self.any(True)
 
     def autocast(self) -> torch.autocast:
         """FSDP casts by itself, and on a CPU bf16 is slower."""
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.on_gpu and self.size == 1)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.on_gpu and not self.sharded)
 
     def leave(self) -> None:
-        if self.size > 1:
+        if self.sharded:
             distributed.destroy_process_group()
 
 
-def _shard(network: Network, plan: Plan, world: World) -> None:
+def _shard(network: Network, shards: int, world: World) -> None:
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
-    shards = plan.shard_over or int(os.environ.get("LOCAL_WORLD_SIZE", world.size))
-    if world.size % shards:
-        raise ValueError(f"training.shard_over is {shards}, which does not divide the {world.size} ranks.")
     mesh = init_device_mesh(
         world.device.type, (world.size // shards, shards), mesh_dim_names=("replicate", "shard")
     )
@@ -91,20 +96,24 @@ def whole(tensor: Tensor) -> Tensor:
 def build(plan: Plan, world: World, initialize: bool) -> Network:
     """Begins on the meta device, so that no rank ever holds more than its share and one matrix."""
     with torch.device("meta"):
-        network = Network(plan.shape, plan.checkpoint_activations)
-    if world.on_gpu if plan.compile is None else plan.compile:
+        network = Network(plan.shape, plan.checkpoint_activations, plan.separator_id)
+    if plan.fp8:
+        from torchao.float8 import convert_to_float8_training
+
+        convert_to_float8_training(network.layers)
+    if plan.compiles_on(world.device.type):
         for layer in network.layers:
             layer.compile()
         network.compile_loss = True
-    if world.size > 1:
-        _shard(network, plan, world)
+    if world.sharded:
+        _shard(network, world.shards(plan), world)
     network.to_empty(device=world.device)
     given = Weights(Path(plan.first_weights)) if plan.first_weights else None
     with torch.no_grad():
         for name, parameter in network.named_parameters() if initialize else ():
             value = given[name] if given is not None else network.initial(name, parameter.shape, plan.seed)
             value = value.to(world.device)
-            if world.size > 1:
+            if world.sharded:
                 from torch.distributed.tensor import DTensor, distribute_tensor
 
                 assert isinstance(parameter, DTensor)

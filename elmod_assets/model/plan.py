@@ -1,7 +1,7 @@
 """All that a training process is told. It travels as one JSON file."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -10,8 +10,32 @@ from elmod_assets.model.shape import Shape
 from elmod_assets.model.stream import Steps, Stream
 
 # In the plan's folder:
-METRICS, FAILURE, WEIGHTS, STATE = "metrics.jsonl", "failure.txt", "model.safetensors", "state"
-PROGRESS = "progress.json"  # in a checkpoint
+METRICS, FAILURE, STATE = "metrics.jsonl", "failure.txt", "state"
+# In a checkpoint:
+PROGRESS, WEIGHTS = "progress.json", "model.safetensors"
+ADAMW, MUON = "adamw", "muon"
+
+
+class TrainingError(Exception):
+    """Its message is for the user, and reaches the launcher through a file."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a checkpoint has behind it."""
+
+    steps: int
+    tokens: int
+    optimizer: str = ADAMW
+
+    @classmethod
+    def read(cls, checkpoint: Path) -> Self:
+        return cls(**json.loads((checkpoint / PROGRESS).read_bytes()))
+
+
+def checkpoints_in(folder: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(folder.glob("step-*"))
 
 
 @dataclass(frozen=True)
@@ -28,16 +52,38 @@ class Plan:
     start_from: str | None = None  # a checkpoint of an earlier phase
     first_weights: str | None = None  # to fine-tune, with a fresh optimizer
     targets: Stream | None = None  # the same tokens, with padding for those that are not to be learnt
+    separator_id: int | None = None  # no token attends to those before the last separator
+    optimizer: str = ADAMW
+    fp8: bool = False
+    held_out: dict[str, tuple[int, int]] = field(default_factory=dict)  # source: first position and tokens
+    held_out_steps: int = 1000
+    milestone_steps: int | None = None
     steps_before: int = 0
     tokens_before: int = 0
     micro_sequences: int = 4
     checkpoint_steps: int = 1000
     keep_checkpoints: int = 2
+    device: str = "auto"
+    processes: int | None = None
     shard_over: int | None = None
     compile: bool | None = None
     checkpoint_activations: bool = False
     peak_tflops: float = 989
     tensorboard: str | None = None  # a folder
+
+    @property
+    def tokens_per_step(self) -> int:
+        return self.steps.sequences * self.shape.context
+
+    @property
+    def last_step(self) -> int:
+        return self.steps_before + self.steps.count
+
+    def is_milestone(self, step: int) -> bool:
+        return self.milestone_steps is not None and step % self.milestone_steps == 0
+
+    def compiles_on(self, device_type: str) -> bool:
+        return device_type == "cuda" if self.compile is None else self.compile
 
     def write(self) -> Path:
         path = Path(self.folder, "plan.json")

@@ -1,122 +1,120 @@
-"""The training loop: `python -m elmod_assets.model.train PLAN`, alone or under torchrun."""
+"""The training loop: `python -m elmod_assets.model.train PLAN`, on one machine or under torchrun."""
 
 import math
+import os
+import signal
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
+from threading import Event
+from typing import Any
 
 import torch
-from torch import Tensor
 
-from elmod_assets.model import checkpoints, parallel
-from elmod_assets.model.loss import IGNORED
+from elmod_assets.model import checkpoints, readiness
+from elmod_assets.model.batches import Batch, batches_from
+from elmod_assets.model.learner import Learner
 from elmod_assets.model.metrics import Metrics
-from elmod_assets.model.network import Network, is_hidden
 from elmod_assets.model.parallel import World
-from elmod_assets.model.plan import FAILURE, WEIGHTS, Plan
-from elmod_assets.model.stream import Stream
-
-_BETAS = (0.9, 0.95)
+from elmod_assets.model.plan import FAILURE, Plan, Progress, TrainingError, checkpoints_in
 
 
-def optimizer_for(network: Network, weight_decay: float) -> torch.optim.AdamW:
-    """muP slows the hidden matrices down as the model widens. Their decay per step stays what it was."""
-    named, widening = list(network.named_parameters()), network.shape.widening
-    groups = [
-        {
-            "params": [p for n, p in named if is_hidden(n)],
-            "scale": 1 / widening,
-            "weight_decay": weight_decay * widening,
-        },
-        {"params": [p for n, p in named if not is_hidden(n)], "scale": 1.0, "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, betas=_BETAS, fused=True)
+def measured_step(learner: Learner, batch: Batch, step: int, started: float) -> dict[str, Any]:
+    """Takes the step, and returns its row of the metrics."""
+    plan, world = learner.plan, learner.world
+    tokens = plan.tokens_before + (step - plan.steps_before) * plan.tokens_per_step
+    lr = plan.schedule(tokens - plan.tokens_per_step // 2)
+    loss, norm = learner.take_step(batch, lr)
+    if not math.isfinite(loss + norm):
+        fix = f"look at its documents with `elmod trace --step {step}`, or lower training.max_lr"
+        fix = "lower instruct.max_lr" if plan.targets else fix
+        raise TrainingError(f"The loss or its gradient is not finite at step {step}; {fix}.")
+    speed = plan.tokens_per_step / (time.perf_counter() - started)
+    peak = world.size * plan.peak_tflops * 1e12
+    return {
+        "step": step,
+        "last_step": plan.last_step,
+        "tokens": tokens,
+        "loss": loss,
+        "lr": lr,
+        "gradient_norm": norm,
+        "tokens_per_second": speed,
+        "utilization": speed * plan.shape.flops_per_token / peak if world.on_gpu else 0.0,
+    }
 
 
-def batch_of(plan: Plan, step: int, world: World) -> tuple[Tensor, Tensor]:
-    positions = plan.steps.positions(step)[world.rank :: world.size]
-
-    def read(stream: Stream) -> Tensor:
-        return torch.from_numpy(stream.rows(positions, plan.shape.context + 1)).to(world.device)
-
-    tokens = read(plan.stream)
-    targets = (read(plan.targets) if plan.targets else tokens)[:, 1:]
-    return tokens[:, :-1], targets.masked_fill(targets == plan.pad_id, IGNORED)
-
-
-def take_step(
-    network: Network,
-    optimizer: torch.optim.Optimizer,
-    batch: tuple[Tensor, Tensor],
-    lr: float,
-    plan: Plan,
-    world: World,
-) -> tuple[float, float]:
-    """Returns the mean loss, and the gradient's norm before clipping."""
-    counted = world.sum((batch[1] != IGNORED).sum()).clamp(min=1)
-    micro_batches = list(zip(*(part.split(plan.micro_sequences) for part in batch), strict=True))
-    total = torch.zeros((), device=world.device)
-    for number, (tokens, targets) in enumerate(micro_batches, 1):
-        if world.size > 1:  # replicas need to agree only once a step
-            network.set_requires_all_reduce(number == len(micro_batches))  # type: ignore[operator]
-        with world.autocast():
-            loss = network(tokens, targets) / counted
-        (loss * world.size).backward()  # FSDP averages over the ranks
-        total += loss.detach()
-    norm = parallel.whole(torch.nn.utils.clip_grad_norm_(network.parameters(), plan.clip_norm, foreach=True))
-    for group in optimizer.param_groups:
-        group["lr"] = lr * group["scale"]
-    optimizer.step()
-    optimizer.zero_grad()
-    return world.sum(total).item(), norm.item()
-
-
-def train(plan: Plan, world: World) -> None:
-    if plan.steps.sequences % world.size:
-        raise ValueError(
-            f"batch_sequences is {plan.steps.sequences}; make it a multiple of the {world.size} ranks."
-        )
-    folder, tokens_per_step = Path(plan.folder), plan.steps.sequences * plan.shape.context
-    start = next(reversed(checkpoints.finished(folder)), plan.start_from)
-    network = parallel.build(plan, world, initialize=not start)
-    optimizer = optimizer_for(network, plan.weight_decay)
-    done = checkpoints.load(Path(start), network, optimizer) if start else 0
-    last = plan.steps_before + plan.steps.count
+def train(plan: Plan, world: World, stop: Event) -> None:
+    """Goes on from the folder's last checkpoint. Once `stop` is set on any rank, all save and return."""
+    start = next(reversed(checkpoints_in(Path(plan.folder))), plan.start_from)
+    done = Progress.read(Path(start)).steps if start else 0
+    if done >= plan.last_step:
+        return
+    readiness.check(plan, world.device, world.size, world.shards(plan))
+    if world.rank == 0:
+        print(f"Training on {world.describe()}, from step {done:,}", flush=True)
+    learner = Learner(plan, world, initialize=not start)
+    if start:
+        checkpoints.load(Path(start), learner)
     with ExitStack() as stack:
         metrics = stack.enter_context(Metrics(plan, done)) if world.rank == 0 else None
-        for step in range(done + 1, last + 1):
-            started, own_step = time.perf_counter(), step - plan.steps_before
-            tokens = plan.tokens_before + own_step * tokens_per_step
-            lr = plan.schedule(tokens - tokens_per_step // 2)
-            loss, norm = take_step(network, optimizer, batch_of(plan, own_step - 1, world), lr, plan, world)
-            if not math.isfinite(loss + norm):
-                fix = f"look at its documents with `elmod trace --step {step}`, or lower training.max_lr"
-                fix = "lower instruct.max_lr" if plan.targets else fix
-                raise ValueError(f"The loss or its gradient is not finite at step {step}; {fix}.")
-            speed = tokens_per_step / (time.perf_counter() - started)
-            utilization = (
-                world.on_gpu * speed * plan.shape.flops_per_token / (world.size * plan.peak_tflops * 1e12)
-            )
+        saver = stack.enter_context(checkpoints.Saver(learner))
+        started = time.perf_counter()
+        for step, batch in enumerate(batches_from(done - plan.steps_before, plan, world), done + 1):
+            row = measured_step(learner, batch, step, started)
+            is_kept = step == plan.last_step or plan.is_milestone(step)
+            if plan.held_out and (is_kept or step % plan.held_out_steps == 0):
+                row["held_out"] = learner.held_out_losses()
             if metrics:
-                row = {"step": step, "last_step": last, "tokens": tokens, "loss": loss, "lr": lr}
-                metrics.add(
-                    row | {"gradient_norm": norm, "tokens_per_second": speed, "utilization": utilization}
-                )
-            if step % plan.checkpoint_steps == 0 or step == last:
-                progress = {"steps": step, "tokens": tokens}
-                checkpoints.save(folder, progress, network, optimizer, world, plan.keep_checkpoints)
-    checkpoints.save_weights(folder / WEIGHTS, network, world)
+                metrics.add(row)
+            stopping = world.any(stop.is_set())
+            if is_kept or stopping or step % plan.checkpoint_steps == 0:
+                saver.save(Progress(step, row["tokens"], plan.optimizer), with_weights=is_kept)
+            if stopping:
+                return
+            started = time.perf_counter()
 
 
-def main(plan_file: str) -> None:
-    plan, world = Plan.read(Path(plan_file)), World.join()
+def _run(plan: Plan, rendezvous: str | None) -> None:
+    stop = Event()
+    signal.signal(signal.SIGTERM, lambda *_: stop.set())
     try:
-        train(plan, world)
-    except ValueError as error:
+        world = World.join(readiness.choose_device(plan), rendezvous)
+        try:
+            train(plan, world, stop)
+        except torch.OutOfMemoryError:
+            raise readiness.too_large(plan, "the GPU ran out of memory") from None
+    except TrainingError as error:
         Path(plan.folder, FAILURE).write_text(str(error), encoding="utf-8")
         raise
     world.leave()
+
+
+def _run_local_rank(rank: int, plan: Plan, ranks: int, rendezvous: str) -> None:
+    os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(ranks))
+    _run(plan, rendezvous)
+
+
+def _run_local_ranks(plan: Plan, ranks: int) -> None:
+    """They meet through a file and talk over loopback. torchrun would listen on every interface."""
+    loopback = "lo" if sys.platform == "linux" else "lo0"
+    os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback, LOCAL_WORLD_SIZE=str(ranks))
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // ranks)))
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = (plan, ranks, Path(folder, "rendezvous").as_uri())
+        started = torch.multiprocessing.spawn(_run_local_rank, arguments, ranks, join=False)
+        signal.signal(signal.SIGTERM, lambda *_: started.processes[0].terminate())
+        while not started.join(grace_period=1):
+            pass
+
+
+def main(plan_file: str) -> None:
+    plan = Plan.read(Path(plan_file))
+    if "TORCHELASTIC_RUN_ID" in os.environ:
+        return _run(plan, "env://")
+    ranks = plan.processes or (1 if plan.device == "cpu" else torch.cuda.device_count())
+    return _run_local_ranks(plan, ranks) if ranks > 1 else _run(plan, None)
 
 
 if __name__ == "__main__":

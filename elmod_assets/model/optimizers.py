@@ -1,0 +1,43 @@
+"""AdamW for all parameters, or Muon for the hidden matrices and AdamW for the rest."""
+
+import torch
+from torch.optim import Optimizer
+
+from elmod_assets.model.network import Network, is_hidden
+from elmod_assets.model.plan import MUON
+
+_BETAS = (0.9, 0.95)
+
+
+def optimizers_for(network: Network, kind: str, weight_decay: float) -> list[Optimizer]:
+    """muP slows the hidden matrices down as the model widens. Their decay per step stays what it was.
+
+    An AdamW update's spectral norm grows with the width. Muon's grows with its root, when it is
+    scaled to AdamW's root mean square. So one learning rate suits both, at any width.
+    """
+    slowing = network.shape.widening ** (0.5 if kind == MUON else 1)
+    named = list(network.named_parameters())
+    hidden = {
+        "params": [parameter for name, parameter in named if is_hidden(name)],
+        "scale": 1 / slowing,
+        "weight_decay": weight_decay * slowing,
+    }
+    others = {
+        "params": [parameter for name, parameter in named if not is_hidden(name)],
+        "scale": 1.0,
+        "weight_decay": 0.0,
+    }
+    if kind == MUON:
+        return [
+            torch.optim.Muon([hidden], adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW([others], betas=_BETAS, fused=True),
+        ]
+    return [torch.optim.AdamW([hidden, others], betas=_BETAS, fused=True)]
+
+
+def update(optimizers: list[Optimizer], lr: float) -> None:
+    for optimizer in optimizers:
+        for group in optimizer.param_groups:
+            group["lr"] = lr * group["scale"]
+        optimizer.step()
+        optimizer.zero_grad()
