@@ -5,18 +5,22 @@ from elmod_assets.crawl.url_index import URL_INDEX
 from elmod_assets.curate.corpus import CURATION
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.filters import FILTERED
+from elmod_assets.errors import NotBuilt
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.export.data_card import DATA_CARD
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
+from elmod_assets.recipe.release import Instruct
+from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.builds import Builds, read_builds, recipe_of
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import NO_SOURCE, STAGES, Catalog, Stage
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 from elmod_assets.synthetic.translate import TRANSLATED_CORPUS
 from elmod_assets.synthetic.translation_scores import TRANSLATION_SCORES
+from elmod_assets.tokens.kept import milestone, milestones, name_of
 from elmod_assets.tokens.mix import MIX
-from elmod_assets.training.phases import ANNEALED, input_of
+from elmod_assets.training.phases import ANNEALED, BASE, input_of
 from elmod_assets.training.tuning import INSTRUCT, last_phase
 
 # Each with the stage whose rows it lies beside.
@@ -25,6 +29,7 @@ _BESIDE = {
     TRANSLATION_SCORES: TRANSLATED_CORPUS,
 }
 _DESCRIBES = {DATA_CARD: MIX, EVALUATION: ANNEALED, CHAT_EVALUATION: INSTRUCT}
+_CHECKPOINTS = {"base": BASE, "annealed": ANNEALED, "instruct": INSTRUCT}
 _ADVICE = "`elmod run` brings it up to date."
 
 
@@ -83,25 +88,52 @@ def last_build(catalog: Catalog) -> Catalog:
     return view
 
 
-def last_model(catalog: Catalog) -> Catalog:
-    """One that sees the last checkpoint with the recipe, the inputs and the results that belong to it."""
-    home, recipe, builds = catalog.home, catalog.recipe, read_builds(catalog.home)
-    stage = last_phase(catalog)
-    checkpoint = catalog.newest(stage)
-    for phase in () if catalog.find(stage) or catalog.is_variant else (stage, ANNEALED):
-        if last := builds.manifest(home, phase.name, NO_SOURCE):
-            stage, checkpoint = phase, last
-            kept = {"export": recipe.export} | (
-                {} if phase is INSTRUCT else {"instruct": type(recipe.instruct)()}
-            )
-            recipe = recipe_of(home, builds.heads[NO_SOURCE][phase.name]).model_copy(update=kept)
-            break
-    view = Catalog(home, recipe, catalog.registry)
-    view.hold(checkpoint := checkpoint or catalog.need(stage))
+def _last_of(catalog: Catalog, stage: Stage) -> tuple[Manifest | None, Recipe]:
+    """The stage's last checkpoint, and the recipe that it was trained with."""
+    home, builds = catalog.home, read_builds(catalog.home)
+    if not (catalog.find(stage) or catalog.is_variant) and (
+        last := builds.manifest(home, stage.name, NO_SOURCE)
+    ):
+        return last, recipe_of(home, builds.heads[NO_SOURCE][stage.name])
+    return catalog.newest(stage), catalog.recipe
+
+
+def _chosen(catalog: Catalog, choice: str | None) -> tuple[Manifest, Recipe]:
+    if choice and choice.lower() not in _CHECKPOINTS:
+        return milestone(catalog, choice), catalog.recipe
+    stages = [_CHECKPOINTS[choice.lower()]] if choice else [last_phase(catalog), ANNEALED]
+    for stage in stages:
+        checkpoint, recipe = _last_of(catalog, stage)
+        if checkpoint:
+            return checkpoint, recipe
+    others = " --checkpoint takes any that `elmod milestones` lists." * bool(milestones(catalog))
+    raise NotBuilt(f"{stages[-1].name} is missing; materialize it first, or use `elmod run`.{others}")
+
+
+def checkpoint_view(catalog: Catalog, choice: str | None) -> Catalog:
+    """One in which a checkpoint is the model, with the recipe and the inputs that belong to it.
+
+    `choice` is a phase or a milestone. None takes the last phase that is trained.
+    """
+    checkpoint, recipe = _chosen(catalog, choice)
+    stage = STAGES[checkpoint.stage]
+    changes: dict[str, object] = {"evaluation": catalog.recipe.evaluation, "export": catalog.recipe.export}
+    if stage is not INSTRUCT and recipe.instruct.in_use:
+        changes["instruct"] = Instruct()
+    if stage is BASE:  # this makes it a variant, whose results do not replace the annealed model's
+        changes["training"] = recipe.training.model_copy(update={"anneal_from": name_of(checkpoint)})
+    view = Catalog(catalog.home, recipe.model_copy(update=changes), catalog.registry)
+    view.hold_as(ANNEALED if stage is BASE else stage, NO_SOURCE, checkpoint)
     for needed in stage.needs:
         view.hold(input_of(checkpoint, needed, catalog))
-    if not catalog.find(last_phase(catalog)):
+    if not choice and not catalog.find(last_phase(catalog)):
         view.notices.append(f"This is the last model that was trained; {_ADVICE}")
-        for result, subject in _DESCRIBES.items():
-            _hold_last(view, builds, result, NO_SOURCE, subject)
+    return view
+
+
+def last_model(catalog: Catalog, choice: str | None = None) -> Catalog:
+    """Likewise, and with the last results that describe it."""
+    view, builds = checkpoint_view(catalog, choice), read_builds(catalog.home)
+    for result, subject in _DESCRIBES.items():
+        _hold_last(view, builds, result, NO_SOURCE, subject)
     return view

@@ -8,9 +8,9 @@ import torch
 from elmod_assets.evaluate.models import ours
 from elmod_assets.model.loss import IGNORED, LOGITS_AT_ONCE
 from elmod_assets.model.network import Network
+from elmod_assets.model.optimizers import optimizers_for, update
 from elmod_assets.model.schedule import Schedule
 from elmod_assets.model.shape import Shape
-from elmod_assets.model.train import optimizer_for
 from elmod_assets.recipe.learning import PRESETS, Model
 from elmod_assets.tokens.tokenizer import TOKENIZER
 
@@ -37,27 +37,36 @@ def test_presets_have_their_sizes_on_the_meta_device(preset, billions):
     assert preset in PRESETS
 
 
-def _updates(width, base_width):
+def _updates(width, base_width, kind):
     """How far a few steps move the last block's output and the logits, per coordinate."""
     network = initialized(Shape(2048, 2, width, width // 32, width // 32, 4 * width, 32, base_width))
-    optimizer, seen = optimizer_for(network, 0), []
+    optimizers, seen = optimizers_for(network, kind, 0), []
     network.layers[-1].register_forward_hook(lambda _, __, output: seen.append(output.detach()))
     before = network(TOKENS[:, :-1]).detach()
-    for group in optimizer.param_groups:
-        group["lr"] = 0.003 * group["scale"]
     for _ in range(3):
         network(TOKENS[:, :-1], TOKENS[:, 1:]).backward()
-        optimizer.step()
-        optimizer.zero_grad()
+        update(optimizers, 0.003, on_gpu=False)
     after = network(TOKENS[:, :-1]).detach()
     return torch.stack([(seen[-1] - seen[0]).abs().mean(), (after - before).abs().mean()])
 
 
-def test_the_coordinate_check_holds_over_three_widths_and_fails_without_mup():
-    with_mup, without = (torch.stack([_updates(w, base) for w in (64, 256, 1024)]) for base in (64, None))
+@pytest.mark.parametrize("kind", ["adamw", "muon"])
+def test_the_coordinate_check_holds_over_three_widths_and_fails_without_mup(kind):
+    with_mup, without = (
+        torch.stack([_updates(w, base, kind) for w in (64, 256, 1024)]) for base in (64, None)
+    )
     print(with_mup, without)
     assert (with_mup.amax(0) / with_mup.amin(0) < 1.6).all()
     assert (without[-1] / without[0] > 4).all()
+
+
+def test_conversations_in_one_sequence_get_the_logits_that_each_has_alone():
+    first, second = (
+        torch.cat([torch.zeros(1, 1, dtype=torch.long), TOKENS[n, None, :12]], 1) for n in (0, 1)
+    )
+    packed, network = torch.cat([first, second], 1), initialized(SMALL, separator_id=0)
+    torch.testing.assert_close(network(packed), torch.cat([network(first), network(second)], 1))
+    assert not torch.allclose(initialized(SMALL)(packed), network(packed), atol=1e-3)
 
 
 def test_the_starcoder2_form_gives_the_networks_logits(built_sample):

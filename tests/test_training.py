@@ -15,7 +15,8 @@ from elmod_assets.recipe.learning import Training
 from elmod_assets.store.build import Builder
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.training import launch
-from elmod_assets.training.phases import ANNEALED, BASE, read_metrics
+from elmod_assets.training.outputs import read_metrics
+from elmod_assets.training.phases import ANNEALED, BASE
 
 
 def curve(catalog, stage=BASE):

@@ -6,7 +6,8 @@ from elmod_assets.assets.metadata import image, table
 from elmod_assets.evaluate.stage import BITS_PER_BYTE, EvaluationFacts
 from elmod_assets.lineage.address import explorer_url
 from elmod_assets.model.plan import STATE
-from elmod_assets.training.phases import ANNEALED, CheckpointFacts, read_metrics
+from elmod_assets.training.outputs import CheckpointFacts, read_metrics
+from elmod_assets.training.phases import ANNEALED
 from elmod_assets.training.tuning import TuningFacts
 
 asset = asset_in("model")

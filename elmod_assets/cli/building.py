@@ -56,6 +56,16 @@ def _request(
     return _Request(catalog, draft, added, assets)
 
 
+def _say_what_waits(catalog: "Catalog") -> None:
+    from elmod_assets.tokens.kept import kept_mix
+    from elmod_assets.tokens.mix import MIX
+
+    if not catalog.find(MIX):
+        say("The text has changed since this model's run began; the next `elmod run` trains a new model.")
+    elif kept_mix(catalog) and not catalog.recipe.training.anneal_from:
+        say("The training run keeps its mix until it ends; `elmod refresh mixed_token_stream` gives it up.")
+
+
 def run(
     inputs: o.Inputs = None,
     crawl: o.CrawlOption = None,
@@ -79,6 +89,7 @@ def run(
     from elmod_assets.store.damage import discard_damaged
     from elmod_assets.store.files import entries
     from elmod_assets.store.registry import changing_registry
+    from elmod_assets.tokens.mix import MIX
     from elmod_assets.work import distrust_changed_inputs, manifests_of, record_current
 
     request = _request(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
@@ -119,6 +130,8 @@ def run(
         if runner.built
         else "Everything is up to date."
     )
+    if MIX.name in request.assets:
+        _say_what_waits(catalog)
     if is_variant:
         say(
             "This is a variant. The views show it with the same --recipe and --set; `elmod use` "

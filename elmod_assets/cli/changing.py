@@ -45,19 +45,28 @@ def use(
 
 
 def refresh(
-    asset: Annotated[str, Argument(help="A pinned asset, extracted_shards or filtered_shards.")],
+    asset: Annotated[
+        str, Argument(help="A pinned asset, extracted_shards, filtered_shards or mixed_token_stream.")
+    ],
     workers: o.Workers = None,
     home: o.HomeOption = None,
 ) -> None:
-    """Fits or downloads a pinned asset again, or redoes the work of an earlier release."""
+    """Fits or downloads a pinned asset again, redoes an old release's work, or gives up a training run."""
     from elmod_assets.cli.runner import Runner
     from elmod_assets.crawl.extract import EXTRACTED
     from elmod_assets.curate.filters import FILTERED
     from elmod_assets.graph import NODES, node_named
     from elmod_assets.store.build import Builder
+    from elmod_assets.tokens.kept import end_run
+    from elmod_assets.tokens.mix import MIX
 
     node, catalog = node_named(asset), o.open_catalog(home)
     stage = node.stages[0]
+    if stage is MIX:
+        end_run(catalog)
+        catalog.reload()
+        say(f"No training run keeps an earlier mix now. {_what_follows(catalog)}")
+        return
     if not node.pinned and stage not in (EXTRACTED, FILTERED):
         pinned = ", ".join(name for name, other in NODES.items() if other.pinned)
         raise ElmodError(

@@ -15,15 +15,18 @@ def chat(
     system: Annotated[str | None, Option(metavar="TEXT", help="A system message.")] = None,
     temperature: Annotated[float, Option(min=0, help="0 always takes the likeliest token.")] = 0.7,
     max_tokens: Annotated[int, Option(min=1, help="Of one answer; at most half the context.")] = 512,
+    checkpoint: o.CheckpointOption = None,
     recipe: o.RecipeOption = None,
     settings: o.SetOption = None,
     home: o.HomeOption = None,
 ) -> None:
-    """Talks to the newest model, a line at a time. /new starts afresh, and Ctrl-D ends."""
+    """Talks to a model, a line at a time. /new starts afresh, and Ctrl-D ends."""
     from elmod_assets.export.models import FOLDER, export_of
     from elmod_assets.store.build import Builder
 
-    export = export_of(Builder(o.model_catalog(home, recipe, settings), report=warn), "transformers")
+    export = export_of(
+        Builder(o.model_catalog(home, recipe, settings, checkpoint), report=warn), "transformers"
+    )
     from elmod_assets.export.conversation import Conversation
 
     conversation = Conversation(export.checked(FOLDER), system, temperature, max_tokens)

@@ -60,17 +60,18 @@ def model(
     kind: Annotated[
         Literal["transformers", "gguf", "executorch", "mlx"], Option("--format", case_sensitive=False)
     ] = "transformers",
+    checkpoint: o.CheckpointOption = None,
     recipe: o.RecipeOption = None,
     settings: o.SetOption = None,
     home: o.HomeOption = None,
 ) -> None:
-    """Writes the newest checkpoint, once it has been checked in the format's own runtime."""
+    """Writes a checkpoint, once it has been checked in the format's own runtime."""
     from elmod_assets.export.destination import check_free
     from elmod_assets.export.models import ExportFacts, copy_out, export_of
     from elmod_assets.store.build import Builder
 
     check_free(folder := to.expanduser().resolve())
-    export = export_of(Builder(o.model_catalog(home, recipe, settings), report=warn), kind)
+    export = export_of(Builder(o.model_catalog(home, recipe, settings, checkpoint), report=warn), kind)
     copy_out(export, folder)
     show_table(ExportFacts.of(export).models)
     say(f"Wrote {ExportFacts.of(export).checkpoint} to {to}.")

@@ -10,6 +10,7 @@ from elmod_assets.cli import (
     building,
     changing,
     chatting,
+    checkpoints,
     comparing,
     deploying,
     erasing,
@@ -37,7 +38,8 @@ for command in (exporting.corpus, exporting.model, exporting.card):
     export.command()(command)
 _COMMANDS: list[tuple[Callable[..., None], ...]] = [
     (building.run, building.plan, changing.use, changing.refresh, changing.remove, deploying.deploy),
-    (comparing.ablate, fitting.fit_extractor, serving.ui, chatting.chat),
+    (comparing.ablate, fitting.fit_extractor, serving.ui),
+    (checkpoints.milestones, checkpoints.evaluate, chatting.chat),
     (asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize),
     (erasing.forget, erasing.gc),
 ]

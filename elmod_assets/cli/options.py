@@ -18,6 +18,14 @@ RecipeOption = Annotated[
 SetOption = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Changes one setting. Repeatable.")
 ]
+CheckpointOption = Annotated[
+    str | None,
+    Option(
+        "--checkpoint",
+        metavar="NAME",
+        help="base, annealed, instruct, or a milestone's step or name. Default: the last phase trained.",
+    ),
+]
 JsonOption = Annotated[bool, Option("--json", help="Writes JSON, and nothing else, to standard output.")]
 Inputs = Annotated[
     list[str] | None, Argument(metavar="[INPUT]...", help="Files, folders or globs that become a crawl.")
@@ -61,8 +69,10 @@ def read_catalog(home: str | None, recipe: str | None = None, settings: list[str
     return with_notices(readable(open_catalog(home, recipe, settings)))
 
 
-def model_catalog(home: str | None, recipe: str | None, settings: list[str] | None) -> "Catalog":
-    """Of the last model that was trained."""
+def model_catalog(
+    home: str | None, recipe: str | None, settings: list[str] | None, checkpoint: str | None
+) -> "Catalog":
+    """Of that checkpoint, or else of the last model that was trained."""
     from elmod_assets.last_build import last_model
 
-    return with_notices(last_model(open_catalog(home, recipe, settings)))
+    return with_notices(last_model(open_catalog(home, recipe, settings), checkpoint))

@@ -13,6 +13,8 @@ from elmod_assets.errors import ElmodError
 from elmod_assets.graph import NODES
 from elmod_assets.store.stage import NO_SOURCE, Catalog
 from elmod_assets.tokens.mix import MIX
+from elmod_assets.training.phases import ANNEALED, BASE
+from elmod_assets.training.tuning import INSTRUCT
 from elmod_assets.work import Work, batches
 
 
@@ -87,6 +89,9 @@ class Runner:
                 self.failed[crawl] = str(error)
             else:
                 self.built += batch
+            # What has arrived since a model's run began starts no second run unasked.
+            if any(stage in (BASE, ANNEALED, INSTRUCT) for work in batch for stage in work.node.stages):
+                break
 
 
 def _failure(result: Any) -> BaseException:

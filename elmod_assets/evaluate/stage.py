@@ -19,7 +19,8 @@ from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.mix import MIX, VALIDATION, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.phases import ANNEALED, CheckpointFacts, hold_the_mix, input_of
+from elmod_assets.training.outputs import CheckpointFacts
+from elmod_assets.training.phases import ANNEALED, hold_the_mix, input_of
 
 BEATS_UNTRAINED = "beats_the_untrained_model"
 BITS_PER_BYTE, UNTRAINED = "bits_per_byte", "untrained"
@@ -77,11 +78,11 @@ def _results(job: Job) -> Iterator[dict[str, Any]]:
         for name, task in ({n: n for n in settings.files} | settings.as_cloze).items()
     }
     cloze |= probe_items(job.profile.language.probe) if settings.masking_probe else {}
-    for name in (ANNEALED.name, UNTRAINED, *settings.baselines):
+    for name in (checkpoint.stage, UNTRAINED, *settings.baselines):
         job.say(f"measuring {name}")
         if name == UNTRAINED:
             subject = models.untrained(shape, job.recipe.mix.seed, tokenizer)
-        elif name == ANNEALED.name:
+        elif name == checkpoint.stage:
             subject = models.ours(Weights(checkpoint.file("weights")), shape, tokenizer)
         else:
             subject = models.baseline(name)
@@ -96,14 +97,12 @@ def _results(job: Job) -> Iterator[dict[str, Any]]:
         yield from ({"checkpoint": name, **result._asdict()} for result in results)
 
 
-def _beats_untrained(results: list[dict[str, Any]]) -> Check:
+def _beats_untrained(results: list[dict[str, Any]], ours: str) -> Check:
     bits = {
         (row["checkpoint"], row["task"]): row["value"] for row in results if row["metric"] == BITS_PER_BYTE
     }
     worse = [
-        task
-        for (name, task), value in bits.items()
-        if name == ANNEALED.name and not value < bits[UNTRAINED, task]
+        task for (name, task), value in bits.items() if name == ours and not value < bits[UNTRAINED, task]
     ]
     description = (
         f"Training did not help on {', '.join(worse)}."
@@ -115,7 +114,9 @@ def _beats_untrained(results: list[dict[str, Any]]) -> Check:
 
 def _build(job: Job) -> Output:
     results = list(_results(job))
-    return Output(facts=EvaluationFacts(results=results), checks=[_beats_untrained(results)])
+    return Output(
+        facts=EvaluationFacts(results=results), checks=[_beats_untrained(results, job.input(ANNEALED).stage)]
+    )
 
 
 def _settings(catalog: Catalog, _: str) -> object:

@@ -11,7 +11,8 @@ from elmod_assets.instruct.data import INSTRUCTIONS, kept_by_source
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
-from elmod_assets.training.phases import ANNEALED, CheckpointFacts
+from elmod_assets.training.outputs import CheckpointFacts
+from elmod_assets.training.phases import ANNEALED
 from elmod_assets.training.tuning import INSTRUCT
 
 
@@ -32,6 +33,7 @@ def write_card(job: Job, checkpoint: Manifest, kind: str, models: list[dict[str,
         "models": models,
         "language": job.profile.language.code,
         "base": CheckpointFacts.of(job.input(ANNEALED)),
+        "is_annealed": job.input(ANNEALED).stage == ANNEALED.name,
         "results": [
             row for manifest in _evaluations(catalog) for row in EvaluationFacts.of(manifest).results
         ],

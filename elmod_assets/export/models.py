@@ -22,7 +22,8 @@ from elmod_assets.store.manifest import Check, Manifest
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.tokens.mix import MIX, MixFacts
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.phases import ANNEALED, CheckpointFacts, hold_the_mix
+from elmod_assets.training.outputs import CheckpointFacts
+from elmod_assets.training.phases import ANNEALED, hold_the_mix
 from elmod_assets.training.tuning import INSTRUCT, last_phase
 
 FOLDER = "model"

@@ -24,7 +24,9 @@ from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.runs import ADMISSION, live_runs
 from elmod_assets.store.shard import Damaged, Shard
 from elmod_assets.store.stage import NO_SOURCE, SAMPLE, STAGES, Catalog, Stage
+from elmod_assets.tokens.kept import milestones
 from elmod_assets.tokens.mix import MIX, MixFacts
+from elmod_assets.training.outputs import CheckpointFacts
 from elmod_assets.training.phases import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
 from elmod_assets.work import record_current
@@ -52,6 +54,11 @@ def _roots(catalog: Catalog, old_models: bool) -> Iterator[Manifest | None]:
             yield from (builds.manifest(home, name, source) for name in heads)
     for stage in (BASE, ANNEALED, EVALUATION, INSTRUCT, CHAT_EVALUATION):
         yield from [catalog.newest(stage)] if old_models else Manifest.all_in(home.folder(stage.name))
+    if base := catalog.newest(BASE):
+        run = CheckpointFacts.of(base).milestone_of or base.fingerprint
+        yield from (m for m in milestones(catalog).values() if CheckpointFacts.of(m).milestone_of == run)
+    for address in catalog.registry.training_runs.values():
+        yield Manifest.read(home.folder(MIX.name), address)
 
 
 def _inputs(catalog: Catalog, manifest: Manifest) -> Iterator[Manifest | None]:

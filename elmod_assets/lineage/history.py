@@ -1,5 +1,6 @@
 """All that is known about one document."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,14 +22,12 @@ from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
 from elmod_assets.text.spans import PLACEHOLDERS, Span, pieces
 from elmod_assets.tokens.allot import ANNEAL, STABLE
-from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.mix import MIX, stable_digest
 from elmod_assets.training.phases import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
 
 Row = dict[str, Any]
 _CLUSTER_SHOWN = 100
-# Each checkpoint goes on from the one before, and so has seen what that saw.
-_SEEN_BY = {STABLE: (BASE.name, ANNEALED.name, INSTRUCT.name), ANNEAL: (ANNEALED.name, INSTRUCT.name)}
 
 
 def candidate_ids(catalog: Catalog, wanted: str) -> list[str]:
@@ -89,27 +88,41 @@ def _cluster(catalog: Catalog, survivor: str) -> list[str]:
     return [survivor, *(row["doc_id"] for row in database.rows(query, survivor))]
 
 
+def _readers(catalog: Catalog) -> dict[tuple[str, str], list[str]]:
+    """The checkpoints that have read each phase of a mix. Each has also read what the one before it did."""
+    found, phases = defaultdict(list), (BASE, ANNEALED, INSTRUCT)
+    for number, stage in enumerate(phases):
+        for checkpoint in Manifest.all_in(catalog.home.folder(stage.name)):
+            ancestor: Manifest | None = checkpoint
+            for own in reversed(phases[: number + 1]):
+                ancestor = ancestor and (ancestor if own is stage else catalog.input_of(ancestor, own))
+                if own is not INSTRUCT and ancestor and (mix := catalog.input_of(ancestor, MIX)):
+                    key = _phase_key(mix, STABLE if own is BASE else ANNEAL)
+                    found[key].append(f"{checkpoint.stage} {checkpoint.fingerprint}")
+    return found
+
+
+def _phase_key(mix: Manifest, phase: str) -> tuple[str, str]:
+    """Mixes that differ only in their annealing share the stable phase."""
+    return phase, stable_digest(mix) if phase == STABLE else mix.fingerprint
+
+
 def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
     """In every mix of the home, whatever its recipe: how often each document or a child of it is read."""
     home, current = catalog.home, catalog.find(MIX)
-    checkpoints = [m for name in _SEEN_BY[STABLE] for m in Manifest.all_in(home.folder(name))]
+    readers = _readers(catalog)
     rows = []
     for mix in Manifest.all_in(home.folder(MIX.name)):
         entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))
         grouped = entries.group_by("root_id", "doc_id", "phase", maintain_order=True)
         for row in grouped.agg(times=pl.len(), tokens=pl.col("length").sum()).collect().iter_rows(named=True):
-            trained = [
-                m
-                for m in checkpoints
-                if m.inputs[MIX.name] == mix.fingerprint and m.stage in _SEEN_BY.get(row["phase"], ())
-            ]
             is_current = bool(current and current.fingerprint == mix.fingerprint)
             rows.append(
                 row
                 | {
                     "mix": mix.fingerprint,
                     "current": is_current,
-                    "checkpoints": [f"{m.stage} {m.fingerprint}" for m in trained],
+                    "checkpoints": readers.get(_phase_key(mix, row["phase"]), []),
                 }
             )
     return rows

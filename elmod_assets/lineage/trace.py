@@ -1,7 +1,7 @@
 """From a training step or a phrase back to documents and their URLs."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -17,15 +17,8 @@ from elmod_assets.tokens import bpe
 from elmod_assets.tokens.allot import PHASES
 from elmod_assets.tokens.mix import MIX, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.phases import (
-    ANNEALED,
-    BASE,
-    CheckpointFacts,
-    input_of,
-    progress_of,
-    read_metrics,
-    steps_of,
-)
+from elmod_assets.training.outputs import CheckpointFacts, read_metrics
+from elmod_assets.training.phases import ANNEALED, BASE, input_of, progress_of, steps_of
 
 Row = dict[str, Any]
 _EXCERPT_TOKENS = 64
@@ -40,21 +33,44 @@ def _unfinished(catalog: Catalog, stage: Stage) -> Path | None:
     return path if path.exists() else None
 
 
-def trained_mix(catalog: Catalog) -> Manifest:
-    """That of the run at work, or else of the newest checkpoint, or else the one to be trained on."""
+class _Phase(NamedTuple):
+    name: str
+    mix: Manifest
+    steps: Steps
+    first: int  # the number of its first step
+    last: int
+
+
+def _checkpoints(catalog: Catalog) -> tuple[Manifest | None, Manifest | None]:
+    """The base and the annealed checkpoint of the run at work, or else of the newest, where it has them."""
     base = None if _unfinished(catalog, BASE) else catalog.newest(BASE)
-    return input_of(base, MIX, catalog) if base else catalog.need(MIX)
+    annealed = catalog.newest(ANNEALED)
+    return base, annealed if base and annealed and annealed.inputs[BASE.name] == base.fingerprint else None
+
+
+def _phases(catalog: Catalog) -> list[_Phase]:
+    """As they were trained, or will be."""
+    recipe, found = catalog.recipe, list[_Phase]()
+    for name, checkpoint in zip(PHASES, _checkpoints(catalog), strict=True):
+        if checkpoint:
+            facts, mix = CheckpointFacts.of(checkpoint), input_of(checkpoint, MIX, catalog)
+            found.append(_Phase(name, mix, facts.steps, facts.steps_before + 1, facts.last_step))
+            continue
+        mix = (catalog.find(MIX) or found[-1].mix) if found else catalog.need(MIX)
+        before = found[-1].last if found else progress_of(recipe.training.continue_from).steps
+        steps = steps_of(mix, recipe.training.batch_sequences, recipe.model.context)[name]
+        found.append(_Phase(name, mix, steps, before + 1, before + steps.count))
+    return found
 
 
 def losses(catalog: Catalog) -> list[Row]:
-    """Of the run that `trained_mix` belongs to."""
+    """Of the run at work, or else of the newest."""
     if path := _unfinished(catalog, BASE):
         return read_metrics(path)
-    base, annealed = catalog.newest(BASE), catalog.newest(ANNEALED)
-    goes_on = base and annealed and annealed.inputs[BASE.name] == base.fingerprint
+    base, annealed = _checkpoints(catalog)
     paths = [
         base and base.file("metrics"),
-        annealed.file("metrics") if annealed and goes_on else _unfinished(catalog, ANNEALED),
+        annealed.file("metrics") if annealed else _unfinished(catalog, ANNEALED),
     ]
     return [row for path in paths if path for row in read_metrics(path)]
 
@@ -71,33 +87,18 @@ def with_origins(catalog: Catalog, rows: list[Row]) -> list[Row]:
     ]
 
 
-def _steps(catalog: Catalog, mix: Manifest) -> tuple[dict[str, Steps], int]:
-    """Of each phase, as they were trained or will be, and the number of the first."""
-    recipe = catalog.recipe
-    if not _unfinished(catalog, BASE) and (base := catalog.newest(BASE)):
-        facts = CheckpointFacts.of(base)
-        return steps_of(mix, facts.steps.sequences, facts.steps.context), 1 + facts.steps_before
-    steps = steps_of(mix, recipe.training.batch_sequences, recipe.model.context)
-    return steps, 1 + progress_of(recipe.training.continue_from)["steps"]
-
-
 def trace_step(catalog: Catalog, step: int) -> list[Row]:
     """The documents that a step read, the one with the most tokens first. Steps count from 1."""
-    mix = trained_mix(catalog)
-    steps, first = _steps(catalog, mix)
-    own = step - first
-    for phase in PHASES:
-        if 0 <= own < steps[phase].count:
-            break
-        own -= steps[phase].count
-    else:
-        raise ElmodError(f"There is no step {step}; training has steps {first} to {step - own - 1}.")
-    stream, context = stream_of(mix, catalog.home), steps[phase].context
+    phases = _phases(catalog)
+    if not (phase := next((own for own in phases if own.first <= step <= own.last), None)):
+        raise ElmodError(
+            f"There is no step {step}; training has steps {phases[0].first} to {phases[-1].last}."
+        )
+    mix, context = phase.mix, phase.steps.context
+    stream, positions = stream_of(mix, catalog.home), phase.steps.positions(step - phase.first)
     tokenizer = bpe.load(input_of(mix, TOKENIZER, catalog).file("tokenizer"))
     uses, found = pl.scan_parquet(mix.file("uses"), glob=False), dict[str, Row]()
-    spans = [
-        (at, stream.entry_at(at), stream.entry_at(at + context - 1)) for at in steps[phase].positions(own)
-    ]
+    spans = [(at, stream.entry_at(at), stream.entry_at(at + context - 1)) for at in positions]
     wanted = sorted({entry for _, low, high in spans for entry in range(low, high + 1)})
     entries = dict(
         zip(wanted, uses.select(pl.all().gather(wanted)).collect().iter_rows(named=True), strict=True)
@@ -123,10 +124,10 @@ def trace_text(catalog: Catalog, phrase: str, limit: int) -> tuple[list[Row], bo
     rows = with_origins(catalog, found.rows)
     uses = uses_of(catalog, [row["parent_id"] or row["doc_id"] for row in rows]) if rows else []
     try:
-        mix = trained_mix(catalog).fingerprint
+        read = {(phase.mix.fingerprint, phase.name) for phase in _phases(catalog)}
     except NotBuilt:
-        mix = None
-    trained = [use for use in uses if use["mix"] == mix and use["phase"] in PHASES]
+        read = set()
+    trained = [use for use in uses if (use["mix"], use["phase"]) in read]
     counted = [
         row | {"times_in_mix": sum(u["times"] for u in trained if u["doc_id"] == row["doc_id"])}
         for row in rows

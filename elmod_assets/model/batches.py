@@ -27,10 +27,18 @@ def _batch(tokens: np.ndarray, targets: np.ndarray, pad_id: int) -> Batch:
     return Batch(torch.from_numpy(tokens[:, :-1]), torch.from_numpy(targets[:, 1:]))
 
 
+def _read(plan: Plan, positions: list[int], length: int) -> np.ndarray:
+    tokens = plan.stream.rows(positions, length)
+    if plan.skipped:
+        places = np.add.outer(positions, np.arange(length))
+        tokens[np.load(plan.skipped, mmap_mode="r").searchsorted(places, "right") % 2 == 1] = plan.pad_id
+    return tokens
+
+
 def batch_of(plan: Plan, step: int, world: World) -> Batch:
     """Steps count from 0 within the plan."""
     positions, length = plan.steps.positions(step)[world.rank :: world.size], plan.shape.context + 1
-    tokens = plan.stream.rows(positions, length)
+    tokens = _read(plan, positions, length)
     return _batch(tokens, plan.targets.rows(positions, length) if plan.targets else tokens, plan.pad_id)
 
 
@@ -49,7 +57,7 @@ def held_out_batch(plan: Plan, source: str, world: World) -> Batch:
     (start, count), context = plan.held_out[source], plan.shape.context
     tokens_per_pass = world.size * plan.micro_sequences * context
     tokens = np.full(-(-count // tokens_per_pass) * tokens_per_pass + 1, plan.pad_id)
-    tokens[:count] = plan.stream.read(start, count)
+    tokens[:count] = _read(plan, [start], count)[0]
     rows = np.lib.stride_tricks.sliding_window_view(tokens, context + 1)[::context]
     own = rows[world.rank :: world.size].copy()
     return _batch(own, own, plan.pad_id)

@@ -36,7 +36,7 @@ class Learner:
             (loss * world.size).backward()  # FSDP averages over the ranks
             total += loss.detach()
         norm = torch.nn.utils.clip_grad_norm_(network.parameters(), self.plan.clip_norm, foreach=True)
-        update(self.optimizers, lr)
+        update(self.optimizers, lr, world.on_gpu)
         return world.sum(total).item(), parallel.whole(norm).item()
 
     @torch.no_grad()

@@ -1,12 +1,23 @@
 """AdamW for all parameters, or Muon for the hidden matrices and AdamW for the rest."""
 
+from contextlib import nullcontext
+from typing import Any
+
 import torch
 from torch.optim import Optimizer
+from torch.overrides import TorchFunctionMode
 
 from elmod_assets.model.network import Network, is_hidden
 from elmod_assets.model.plan import MUON
 
 _BETAS = (0.9, 0.95)
+
+
+class _WithoutBf16(TorchFunctionMode):
+    """Muon orthogonalizes in bf16. On a CPU that has no instructions for it, this takes most of a step."""
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return args[0].clone() if function is torch.Tensor.bfloat16 else function(*args, **(kwargs or {}))
 
 
 def optimizers_for(network: Network, kind: str, weight_decay: float) -> list[Optimizer]:
@@ -35,9 +46,10 @@ def optimizers_for(network: Network, kind: str, weight_decay: float) -> list[Opt
     return [torch.optim.AdamW([hidden, others], betas=_BETAS, fused=True)]
 
 
-def update(optimizers: list[Optimizer], lr: float) -> None:
+def update(optimizers: list[Optimizer], lr: float, on_gpu: bool) -> None:
     for optimizer in optimizers:
         for group in optimizer.param_groups:
             group["lr"] = lr * group["scale"]
-        optimizer.step()
+        with nullcontext() if on_gpu else _WithoutBf16():
+            optimizer.step()
         optimizer.zero_grad()

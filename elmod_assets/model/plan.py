@@ -11,6 +11,7 @@ from elmod_assets.model.stream import Steps, Stream
 
 # In the plan's folder:
 METRICS, FAILURE, STATE = "metrics.jsonl", "failure.txt", "state"
+STOP = "stop"  # asks the trainer to save and end, as a SIGTERM does
 # In a checkpoint:
 PROGRESS, WEIGHTS = "progress.json", "model.safetensors"
 ADAMW, MUON = "adamw", "muon"
@@ -52,6 +53,7 @@ class Plan:
     start_from: str | None = None  # a checkpoint of an earlier phase
     first_weights: str | None = None  # to fine-tune, with a fresh optimizer
     targets: Stream | None = None  # the same tokens, with padding for those that are not to be learnt
+    skipped: str | None = None  # a NumPy file of positions: the start and end of each range read as padding
     separator_id: int | None = None  # no token attends to those before the last separator
     optimizer: str = ADAMW
     fp8: bool = False

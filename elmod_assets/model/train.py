@@ -18,7 +18,7 @@ from elmod_assets.model.batches import Batch, batches_from
 from elmod_assets.model.learner import Learner
 from elmod_assets.model.metrics import Metrics
 from elmod_assets.model.parallel import World
-from elmod_assets.model.plan import FAILURE, Plan, Progress, TrainingError, checkpoints_in
+from elmod_assets.model.plan import FAILURE, STOP, Plan, Progress, TrainingError, checkpoints_in
 
 
 def measured_step(learner: Learner, batch: Batch, step: int, started: float) -> dict[str, Any]:
@@ -47,9 +47,10 @@ def measured_step(learner: Learner, batch: Batch, step: int, started: float) -> 
 
 def train(plan: Plan, world: World, stop: Event) -> None:
     """Goes on from the folder's last checkpoint. Once `stop` is set on any rank, all save and return."""
-    start = next(reversed(checkpoints_in(Path(plan.folder))), plan.start_from)
+    found = checkpoints_in(Path(plan.folder))
+    start = found[-1] if found else plan.start_from
     done = Progress.read(Path(start)).steps if start else 0
-    if done >= plan.last_step:
+    if done == plan.last_step:
         return
     readiness.check(plan, world.device, world.size, world.shards(plan))
     if world.rank == 0:
@@ -68,7 +69,7 @@ def train(plan: Plan, world: World, stop: Event) -> None:
                 row["held_out"] = learner.held_out_losses()
             if metrics:
                 metrics.add(row)
-            stopping = world.any(stop.is_set())
+            stopping = world.any(stop.is_set() or (world.rank == 0 and Path(plan.folder, STOP).exists()))
             if is_kept or stopping or step % plan.checkpoint_steps == 0:
                 saver.save(Progress(step, row["tokens"], plan.optimizer), with_weights=is_kept)
             if stopping:

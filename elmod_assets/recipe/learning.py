@@ -145,6 +145,9 @@ class Model(Settings):
 
 class Training(Settings):
     batch_sequences: PositiveInt = 1024  # per optimizer step
+    # Of the hidden matrices. null: Muon, but AdamW in a home that has trained under release 0.1.
+    optimizer: Literal["muon", "adamw"] | None = None
+    fp8: bool = False  # for the blocks' matrix products, on GPUs that have it
     schedule: Literal["power", "cosine"] = "power"
     max_lr: PositiveFloat = 0.02
     power_a: PositiveFloat = 4.0
@@ -154,10 +157,15 @@ class Training(Settings):
     weight_decay: NonNegativeFloat = 0.1
     clip_norm: PositiveFloat = 1.0
     continue_from: Location | None = None  # the `state` folder of a base checkpoint, to extend its run
+    anneal_from: PositiveInt | str | None = None  # a milestone's step or name, in place of the base
     # The rest changes how a run is carried out, and not what it learns.
     micro_sequences: PositiveInt = 4  # per forward pass
     checkpoint_steps: PositiveInt = 1000
     keep_checkpoints: PositiveInt = 2  # of a run in progress
+    milestone_steps: PositiveInt | None = 50_000  # checkpoints of the stable phase that are kept for good
+    held_out_steps: PositiveInt = 1000  # between measurements of the held-out loss
+    held_out_tokens: PositiveInt = 250_000  # of each source, for that loss
+    device: Literal["auto", "cpu"] = "auto"  # auto: the GPUs, if the machine has any
     processes: PositiveInt | None = None  # on each node; null: one for each GPU, or one
     shard_over: PositiveInt | None = None  # ranks that share one copy of the model; null: those of a node
     compile: bool | None = None  # null: on GPUs

@@ -69,7 +69,16 @@ class Builder:
         catalog, started = self.catalog, time.monotonic()
         catalog.check_names()
         job = Job(
-            catalog, stage, source, refresh, self.pool, self.spending, self.trainer, self.report, self.make
+            catalog,
+            stage,
+            source,
+            refresh,
+            self.pool,
+            self.spending,
+            self.trainer,
+            self.report,
+            self.make,
+            self.run_id,
         )
         with catalog.home.lock(stage.lock or f"{stage.name}-{source}"):
             if stage.prepare:
@@ -83,7 +92,11 @@ class Builder:
             for check in output.checks:
                 if check.gate and not check.passed:
                     raise CheckFailed(check)
-            manifest = _commit(job, output, self.run_id, time.monotonic() - started)
+            manifest = commit(job, output, time.monotonic() - started)
+            if stage.finish:
+                stage.finish(job)
+            for scratch in (job.scratch(), job.shared_scratch):
+                remove(scratch)
             if (stage.name, source) in catalog.registry.damaged:
                 with changing_registry(catalog.home) as registry:
                     registry.damaged.discard((stage.name, source))
@@ -104,11 +117,11 @@ def _listing(shards: list[Shard]) -> list[tuple[str, str]]:
     return [(shard.name, shard.digest) for shard in shards]
 
 
-def _commit(job: Job, output: Output, run_id: str | None, seconds: float) -> Manifest:
+def commit(job: Job, output: Output, seconds: float) -> Manifest:
     assert isinstance(output.facts, job.stage.facts), "a stage returns the facts that it declares"
     files = {name: _store_file(path, job.folder) for name, path in output.files.items()}
     inputs = [job.catalog.need(stage, job.source) for stage in job.stage.needs]
-    content = fingerprint(_listing(output.shards), files, [manifest.digest for manifest in inputs])
+    content = fingerprint(_listing(output.shards), files, list(map(job.stage.digest_of, inputs)))
     counts = total_counts(output.shards)
     manifest = Manifest(
         stage=job.stage.name,
@@ -116,7 +129,7 @@ def _commit(job: Job, output: Output, run_id: str | None, seconds: float) -> Man
         fingerprint=job.fingerprint,
         digest=output.digest or content,
         recipe=job.catalog.recipe_key,
-        run_id=run_id,
+        run_id=job.run_id,
         finished=time.time(),
         seconds=seconds,
         inputs={manifest.stage: manifest.fingerprint for manifest in inputs},
@@ -130,6 +143,4 @@ def _commit(job: Job, output: Output, run_id: str | None, seconds: float) -> Man
         checks=output.checks,
     )
     manifest.commit(job.folder, output.shards)
-    for scratch in (job.scratch(), job.shared_scratch):
-        remove(scratch)
     return manifest

@@ -40,6 +40,7 @@ class Job:
     trainer: Trainer | None
     report: Callable[[str], None]
     make: Callable[[Stage, str], object]  # for an input that is built only when it is needed
+    run_id: str | None
     fingerprint: str = ""
     reused_shards: int = 0
     cpu_seconds: float = 0  # beside those of its shards

@@ -22,6 +22,8 @@ class Registry(BaseModel):
     listed: dict[str, list[str]] = {}  # per index, the crawls that the sensor has dealt with
     ingested: list[str] = []  # of two copies of a text, the one in the earlier source stays
     damaged: set[tuple[str, str]] = set()  # stages and sources with a shard to build again
+    trained_with_adamw: bool = False  # under release 0.1, so that this stays its default optimizer
+    training_runs: dict[str, str] = {}  # that have not ended: their settings' hash, and their mix's
 
 
 def read_registry(home: Home) -> Registry:

@@ -67,6 +67,9 @@ class Stage:
     checks: tuple[str, ...] = ()
     prepare: Callable[[Any], None] | None = None  # runs before the fingerprint is taken
     outdated: Callable[[Catalog, Manifest], bool] | None = None  # by something outside the home
+    finish: Callable[[Any], None] | None = None  # runs once a new output is committed
+    kept: Callable[[Catalog], Manifest | None] | None = None  # an output to use, whatever the fingerprint
+    digest_of: Callable[[Manifest], str] = lambda needed: needed.digest  # the part of it that is read
     lock: str | None = None  # shared by all sources, where they must be built one at a time
 
     def __post_init__(self) -> None:
@@ -169,7 +172,7 @@ class Catalog:
         return self._profiles[key]
 
     def fingerprint(self, stage: Stage, source: str) -> str:
-        inputs = [self.need(upstream, source).digest for upstream in stage.needs]
+        inputs = [stage.digest_of(self.need(upstream, source)) for upstream in stage.needs]
         return fingerprint(stage.name, stage.version, stage.settings(self, source), inputs)
 
     def method(self, stage: Stage, source: str) -> str | None:
@@ -180,8 +183,8 @@ class Catalog:
         key = (stage.name, source)
         if key not in self._found:
             try:
-                address = self.fingerprint(stage, source)
-                self._found[key] = Manifest.read(self.home.folder(stage.name, source), address)
+                kept, folder = stage.kept and stage.kept(self), self.home.folder(stage.name, source)
+                self._found[key] = kept or Manifest.read(folder, self.fingerprint(stage, source))
             except NotBuilt:
                 self._found[key] = None
         return self._found[key]

@@ -1,7 +1,13 @@
-"""How many tokens each source gives in each phase, and which documents they come from."""
+"""How many tokens each source gives in each phase, and which documents they come from.
 
-from collections.abc import Iterator
+The stable phase depends on neither `anneal_weights` nor `anneal_best_share`, so one base serves many
+annealing mixes.
+"""
+
+import zlib
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -11,7 +17,8 @@ from elmod_assets.recipe.learning import Mix
 from elmod_assets.recipe.settings import GERMAN
 
 STABLE, ANNEAL = PHASES = ("stable", "anneal")
-Demand = dict[str, dict[str, float]]  # phase -> source -> tokens
+Demand = dict[str, float]  # source -> tokens
+_SAVED_SHARE = 0.5  # the best-scored part of `german`, whose last uses the stable phase saves for annealing
 
 
 def asked_shares(mix: Mix) -> dict[str, dict[str, float]]:
@@ -26,6 +33,7 @@ class _Cell:
     """The documents of one source that have the same weight."""
 
     source: str
+    weight: float
     documents: pl.DataFrame
     share: float  # of its source's tokens in the mix
     capacity: int
@@ -41,12 +49,14 @@ class Allotment:
             mass=pl.col("weight") * pl.col("tokens")
         )
         weighted = weighted.with_columns(pl.col("mass") / pl.col("mass").sum().over("source"))
-        for (source, _), cell in weighted.group_by("source", "weight", maintain_order=True):
+        for (source, weight), cell in weighted.group_by("source", "weight", maintain_order=True):
             tokens = cell["tokens"].to_numpy()
-            # Annealing ends in the middle of a document, which then has been seen once more.
+            # The stable phase ends in the middle of a document, which then has been seen once more.
             capacity = int(mix.max_epochs * tokens.sum() - tokens.max())
-            self._cells.append(_Cell(str(source), cell, float(cell["mass"].sum()), capacity))
-        self.budget = self._choose_budget()
+            self._cells.append(
+                _Cell(str(source), cast(float, weight), cell, float(cell["mass"].sum()), capacity)
+            )
+        self._demand = self._choose_demand()
 
     def _capacity(self, source: str) -> float:
         return min(
@@ -54,33 +64,36 @@ class Allotment:
             default=0,
         )
 
-    def _demand(self, budget: int) -> Demand:
-        sizes = {STABLE: budget * (1 - self._mix.anneal_share), ANNEAL: budget * self._mix.anneal_share}
-        demand = {
-            phase: {s: sizes[phase] * share for s, share in self._asked[phase].items()} for phase in PHASES
-        }
-        for source in sorted(self._optional):
-            wanted = sum(own.get(source, 0) for own in demand.values())
-            for own in demand.values():
-                if source in own and wanted > self._capacity(source):
-                    missing = own[source] * (1 - self._capacity(source) / wanted)
-                    own[source] -= missing
-                    own[GERMAN] = own.get(GERMAN, 0) + missing
+    def _phase(self, phase: str, tokens: float, taken: Demand) -> Demand:
+        """`german` makes up for what an optional source lacks once `taken` is gone."""
+        demand = {source: tokens * share for source, share in self._asked[phase].items()}
+        for source in sorted(self._optional & demand.keys()):
+            if (missing := demand[source] + taken.get(source, 0) - self._capacity(source)) > 0:
+                demand[source] = max(0, demand[source] - missing)
+                demand[GERMAN] = demand.get(GERMAN, 0) + missing
         return demand
 
-    def _short_source(self, budget: int) -> str | None:
-        demand = self._demand(budget)
-        required = sorted({source for own in demand.values() for source in own} - self._optional)
-        return next(
-            (s for s in required if sum(own.get(s, 0) for own in demand.values()) > self._capacity(s)), None
-        )
+    def _stable(self, budget: int) -> Demand:
+        """Its part of what the whole budget would take, so that each source has some left to anneal on."""
+        whole = self._phase(STABLE, budget, {})
+        return {source: tokens * (1 - self._mix.anneal_share) for source, tokens in whole.items()}
 
-    def _choose_budget(self) -> int:
-        mix, fits, too_much = self._mix, 0, 1 + sum(cell.capacity for cell in self._cells)
+    def _both(self, budget: int, anneal_tokens: float | None = None) -> list[Demand]:
+        stable = self._stable(budget)
+        tokens = budget * self._mix.anneal_share if anneal_tokens is None else anneal_tokens
+        return [stable, self._phase(ANNEAL, tokens, stable)]
+
+    def _short_source(self, demands: list[Demand]) -> str | None:
+        required = sorted({source for own in demands for source in own} - self._optional)
+        return next((s for s in required if sum(own.get(s, 0) for own in demands) > self._capacity(s)), None)
+
+    def _largest(self, demands: Callable[[int], list[Demand]]) -> tuple[int, str | None]:
+        """The most tokens whose demands can be met, and the source that allows no more."""
+        fits, too_much = 0, 1 + sum(cell.capacity for cell in self._cells)
         while too_much - fits > 1:
             middle = (fits + too_much) // 2
-            fits, too_much = (fits, middle) if self._short_source(middle) else (middle, too_much)
-        short = self._short_source(too_much)
+            fits, too_much = (fits, middle) if self._short_source(demands(middle)) else (middle, too_much)
+        short = self._short_source(demands(too_much))
         if not fits:
             fix = (
                 "lower mix.min_score, or add crawls"
@@ -88,35 +101,56 @@ class Allotment:
                 else "give it text, or add it to mix.optional"
             )
             raise ElmodError(f"The mix has too little text from {short}; {fix}.")
-        if mix.budget != "auto" and mix.budget > fits:
+        return fits, short
+
+    def _choose_demand(self) -> dict[str, Demand]:
+        mix = self._mix
+        if mix.budget == "auto":
+            budget, _ = self._largest(lambda tokens: [self._phase(STABLE, tokens, {})])
+            left, _ = self._largest(lambda tokens: self._both(budget, tokens))
+            return dict(zip(PHASES, self._both(budget, min(left, budget * mix.anneal_share)), strict=True))
+        fits, short = self._largest(self._both)
+        if mix.budget > fits:
             raise ElmodError(
                 f"mix.budget is {mix.budget:,} tokens, but {short} allows {fits:,} at "
                 f"{mix.max_epochs} epochs; "
                 "lower it, add text, or raise mix.max_epochs."
             )
-        return fits if mix.budget == "auto" else mix.budget
+        return dict(zip(PHASES, self._both(mix.budget), strict=True))
 
     def entries(self, seed: int) -> pl.DataFrame:
         """A row for each time a document is seen, with its `phase` and the `length` that is taken."""
-        random, demand, drawn = np.random.default_rng(seed), self._demand(self.budget), []
+        drawn: dict[str, list[pl.DataFrame]] = {phase: [] for phase in PHASES}
         for cell in self._cells:
-            tokens = cell.documents["tokens"].to_numpy()
-            uses, everything = np.zeros(len(tokens), np.int64), np.ones(len(tokens), bool)
-            best = self._best(cell) if cell.source == GERMAN else everything
-            for phase, preferred in ((ANNEAL, best), (STABLE, everything)):
-                wanted = int(cell.share * demand[phase].get(cell.source, 0))
-                for rows, lengths in self._draw(tokens, uses, [preferred, everything], wanted, random):
-                    taken = cell.documents.select("row", "source")[rows]
-                    drawn.append(taken.with_columns(phase=pl.lit(phase, pl.Categorical), length=lengths))
-        entries = pl.concat(drawn)
-        shuffled = entries[random.permutation(entries.height)]
-        return pl.concat(shuffled.filter(phase=phase) for phase in PHASES)
+            random = np.random.default_rng([seed, zlib.crc32(f"{cell.source} {cell.weight}".encode())])
+            for phase, rows, lengths in self._uses(cell, random):
+                taken = cell.documents.select("row", "source")[rows]
+                drawn[phase].append(taken.with_columns(phase=pl.lit(phase, pl.Categorical), length=lengths))
+        phases, random = [pl.concat(own) for own in drawn.values() if own], np.random.default_rng(seed)
+        return pl.concat(own[random.permutation(own.height)] for own in phases)
 
-    def _best(self, cell: _Cell) -> np.ndarray:
+    def _uses(self, cell: _Cell, random: np.random.Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        tokens, share = cell.documents["tokens"].to_numpy(), self._mix.anneal_share
+        stable, anneal = (int(cell.share * self._demand[phase].get(cell.source, 0)) for phase in PHASES)
+        uses, everything = np.zeros(len(tokens), np.int64), np.ones(len(tokens), bool)
+        # Saving ends in the middle of a document too.
+        room = max(0, cell.capacity - stable - int(tokens.max()))
+        to_save = min(int(stable * share / (1 - share)), room) if cell.source == GERMAN else 0
+        for _ in self._draw(tokens, uses, [self._best(cell, _SAVED_SHARE)], to_save, random):
+            pass
+        saved = uses.copy()
+        yield from ((STABLE, *drawn) for drawn in self._draw(tokens, uses, [everything], stable, random))
+        pools = [self._best(cell, self._mix.anneal_best_share), everything]
+        yield from ((ANNEAL, *drawn) for drawn in self._draw(tokens, uses - saved, pools, anneal, random))
+
+    def _best(self, cell: _Cell, share: float) -> np.ndarray:
+        """Only `german` is told apart by its scores."""
+        if cell.source != GERMAN:
+            return np.ones(cell.documents.height, bool)
         ranked = np.argsort(-cell.documents["fwe_de"].to_numpy(), kind="stable")
         tokens = cell.documents["tokens"].to_numpy()[ranked]
         best = np.zeros(len(ranked), bool)
-        best[ranked] = tokens.cumsum() - tokens < self._mix.anneal_best_share * tokens.sum()
+        best[ranked] = tokens.cumsum() - tokens < share * tokens.sum()
         return best
 
     def _draw(

@@ -5,13 +5,13 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
+import xxhash
 from pydantic import BaseModel
 
-from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.parts import draws
 from elmod_assets.errors import NotBuilt
 from elmod_assets.model.stream import ENTRY, Stream
-from elmod_assets.quality.scores import BUCKET, TOPIC_LABELS
+from elmod_assets.quality.scores import BUCKET
 from elmod_assets.recipe.learning import Mix
 from elmod_assets.recipe.settings import GERMAN, REPHRASED
 from elmod_assets.store.files import write_json
@@ -20,14 +20,16 @@ from elmod_assets.store.home import Home
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
-from elmod_assets.tokens.allot import PHASES, Allotment, asked_shares
-from elmod_assets.tokens.sources import CRAWLED, Kind, feeds, mix_weights, ready_crawls
+from elmod_assets.tokens.allot import ANNEAL, PHASES, STABLE, Allotment, asked_shares
+from elmod_assets.tokens.feeds import feeds_of
+from elmod_assets.tokens.kept import MIX_NAME
 from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
 from elmod_assets.tokens.tokenizer import TOKENIZER
 
-MEETS_WEIGHTS = "meets_its_weights"
+MEETS_WEIGHTS, ANNEALS = "meets_its_weights", "has_text_to_anneal_on"
 VALIDATION = "validation"
 _TOLERANCE = 0.005
+_ENOUGH_ANNEALING = 0.5  # of its share
 _ENTRIES_AT_ONCE = 250_000
 _USES = pl.Schema(
     dict.fromkeys(("phase", "source", "doc_id", "root_id"), pl.String)
@@ -55,26 +57,11 @@ class MixFacts(Facts):
     crawls: list[str]
     made_from: list[tuple[str, str, str]]  # stage, source and fingerprint
     not_rephrased: list[str]
-
-
-def _feeds(catalog: Catalog) -> list[tuple[str, Kind, str]]:
-    """A crawl that is not tokenized yet is left out. A corpus is waited for."""
-    every = feeds(catalog, mix_weights(catalog.recipe))
-    if not ready_crawls(catalog):
-        raise NotBuilt("The mix needs a crawl that is curated and scored; build one first.")
-    return [
-        (n, kind, source)
-        for n, kind, source in every
-        if source not in catalog.crawls or catalog.find(TOKENIZED[kind], source)
-    ]
+    stable_digest: str | None = None  # all that the base checkpoint depends on; None: the whole mix
 
 
 def _inputs(catalog: Catalog) -> list[Manifest]:
-    return [
-        catalog.need(stage, source)
-        for _, kind, source in _feeds(catalog)
-        for stage in (TOKENIZED[kind], EXCLUSIONS, *[TOPIC_LABELS] * (kind is CRAWLED))
-    ]
+    return [manifest for feed in feeds_of(catalog) for manifest in feed.manifests]
 
 
 def _settings(catalog: Catalog, _: str) -> object:
@@ -84,9 +71,8 @@ def _settings(catalog: Catalog, _: str) -> object:
 def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
     """A row for each document that may be used, and the files of tokens that the rows point into."""
     frames, files = [], list[str]()
-    for name, kind, source in _feeds(catalog):
-        beside = [catalog.need(stage, source).shards() for stage in (TOKENIZED[kind], EXCLUSIONS)]
-        topics = catalog.need(TOPIC_LABELS, source).shards() if kind is CRAWLED else None
+    for name, _, (tokens, exclusions, *labels) in feeds_of(catalog):
+        beside, topics = (tokens.shards(), exclusions.shards()), labels and labels[0].shards()
         for number, (tokenized, verdicts) in enumerate(zip(*beside, strict=True)):
             allowed = verdicts.read("doc_id", "reason").filter(PASSED)["doc_id"]
             frame = tokenized.read().filter(pl.col("root_id").is_in(allowed.implode()))
@@ -173,6 +159,25 @@ def _write(order: pl.DataFrame, documents: pl.DataFrame, stream: Path, uses: Pat
     entries.flush()
 
 
+def _hash_of_stable(stable: pl.DataFrame, documents: pl.DataFrame, files: list[str]) -> str:
+    """A file counts by its path, which names its content. Its number depends on the other sources."""
+    keys = np.array([xxhash.xxh3_64_intdigest(path.encode()) for path in files], np.uint64)
+    digest = xxhash.xxh3_128()
+    for part in stable.iter_slices(_ENTRIES_AT_ONCE):
+        file, start = documents.select("file", "start")[part["row"]]
+        for column in (keys[file.to_numpy()], start.to_numpy(), part["length"].to_numpy()):
+            digest.update(column.astype("<u8").tobytes())
+    return digest.hexdigest()
+
+
+def _anneals_in_full(ranges: dict[str, tuple[int, int]], mix: Mix) -> Check:
+    (_, stable), (_, anneal) = ranges[STABLE], ranges[ANNEAL]
+    share = anneal / (stable + anneal)
+    passed = share >= _ENOUGH_ANNEALING * mix.anneal_share
+    fix = "" if passed else " Its sources have no more; change mix.anneal_weights, or give mix.budget."
+    return Check(name=ANNEALS, passed=passed, description=f"Annealing has {share:.1%} of the tokens.{fix}")
+
+
 def _build(job: Job) -> Output:
     catalog, mix, folder = job.catalog, job.recipe.mix, job.scratch()
     documents, files = _documents(catalog)
@@ -186,7 +191,7 @@ def _build(job: Job) -> Output:
         .select("row", "source", "tokens", "fwe_de", "weight")
     )
     crawls, rephrased = (
-        [source for name, _, source in _feeds(catalog) if name == n] for n in (GERMAN, REPHRASED)
+        [feed.source for feed in feeds_of(catalog) if feed.name == n] for n in (GERMAN, REPHRASED)
     )
     optional = {*mix.optional, *[REPHRASED] * (len(rephrased) < len(crawls))}
     allotment = Allotment(training, mix, optional)
@@ -213,8 +218,17 @@ def _build(job: Job) -> Output:
         crawls=crawls,
         made_from=[(m.stage, m.source or "", m.fingerprint) for m in _inputs(catalog)],
         not_rephrased=[crawl for crawl in crawls if crawl not in rephrased],
+        stable_digest=_hash_of_stable(entries.filter(phase=STABLE), documents, files),
     )
-    return Output(files=outputs, facts=facts, checks=[_meets_weights(table, optional)])
+    return Output(
+        files=outputs,
+        facts=facts,
+        checks=[_meets_weights(table, optional), _anneals_in_full(facts.ranges, mix)],
+    )
+
+
+def stable_digest(mix: Manifest) -> str:
+    return MixFacts.of(mix).stable_digest or mix.digest
 
 
 def stream_of(mix: Manifest, home: Home) -> Stream:
@@ -222,12 +236,12 @@ def stream_of(mix: Manifest, home: Home) -> Stream:
 
 
 MIX = Stage(
-    "mixed_token_stream",
+    MIX_NAME,
     1,
     _settings,
     _build,
     needs=(TOKENIZER,),
     after=tuple(TOKENIZED.values()),
     facts=MixFacts,
-    checks=(MEETS_WEIGHTS,),
+    checks=(MEETS_WEIGHTS, ANNEALS),
 )

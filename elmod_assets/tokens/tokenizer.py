@@ -20,6 +20,7 @@ from elmod_assets.store.manifest import Check
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.text.lines import count_words
 from elmod_assets.tokens import bpe
+from elmod_assets.tokens.kept import TOKENIZER_NAME, kept_tokenizer
 from elmod_assets.tokens.sources import feeds, ready_crawls
 
 LOSSLESS = "text_round_trips"
@@ -129,12 +130,13 @@ def _settings(catalog: Catalog, _: str) -> object:
 
 
 TOKENIZER = Stage(
-    "tokenizer",
+    TOKENIZER_NAME,
     1,
     _settings,
     _build,
     after=(SCORES, TOPIC_LABELS, EXCLUSIONS),
     facts=TokenizerFacts,
     pinned=True,
+    kept=kept_tokenizer,
     checks=(LOSSLESS,),
 )

@@ -1,17 +1,39 @@
 """Starting the training processes, and waiting for them."""
 
 import os
+import signal
 import subprocess
 import sys
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from elmod_assets.errors import ElmodError
-from elmod_assets.model.plan import FAILURE, Plan
+from elmod_assets.model.plan import FAILURE, STOP, Plan, Progress, checkpoints_in
 from elmod_assets.recipe.learning import Training
 from elmod_assets.store.job import Trainer
 
 _MODULE = "elmod_assets.model.train"
+
+
+@contextmanager
+def _on_sigterm(action: Callable[[], None]) -> Iterator[None]:
+    """A second SIGTERM has its usual effect."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.getsignal(signal.SIGTERM)
+
+    def handle(*_: object) -> None:
+        signal.signal(signal.SIGTERM, usual)
+        action()
+
+    signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def run(
@@ -20,7 +42,10 @@ def run(
     environment: Mapping[str, str] | None = None,
     echo: Callable[[str], None] | None = None,
 ) -> int:
-    """`echo` gets the lines that tell of progress."""
+    """`echo` gets the lines that tell of progress.
+
+    A file asks the trainer to stop, since `srun` answers a SIGTERM by killing its tasks.
+    """
     try:
         process = subprocess.Popen(
             command,
@@ -33,42 +58,49 @@ def run(
         raise ElmodError(
             f"{command[0]} cannot be started ({error.strerror}); check training.launch_prefix."
         ) from None
-    with process, log.open("a", encoding="utf-8", buffering=1) as output:
+    ask_to_stop = log.with_name(STOP).touch
+    with process, log.open("a", encoding="utf-8", buffering=1) as output, _on_sigterm(ask_to_stop):
         try:
             for line in process.stdout or ():
                 output.write(line)
-                if echo and line.startswith("step "):
+                if echo and line.startswith(("step ", "Training on ")):
                     echo(line.rstrip())
-            return process.wait()
-        finally:
-            process.terminate()
-
-
-def _gpus() -> int:
-    if not Path("/dev/nvidiactl").exists():  # spares importing torch
-        return 0
-    import torch
-
-    return torch.cuda.device_count()
+        except BaseException:
+            ask_to_stop()
+            output.writelines(process.stdout or ())
+            raise
+        return process.wait()
 
 
 def command_for(plan_file: Path, settings: Training) -> list[str]:
-    elsewhere = settings.launch_prefix or settings.torchrun_options
-    processes = settings.processes or ("gpu" if elsewhere else max(1, _gpus()))
-    # One process needs no rendezvous, and so opens no port.
-    if processes == 1 and not elsewhere:
-        return [sys.executable, "-m", _MODULE, str(plan_file)]
-    options = settings.torchrun_options or ["--standalone", "--local-addr=127.0.0.1"]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}", *options]
-    return [*settings.launch_prefix, *torchrun, "-m", _MODULE, str(plan_file)]
+    """On one machine the trainer starts its own ranks."""
+    torchrun = []
+    if settings.torchrun_options:
+        processes = settings.processes or (1 if settings.device == "cpu" else "gpu")
+        torchrun = [
+            "-m",
+            "torch.distributed.run",
+            f"--nproc-per-node={processes}",
+            *settings.torchrun_options,
+        ]
+    return [*settings.launch_prefix, sys.executable, *torchrun, "-m", _MODULE, str(plan_file)]
 
 
-def launch(plan: Plan, settings: Training, trainer: Trainer | None) -> None:
-    failure, log = Path(plan.folder, FAILURE), Path(plan.folder, "log.txt")
-    failure.unlink(missing_ok=True)
+def launch(plan: Plan, settings: Training, trainer: Trainer | None) -> Path:
+    """Returns the checkpoint of the last step."""
+    folder = Path(plan.folder)
+    failure, log = folder / FAILURE, folder / "log.txt"
+    for leftover in (failure, folder / STOP):
+        leftover.unlink(missing_ok=True)
     if status := (trainer or run)(command_for(plan.write(), settings), log):
         died = (
             f"Training ended with status {status}; read {log}, then run again to go on from the last "
             "checkpoint."
         )
         raise ElmodError(failure.read_text("utf-8") if failure.exists() else died)
+    last = checkpoints_in(folder)[-1]
+    if (steps := Progress.read(last).steps) < plan.last_step:
+        raise ElmodError(
+            f"Training was stopped, and saved at step {steps:,} of {plan.last_step:,}; run again to go on."
+        )
+    return last

@@ -1,48 +1,47 @@
 """The stages that train: the stable phase, and the annealing that branches from it."""
 
-import json
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from elmod_assets.errors import ElmodError
-from elmod_assets.model.plan import METRICS, PROGRESS, STATE, WEIGHTS, Plan
+from elmod_assets.model.plan import PROGRESS, STATE, Plan, Progress
 from elmod_assets.model.schedule import Schedule
 from elmod_assets.model.shape import Shape
 from elmod_assets.model.stream import Steps
-from elmod_assets.store.files import read_json
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
-from elmod_assets.store.stage import Catalog, Facts, Output, Stage
+from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens.allot import ANNEAL, PHASES, STABLE
-from elmod_assets.tokens.mix import MIX, MixFacts, stream_of
+from elmod_assets.tokens.kept import (
+    BASE_NAME,
+    begin_run,
+    end_run,
+    kept_base,
+    learning_settings,
+    milestone,
+    optimizer_of,
+)
+from elmod_assets.tokens.mix import MIX, VALIDATION, MixFacts, stable_digest, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER, TokenizerFacts
 from elmod_assets.training.launch import launch
+from elmod_assets.training.milestones import storing_milestones
+from elmod_assets.training.outputs import CheckpointFacts, facts_of, files_of, mean, read_metrics
+from elmod_assets.training.skipped import write_skipped
 
 LEARNS = "loss_is_finite_and_falls"
 _HOW = {
     "micro_sequences",
     "checkpoint_steps",
     "keep_checkpoints",
+    "held_out_steps",
+    "device",
+    "processes",
     "shard_over",
     "compile",
     "checkpoint_activations",
     "peak_tflops",
 }
-_WHERE = {"processes", "launch_prefix", "torchrun_options"}
-
-
-class CheckpointFacts(Facts):
-    shape: Shape
-    parameters: int
-    steps: Steps
-    steps_before: int
-    last_step: int
-    tokens: int
-    loss: float
-    tokens_per_second: float
-    utilization: float
-    tensorboard: str  # a folder
 
 
 def shape_of(catalog: Catalog) -> Shape:
@@ -73,13 +72,13 @@ def _steps(catalog: Catalog) -> dict[str, Steps]:
     return steps
 
 
-def progress_of(checkpoint: str | None) -> dict[str, int]:
+def progress_of(checkpoint: str | None) -> Progress:
     if checkpoint and not Path(checkpoint, PROGRESS).is_file():
         raise ElmodError(
             f"{checkpoint} is no checkpoint; set training.continue_from to a base checkpoint's "
             "`state` folder."
         )
-    return read_json(Path(checkpoint, PROGRESS)) if checkpoint else {"steps": 0, "tokens": 0}
+    return Progress.read(Path(checkpoint)) if checkpoint else Progress(0, 0)
 
 
 def carrying_out(job: Job, phase: str) -> dict[str, Any]:
@@ -88,77 +87,86 @@ def carrying_out(job: Job, phase: str) -> dict[str, Any]:
     return job.recipe.training.model_dump(include=_HOW) | {"tensorboard": str(board)}
 
 
-def plan_of(job: Job, phase: str) -> Plan:
-    catalog, settings, steps = job.catalog, job.recipe.training, _steps(job.catalog)
-    stable, anneal = (steps[p].count * steps[p].sequences * steps[p].context for p in PHASES)
-    stable += progress_of(settings.continue_from)["tokens"]
-    schedule = Schedule(
+def _tokens(steps: Steps) -> int:
+    return steps.count * steps.sequences * steps.context
+
+
+def _schedule(job: Job, phase: str, steps: Steps, tokens_before: int) -> Schedule:
+    """The curve follows from the whole stable phase alone. Annealing leaves it wherever its base stands."""
+    settings, stable, begins = job.recipe.training, steps, tokens_before
+    if phase == ANNEAL:
+        base = CheckpointFacts.of(job.input(BASE))
+        trained = (base.last_step - base.steps_before) * base.steps.sequences * base.steps.context
+        stable, begins = base.steps, base.tokens - trained
+    return Schedule(
         settings.schedule,
         settings.max_lr,
         settings.power_a,
         settings.power_b,
         settings.batch_sequences,
-        warmup_tokens=min(settings.warmup_tokens, stable // 10),
-        total_tokens=stable + anneal,
-        anneal_from=stable if settings.anneal_lr else None,
+        warmup_tokens=min(settings.warmup_tokens, (begins + _tokens(stable)) // 10),
+        total_tokens=begins + round(_tokens(stable) / (1 - job.recipe.mix.anneal_share)),
+        anneal_from=tokens_before if phase == ANNEAL and settings.anneal_lr else None,
+        anneal_to=tokens_before + _tokens(steps),
     )
+
+
+def _held_out(mix: Manifest, most_tokens: int) -> dict[str, tuple[int, int]]:
+    return {
+        phase.removeprefix(f"{VALIDATION}:"): (start, min(tokens, most_tokens))
+        for phase, (start, tokens) in MixFacts.of(mix).ranges.items()
+        if phase not in PHASES
+    }
+
+
+def plan_of(job: Job, phase: str) -> Plan:
+    catalog, settings, steps = job.catalog, job.recipe.training, _steps(job.catalog)[phase]
     start = str(job.input(BASE).checked(STATE)) if phase == ANNEAL else settings.continue_from
+    before = progress_of(start)
+    if phase == ANNEAL and CheckpointFacts.of(job.input(BASE)).shape != shape_of(catalog):
+        raise ElmodError("training.anneal_from names a model of another shape; set `model` as it was.")
     return Plan(
         str(job.scratch()),
         shape_of(catalog),
-        schedule,
+        _schedule(job, phase, steps, before.tokens),
         stream_of(job.input(MIX), catalog.home),
-        steps[phase],
+        steps,
         TokenizerFacts.of(job.input(TOKENIZER)).pad_id,
         job.recipe.mix.seed,
         settings.weight_decay,
         settings.clip_norm,
         start,
-        steps_before=progress_of(start)["steps"],
-        tokens_before=progress_of(start)["tokens"],
+        skipped=write_skipped(job),
+        optimizer=before.optimizer if start else optimizer_of(catalog),
+        fp8=settings.fp8,
+        held_out=_held_out(job.input(MIX), settings.held_out_tokens),
+        milestone_steps=settings.milestone_steps if phase == STABLE else None,
+        steps_before=before.steps,
+        tokens_before=before.tokens,
         **carrying_out(job, phase),
     )
 
 
-def read_metrics(path: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in path.read_text("utf-8").split("\n")[:-1]]
-
-
-def _mean(rows: list[dict[str, Any]], name: str) -> float:
-    return sum(row[name] for row in rows) / len(rows)
-
-
-def facts_of(plan: Plan, rows: list[dict[str, Any]]) -> dict[str, Any]:
-    return {
-        "shape": vars(plan.shape),
-        "parameters": plan.shape.parameters,
-        "steps": vars(plan.steps),
-        "steps_before": plan.steps_before,
-        "last_step": rows[-1]["step"],
-        "tokens": rows[-1]["tokens"],
-        "loss": _mean(rows[-max(1, len(rows) // 10) :], "loss"),
-        "tokens_per_second": len(rows) / sum(1 / row["tokens_per_second"] for row in rows),
-        "utilization": _mean(rows, "utilization"),
-        "tensorboard": plan.tensorboard,
-    }
-
-
 def hold_the_mix(job: Job) -> None:
-    """A crawl that arrives during training does not change what this run anneals and evaluates."""
+    """When the training run has ended, what is evaluated and exported is still its model."""
     job.catalog.reload()
-    job.catalog.hold(job.input(MIX))
+    for stage in (TOKENIZER, MIX):
+        job.catalog.hold(job.input(stage))
 
 
 def _build(phase: str, job: Job) -> Output:
+    if wanted := job.recipe.training.anneal_from:
+        milestone(job.catalog, wanted)  # says why there is none
     plan = plan_of(job, phase)
-    folder = Path(plan.folder)
-    launch(plan, job.recipe.training, job.trainer)
-    rows = read_metrics(folder / METRICS)
+    begin_run(job.catalog, job.input(MIX))
+    with storing_milestones(job, plan):
+        checkpoint = launch(plan, job.recipe.training, job.trainer)
+    files = files_of(plan, checkpoint)
+    rows = read_metrics(files["metrics"])
     from_the_start = (read_metrics(job.input(BASE).file("metrics")) if phase == ANNEAL else []) + rows
     tenth = max(1, len(from_the_start) // 10)
-    first, last = _mean(from_the_start[:tenth], "loss"), _mean(rows[-tenth:], "loss")
+    first, last = mean(from_the_start[:tenth], "loss"), mean(rows[-tenth:], "loss")
     facts = CheckpointFacts(**facts_of(plan, rows) | {"loss": last})
-    files = {"weights": folder / WEIGHTS, "metrics": folder / METRICS, STATE: max(folder.glob("step-*"))}
     check = Check(
         name=LEARNS, passed=last < first, description=f"The loss went from {first:.3f} to {last:.3f}."
     )
@@ -166,12 +174,22 @@ def _build(phase: str, job: Job) -> Output:
 
 
 def _settings(phase: str, catalog: Catalog, _: str) -> object:
-    recipe = catalog.recipe
-    unused = _HOW | _WHERE | ({"anneal_lr"} if phase == STABLE else set())
-    return recipe.model, recipe.mix.seed, recipe.training.model_dump(exclude=unused)
+    recipe, training = catalog.recipe, catalog.recipe.training
+    settings = learning_settings(catalog) | ({"anneal_lr": training.anneal_lr} if phase == ANNEAL else {})
+    missing = {"anneal_from": training.anneal_from} if phase == STABLE and training.anneal_from else {}
+    return recipe.model, recipe.mix.seed, settings | missing
 
 
-def _stage(name: str, phase: str, *needs: Stage) -> Stage:
+def _digest_for_base(needed: Manifest) -> str:
+    return stable_digest(needed) if needed.stage == MIX.name else needed.digest
+
+
+def _end_unless_tuned(job: Job) -> None:
+    if not job.recipe.instruct.in_use:
+        end_run(job.catalog)
+
+
+def _stage(name: str, phase: str, *needs: Stage, **hooks: Any) -> Stage:
     settings, build = partial(_settings, phase), partial(_build, phase)
     return Stage(
         name,
@@ -182,6 +200,7 @@ def _stage(name: str, phase: str, *needs: Stage) -> Stage:
         facts=CheckpointFacts,
         checks=(LEARNS,),
         prepare=hold_the_mix,
+        **hooks,
     )
 
 
@@ -193,5 +212,5 @@ def input_of(checkpoint: Manifest, stage: Stage, catalog: Catalog) -> Manifest:
     return found
 
 
-BASE = _stage("base_checkpoint", STABLE)
-ANNEALED = _stage("annealed_checkpoint", ANNEAL, BASE)
+BASE = _stage(BASE_NAME, STABLE, kept=kept_base, digest_of=_digest_for_base)
+ANNEALED = _stage("annealed_checkpoint", ANNEAL, BASE, finish=_end_unless_tuned)

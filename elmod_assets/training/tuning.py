@@ -7,24 +7,19 @@ import numpy as np
 from elmod_assets.errors import ElmodError
 from elmod_assets.instruct.data import INSTRUCTIONS
 from elmod_assets.instruct.pack import pack
-from elmod_assets.model.plan import METRICS, WEIGHTS, Plan
+from elmod_assets.model.plan import Plan
 from elmod_assets.model.schedule import Schedule
 from elmod_assets.model.stream import Steps
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
+from elmod_assets.tokens.kept import begin_run, end_run
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.tokens.tokenizer import TOKENIZER, TokenizerFacts
 from elmod_assets.training.launch import launch
-from elmod_assets.training.phases import (
-    ANNEALED,
-    CheckpointFacts,
-    carrying_out,
-    facts_of,
-    hold_the_mix,
-    read_metrics,
-)
+from elmod_assets.training.outputs import CheckpointFacts, facts_of, files_of, read_metrics
+from elmod_assets.training.phases import ANNEALED, carrying_out, hold_the_mix
 
 ANSWERS_IMPROVE = "held_out_loss_falls"
 _WARM_UP = 0.05  # of all tokens
@@ -78,16 +73,18 @@ def _build(job: Job) -> Output:
         settings.weight_decay,
         job.recipe.training.clip_norm,
         targets=packed.targets,
+        separator_id=loaded.token_to_id(bpe.START),
         first_weights=str(base.file("weights")),
         **carrying_out(job, "instruct"),
     )
-    launch(plan, job.recipe.training, job.trainer)
-    facts = facts_of(plan, read_metrics(folder / METRICS))
+    begin_run(job.catalog, job.input(MIX))
+    files = files_of(plan, launch(plan, job.recipe.training, job.trainer))
+    facts = facts_of(plan, read_metrics(files["metrics"]))
     facts |= {name: packed.counts[name] for name in ("conversations", "held_out", "too_long")}
     passed, description = False, "No conversation is held out; raise instruct.validation_share."
     if packed.held_out:
         before, after = (
-            _answer_loss(w, plan, packed.held_out) for w in (base.file("weights"), folder / WEIGHTS)
+            _answer_loss(w, plan, packed.held_out) for w in (base.file("weights"), files["weights"])
         )
         facts |= {"held_out_loss_before": before, "held_out_loss": after}
         passed, description = (
@@ -95,7 +92,7 @@ def _build(job: Job) -> Output:
             f"The loss on held-out answers went from {before:.3f} to {after:.3f}.",
         )
     return Output(
-        files={"weights": folder / WEIGHTS, "metrics": folder / METRICS},
+        files={name: files[name] for name in ("weights", "metrics")},
         facts=TuningFacts(**facts),
         checks=[Check(name=ANSWERS_IMPROVE, passed=passed, description=description)],
     )
@@ -117,6 +114,7 @@ INSTRUCT = Stage(
     facts=TuningFacts,
     checks=(ANSWERS_IMPROVE,),
     prepare=hold_the_mix,
+    finish=lambda job: end_run(job.catalog),
 )
 
 

@@ -34,6 +34,9 @@ training:
   power_a: 0.1
   warmup_tokens: 20000
   checkpoint_steps: 200
+  held_out_steps: 200
+  held_out_tokens: 20000
+  device: cpu  # a GPU would take longer to compile this model than a CPU takes to train it
 evaluation:
   files:
     smoke_test: bundled:smoke_test.jsonl

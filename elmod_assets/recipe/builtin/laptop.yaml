@@ -29,6 +29,8 @@ training:
   power_a: 0.3
   warmup_tokens: 200000
   checkpoint_steps: 200
+  held_out_steps: 200
+  held_out_tokens: 20000
 evaluation:
   tasks: [arc_easy]
   as_cloze: {arc_de_cloze: arc_de}

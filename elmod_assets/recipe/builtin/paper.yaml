@@ -56,6 +56,8 @@ tokenizer:
 mix:
   budget: 4000000000000
   max_epochs: 6
+training:
+  optimizer: adamw
 evaluation:
   tasks: [arc_easy, arc_challenge, hellaswag, mmlu_continuation, piqa, hellaswag_de]
   as_cloze: {arc_de_cloze: arc_de, mmlu_de_cloze: m_mmlu_de}

@@ -1,0 +1,60 @@
+"""The stored outputs that a mix is made from."""
+
+from typing import NamedTuple
+
+from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.errors import ElmodError, NotBuilt
+from elmod_assets.quality.scores import TOPIC_LABELS
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.stage import Catalog, Stage
+from elmod_assets.tokens.kept import kept_mix
+from elmod_assets.tokens.sources import CRAWLED, Kind, feeds, mix_weights, ready_crawls
+from elmod_assets.tokens.tokenize import TOKENIZED
+
+_KINDS = {stage.name: kind for kind, stage in TOKENIZED.items()}
+
+
+class Feed(NamedTuple):
+    name: str  # in the mix
+    source: str
+    manifests: list[Manifest]  # its tokens, its exclusions and, for a crawl, its topics
+
+
+def _stages(kind: Kind) -> list[Stage]:
+    return [TOKENIZED[kind], EXCLUSIONS, *[TOPIC_LABELS] * (kind is CRAWLED)]
+
+
+def _present(catalog: Catalog, weights: dict[str, float]) -> list[Feed]:
+    """A crawl that is not tokenized yet is left out. A corpus is waited for."""
+    return [
+        Feed(name, source, [catalog.need(stage, source) for stage in _stages(kind)])
+        for name, kind, source in feeds(catalog, weights)
+        if source not in catalog.crawls or catalog.find(TOKENIZED[kind], source)
+    ]
+
+
+def feeds_behind(catalog: Catalog, mix: Manifest) -> list[Feed]:
+    found: list[Feed] = []
+    for stage, source, address in mix.facts["made_from"]:
+        if not (manifest := Manifest.read(catalog.home.folder(stage, source), address)):
+            raise ElmodError(
+                f"The {stage} of {source} that the training run reads is gone; "
+                "`elmod refresh mixed_token_stream` gives the run up."
+            )
+        if stage in _KINDS:
+            found.append(Feed(_KINDS[stage].name or source, source, []))
+        found[-1].manifests.append(manifest)
+    return found
+
+
+def feeds_of(catalog: Catalog) -> list[Feed]:
+    """Those that a training run has kept, with any source that its annealing has since been given."""
+    weights = mix_weights(catalog.recipe)
+    if mix := kept_mix(catalog):
+        known = {row["source"] for row in mix.facts["table"]}
+        added = {name: weight for name, weight in weights.items() if name not in known}
+        kept = [feed for feed in feeds_behind(catalog, mix) if weights.get(feed.name)]
+        return kept + _present(catalog, added)
+    if not ready_crawls(catalog):
+        raise NotBuilt("The mix needs a crawl that is curated and scored; build one first.")
+    return _present(catalog, weights)

@@ -1,0 +1,35 @@
+"""The documents of a kept mix that have been taken down or opted out since it was made."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from elmod_assets.curate.screening import SCHEMA, SCREENING
+from elmod_assets.store.job import Job
+from elmod_assets.store.manifest import Manifest
+from elmod_assets.tokens.feeds import feeds_behind
+from elmod_assets.tokens.mix import MIX
+
+
+def _findings(screening: Manifest | None) -> pl.DataFrame:
+    shards = [shard for shard in screening.shards() if shard.counts.get("documents")] if screening else []
+    frames = [pl.DataFrame(schema=SCHEMA), *(shard.read() for shard in shards)]
+    return pl.concat(frame.select("doc_id", "reason", "words") for frame in frames)
+
+
+def write_skipped(job: Job) -> str | None:
+    """Returns the file for `Plan.skipped`. A document that has only lost a passage is skipped whole."""
+    catalog, mix, ids = job.catalog, job.input(MIX), list[str]()
+    exclusions = {feed.source: feed.manifests[1] for feed in feeds_behind(catalog, mix)}
+    for source in exclusions.keys() & set(catalog.sources):
+        then, now = catalog.input_of(exclusions[source], SCREENING), catalog.need(SCREENING, source)
+        if not then or then.digest != now.digest:
+            found = _findings(now)
+            ids += found.join(_findings(then), found.columns, "anti", nulls_equal=True)["doc_id"]
+    if not ids:
+        return None
+    uses = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))
+    ranges = uses.select("position", end=pl.col("position") + pl.col("length")).collect()
+    np.save(path := Path(job.scratch(), "skipped.npy"), ranges.to_numpy().flatten())
+    return str(path)
