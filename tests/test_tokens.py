@@ -83,7 +83,13 @@ def test_shares_are_met_no_document_passes_its_cap_and_the_budget_is_the_largest
     entries = allotment.entries(seed)
     assert entries["row"].unique_counts().max() <= epochs
     assert entries.equals(allotment.entries(seed))
-    assert allotment.budget - 10 <= entries["length"].sum() <= allotment.budget
+    other = mix.model_copy(update={"anneal_weights": stable, "anneal_best_share": 0.1})
+    alike = Allotment(documents, other, set()).entries(seed)
+    assert alike.filter(phase="stable").equals(entries.filter(phase="stable"))
+    with pytest.raises(ElmodError, match="allows") as refusal:
+        Allotment(documents, other.model_copy(update={"budget": 10**9}), set())
+    largest = int(str(refusal.value).partition("allows ")[2].split()[0].replace(",", ""))
+    assert largest - 10 <= alike["length"].sum() <= largest + 1
     for phase, shares in asked_shares(mix).items():
         own = entries.filter(phase=phase)
         assume(own["length"].sum() > 1000)
@@ -97,8 +103,7 @@ def test_shares_are_met_no_document_passes_its_cap_and_the_budget_is_the_largest
         for w in (1, boost)
     ]
     assert per_token[1] / per_token[0] == pytest.approx(boost, rel=0.02)
-    with pytest.raises(ElmodError, match=f"allows {allotment.budget:,}"):
-        Allotment(documents, mix.model_copy(update={"budget": allotment.budget + 1}), set())
+    assert entries.filter(phase="anneal")["length"].sum() <= 0.1001 * entries["length"].sum()
 
 
 @given(st.integers(0, 50), st.integers(2, 3000), st.integers(1, 6), st.integers(1, 9))

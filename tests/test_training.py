@@ -79,7 +79,8 @@ def test_a_run_keeps_its_mix_when_a_crawl_arrives_and_can_be_extended_on_the_new
     assert {manifest.inputs[MIX.name] for manifest in (base, annealed, evaluation)} == {first}
     rates = [row["lr"] for row in read_metrics(annealed.file("metrics"))]
     assert (annealed.facts["steps_before"], rates) == (base.facts["last_step"], sorted(rates, reverse=True))
-    now = make_home(sample.home.path)
+    elmod(sample.home.path, "refresh", MIX.name)
+    now = build(make_home(sample.home.path), MIX.name)
     assert (now.need(MIX).facts["crawls"], now.find(BASE), now.newest(BASE)) == (["new"], None, base)
 
     extended = build(

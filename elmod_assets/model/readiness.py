@@ -1,6 +1,7 @@
 """Checks before a run starts, so that it fails at once and with the cause."""
 
 import os
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -83,5 +84,7 @@ def check(plan: Plan, device: torch.device, ranks: int, shards: int) -> None:
         _check_gpu(plan, device, shards, min(plan.micro_sequences, plan.steps.sequences // ranks))
     elif plan.fp8:
         raise TrainingError("FP8 needs a GPU; turn training.fp8 off.")
+    if plan.fp8 and not find_spec("torchao"):
+        raise TrainingError("FP8 needs torchao; in ELMOD's folder, run `pip install '.[fp8]'`.")
     if plan.compiles_on(device.type):
         _check_compiler(device)

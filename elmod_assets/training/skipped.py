@@ -26,7 +26,7 @@ def write_skipped(job: Job) -> str | None:
         then, now = catalog.input_of(exclusions[source], SCREENING), catalog.need(SCREENING, source)
         if not then or then.digest != now.digest:
             found = _findings(now)
-            ids += found.join(_findings(then), found.columns, "anti", nulls_equal=True)["doc_id"]
+            ids += found.join(_findings(then), found.columns, "anti", nulls_equal=True)["doc_id"].to_list()
     if not ids:
         return None
     uses = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))
