@@ -96,12 +96,9 @@ def test_a_killed_run_goes_on_after_a_new_crawl_and_a_new_tokenizer_as_if_nothin
     assert build(make_home(home), MIX.name).need(MIX).facts["crawls"] == ["first", "second"]
 
 
-def test_a_resumed_run_reads_neither_a_forgotten_page_nor_another_that_quotes_it(tmp_path):
-    secret = prose(500, 80)
-    pages = {str(n): prose(n) for n in range(60)} | {
-        "https://example.org/source": secret,
-        "quote": f"{prose(501, 240)}\n{secret}",
-    }
+def test_a_resumed_run_reads_neither_a_forgotten_page_nor_one_that_has_been_excluded(tmp_path):
+    unwanted = {"https://example.org/source": prose(500), "https://example.com/other": prose(501)}
+    pages = {str(n): prose(n) for n in range(60)} | unwanted
     crawls = {"first": [write_jsonl(tmp_path / "a.jsonl", pages)]}
     all_german = {"mix": {"weights": {"german": 1}, "anneal_weights": {"german": 1}}}
     catalog = build(make_home(home := tmp_path / "home", NO_LLM, SMALL, all_german, crawls=crawls), MIX.name)
@@ -117,12 +114,14 @@ def test_a_resumed_run_reads_neither_a_forgotten_page_nor_another_that_quotes_it
         seen.append(text_of(Plan.read(Path(command[-1]))))
         return launch.run(command, log, echo=seen.append)
 
-    phrases = [secret[at : at + 80] for at in range(0, len(secret) - 80, 40)]
+    phrases = [{text[at : at + 60] for at in range(0, 600, 30)} for text in unwanted.values()]
     before = text_of(kill_after_a_checkpoint(home))
     elmod(home, "forget", "https://example.org/source", "--yes")
-    direct.build(Builder(make_home(home), trainer=watched), BASE.name)
-    assert any(phrase in before for phrase in phrases)
-    assert not any(phrase in seen[0] for phrase in phrases)
+    direct.build(
+        Builder(make_home(home, {"lists": {"exclude": ["example.com"]}}), trainer=watched), BASE.name
+    )
+    assert all(any(phrase in before for phrase in own) for own in phrases)
+    assert not any(phrase in seen[0] for own in phrases for phrase in own)
     assert len(seen[0]) > 0.9 * len(before)
     assert not seen[1].endswith("from step 0")
 

@@ -1,4 +1,4 @@
-"""The documents of a kept mix that have been taken down or opted out since it was made."""
+"""The documents of a kept mix that have been taken down, excluded or blocked since it was made."""
 
 from pathlib import Path
 
