@@ -192,10 +192,10 @@ def test_chunked_and_compressed_bodies_are_decoded():
     body = gzip.compress(page(TEXT))
     chunked = b"%x\r\n%s\r\n0\r\n\r\n" % (len(body), body)
     headers = "Content-Type: text/html\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked"
-    broken, whole, stored_decoded = read(
-        b"".join(warc_record("u", b, headers=headers) for b in (body, chunked, page(TEXT)))
-    )
-    assert (broken.reason, whole.html, stored_decoded.html) == ("unreadable_body", page(TEXT), page(TEXT))
+    bodies = (chunked, body, page(TEXT), body[:10] + b"\xff" * 200)
+    *readable, broken = read(b"".join(warc_record("u", b, headers=headers) for b in bodies))
+    assert [record.html for record in readable] == [page(TEXT)] * 3
+    assert broken.reason == "unreadable_body"
 
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("warc/*/*.*arc*")), ids=lambda path: path.name)
