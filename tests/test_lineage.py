@@ -188,6 +188,7 @@ def test_a_spam_site_is_found_from_a_step_forgotten_everywhere_and_kept_out(tmp_
         )
         assert sum(row["tokens"] for row in trace_step(catalog, 1)) == 8 * 128
 
+        elmod(home.path, "refresh", "mixed_token_stream")
         again = {
             "http://www.spam.example/neu": spam(9),
             "https://noch-eine-kopie.example/": spam(0),

@@ -22,6 +22,7 @@ def forget(
 ) -> None:
     """Removes documents from every stored file, and keeps them out of future crawls."""
     from elmod_assets.lineage.forget import carry_out, consequences, scope_of, with_duplicates
+    from elmod_assets.tokens.kept import kept_mix
 
     catalog = o.open_catalog(home)
     scope = scope_of(catalog, targets)
@@ -46,7 +47,14 @@ def forget(
     if not yes:
         confirm("Remove their text for good?", abort=True)
     finished = carry_out(catalog, scope.wanted)
-    say("Removed, and kept out of future crawls." + " The mix is out of date." * bool(effects["mixes"]))
+    say("Removed, and kept out of future crawls.")
+    if effects["mixes"] and kept_mix(catalog):
+        say(
+            "The training run goes on without this text. To train anew from step 0, "
+            "run `elmod refresh mixed_token_stream`."
+        )
+    elif effects["mixes"]:
+        say("The mix is out of date.")
     if not finished:
         say("A run is at work. What it writes meanwhile is removed when it ends.")
     if not catalog.takedowns.purged:
