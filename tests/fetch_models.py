@@ -1,6 +1,8 @@
-"""Downloads the small models that some tests run."""
+"""Downloads the small models that some tests run, and wllama."""
 
 from huggingface_hub import snapshot_download
+
+from elmod_assets.export.web import wllama
 
 CHAT, TRANSLATOR, GPT2 = MODELS = (
     "HuggingFaceTB/SmolLM2-135M-Instruct",
@@ -13,3 +15,4 @@ FILES = {"allow_patterns": ["*.json", "model.safetensors", "*.txt", "*.model"], 
 if __name__ == "__main__":
     for name in (*MODELS, EMBEDDER):
         snapshot_download(name, **FILES)
+    wllama.fetch()

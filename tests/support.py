@@ -23,6 +23,7 @@ import psutil
 import pytest
 
 from elmod_assets import direct
+from elmod_assets.export.web import wllama
 from elmod_assets.lineage.views import connect
 from elmod_assets.recipe.fields import merge
 from elmod_assets.recipe.load import Draft
@@ -186,6 +187,11 @@ def program(name):
     return shutil.which(name) or cannot(f"{name} is not installed")
 
 
+def need_wllama():
+    if wllama.missing():
+        cannot("wllama is not fetched; run tests/fetch_models.py")
+
+
 def family(pid):
     """A process that a test started, and all that it has started in turn."""
     with suppress(psutil.NoSuchProcess):
@@ -200,15 +206,16 @@ def kill_family(pid):
 
 
 @contextmanager
-def browser_page():
-    """It resolves no name, so it can reach nothing but loopback. `page.requested` lists what it asked for."""
+def browser_page(**device):
+    """It can reach nothing but loopback, also as `lan.test`. `page.requested` lists what it asked for."""
     from playwright.sync_api import sync_playwright
 
-    options = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+    rules = "MAP lan.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+    options = [f"--host-resolver-rules={rules}", "--no-proxy-server"]
     executable = program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=options)
-        tab = browser.new_page(viewport={"width": 1440, "height": 900})
+        tab = browser.new_page(**device or {"viewport": {"width": 1440, "height": 900}})
         tab.set_default_timeout(90_000)
         tab.requested = []
         tab.on("request", lambda request: tab.requested.append(request.url))

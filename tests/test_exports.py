@@ -5,7 +5,7 @@ import httpx
 import pytest
 import torch
 from llama_server import llama_server
-from support import NO_LLM, build, elmod, make_home, program, prose, sql, write_jsonl
+from support import NO_LLM, build, elmod, make_home, need_wllama, program, prose, sql, write_jsonl
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from elmod_assets.export import models
@@ -47,6 +47,7 @@ def tuned(data, tmp_path_factory):
         "export": {"check_tokens": 4096, "formats": list(EXPORTS)},
     }
     program("llama-results")
+    need_wllama()
     crawls = {"own": sorted(data.glob("text_de/klexikon*"))}
     return build(make_home(tmp_path_factory.mktemp("tuned"), NO_LLM, changes, crawls=crawls), "model_exports")
 
@@ -61,10 +62,10 @@ def exported(catalog, kind):
     return catalog.need(EXPORTS[kind]).file(FOLDER)
 
 
-def test_all_four_runtimes_agree_with_the_checkpoint(tuned):
+def test_every_format_agrees_with_the_checkpoint(tuned):
     rows = [row for stage in EXPORTS.values() for row in tuned.need(stage).facts["models"]]
     print(*rows, sep="\n")
-    assert [row["bits"] for row in rows] == [16, 16, 8, 8, 8]
+    assert [row["bits"] for row in rows] == [16, 16, 8, 8, 8, 8]
     assert all(0 < row["logit_error"] < 0.15 and abs(row["bits_per_byte_cost"]) < 0.01 for row in rows)
     assert all(row["tokens_per_second"] > 0 for row in rows)
     assert max(row["bytes"] for row in rows[2:]) < 0.6 * rows[0]["bytes"]

@@ -76,8 +76,7 @@ def check(kind: str, source: Source, folder: Path, held_out: list[str]) -> list[
     """A row for each model in the folder: its figures, or its `problem`."""
     expected = expectations(source, held_out)
     return [
-        {"file": model.file.name, "bits": model.bits, "bytes": model.file.stat().st_size}
-        | _compare(model, expected)
+        {"file": model.file.name, "bits": model.bits, "bytes": model.bytes} | _compare(model, expected)
         for model in import_module(f"elmod_assets.export.runtimes.{kind}").loaded(source, folder)
     ]
 

@@ -15,6 +15,7 @@ from elmod_assets.export.data_card import DATA_CARD
 from elmod_assets.export.destination import filling
 from elmod_assets.export.model_card import card_inputs, write_card
 from elmod_assets.export.runtimes.source import Source
+from elmod_assets.export.web import site
 from elmod_assets.recipe.release import Format
 from elmod_assets.store.build import Builder
 from elmod_assets.store.job import Job
@@ -39,9 +40,9 @@ def lacking(kind: str) -> ElmodError | None:
     """Why this machine cannot check the format."""
     if kind in _PACKAGES and not find_spec(_PACKAGES[kind]):
         return missing_extra(kind, f"The {kind} export")
-    if kind == "gguf" and not (shutil.which("llama-results") and shutil.which("llama-bench")):
+    if kind in ("gguf", "web") and not (shutil.which("llama-results") and shutil.which("llama-bench")):
         return ElmodError(
-            "The gguf export is checked with llama.cpp's llama-results and llama-bench; put them on "
+            f"The {kind} export is checked with llama.cpp's llama-results and llama-bench; put them on "
             "the PATH, for example with `conda install -c conda-forge llama.cpp`."
         )
     return None
@@ -61,6 +62,8 @@ def _build(kind: str, job: Job) -> Output:
     )
     shape, tokenizer = CheckpointFacts.of(checkpoint).shape, job.input(TOKENIZER).file("tokenizer")
     source = Source(checkpoint.file("weights"), shape, tokenizer, checkpoint.stage == INSTRUCT.name)
+    if kind == "web":
+        site.prepare(shape)
     sources = len({row.source for row in MixFacts.of(job.input(MIX)).table if row.tokens})
     texts = held_out_texts(job, job.recipe.export.check_tokens // sources).values()
     shutil.rmtree(folder, ignore_errors=True)
@@ -115,7 +118,9 @@ EXPORTS = {
 
 def formats_of(catalog: Catalog) -> list[str]:
     chosen = catalog.recipe.export.formats
-    return [kind for kind in EXPORTS if (not lacking(kind) if chosen == "installed" else kind in chosen)]
+    if chosen == "installed":  # web fetches a package, so it has to be asked for
+        return [kind for kind in EXPORTS if kind != "web" and not lacking(kind)]
+    return [kind for kind in EXPORTS if kind in chosen]
 
 
 def export_of(builder: Builder, kind: str) -> Manifest:

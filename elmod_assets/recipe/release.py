@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from elmod_assets.recipe.fields import Location, Locations, Names, Settings, Share, SourceName
 
-Format = Literal["transformers", "gguf", "executorch", "mlx"]
+Format = Literal["transformers", "gguf", "executorch", "mlx", "web"]
 
 
 class Conversations(Settings):
@@ -35,5 +35,5 @@ class Instruct(Settings):
 
 
 class Export(Settings):
-    formats: list[Format] | Literal["installed"] = "installed"  # those whose runtime is there to check them
+    formats: list[Format] | Literal["installed"] = "installed"  # those whose runtime is there, except web
     check_tokens: Annotated[int, Field(ge=256, le=65_536)] = 2048  # of held-out text that each is compared on

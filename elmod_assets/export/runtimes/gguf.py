@@ -68,9 +68,13 @@ def _kind(size: torch.Size, bits: int) -> Kind:
     return Kind.F32 if len(size) == 1 else Kind.Q8_0 if bits == 8 and size[1] % 32 == 0 else Kind.F16
 
 
-def _write(source: Source, path: Path, bits: int) -> None:
-    """The list of tensors comes first, so that they can then be converted one at a time."""
-    writer, shape, weights = gguf.GGUFWriter(path, "starcoder2"), source.shape, Weights(source.weights)
+def write_model(source: Source, path: Path, bits: int, part_bytes: int | None = None) -> None:
+    """The list of tensors comes first, so that they can then be converted one at a time.
+
+    A model over `part_bytes` is split between tensors, into files that are numbered as llama.cpp expects.
+    """
+    writer = gguf.GGUFWriter(path, "starcoder2", split_max_size=part_bytes or 0)
+    shape, weights = source.shape, Weights(source.weights)
     _describe(writer, source)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0 if bits == 8 else gguf.LlamaFileType.MOSTLY_F16)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.STARCODER2, shape.layers)
@@ -91,7 +95,7 @@ def _write(source: Source, path: Path, bits: int) -> None:
 
 def write(source: Source, folder: Path) -> None:
     for bits, name in _FILES.items():
-        _write(source, folder / name, bits)
+        write_model(source, folder / name, bits)
     modelfile = f"FROM ./{_FILES[8]}\nPARAMETER num_ctx {source.shape.context}\n" + _CHAT * source.chat
     (folder / "Modelfile").write_text(modelfile, encoding="utf-8")
 
@@ -118,7 +122,10 @@ def _speed(model: Path, tokens: int) -> float:
     return json.loads(_run("llama-bench", model, *options))[0]["avg_ts"]
 
 
+def load_model(source: Source, bits: int, first: Path, *rest: Path) -> Loaded:
+    return Loaded(first, bits, partial(_read, first), partial(_speed, first, source.timed_tokens), rest)
+
+
 def loaded(source: Source, folder: Path) -> Iterator[Loaded]:
     for bits, name in _FILES.items():
-        path = folder / name
-        yield Loaded(path, bits, partial(_read, path), partial(_speed, path, source.timed_tokens))
+        yield load_model(source, bits, folder / name)

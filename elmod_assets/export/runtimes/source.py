@@ -43,6 +43,11 @@ class Loaded:
     bits: int
     read: Callable[[str], tuple[list[int], np.ndarray]]  # the runtime's own ids of a text, and their logits
     tokens_per_second: Callable[[], float]
+    later_parts: tuple[Path, ...] = ()  # of a model that is split
+
+    @property
+    def bytes(self) -> int:
+        return sum(path.stat().st_size for path in (self.file, *self.later_parts))
 
 
 def rate(generate: Callable[[], int]) -> float:

@@ -1,0 +1,22 @@
+"""How large a model the page can load."""
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.model.shape import Shape
+
+# wllama's memory ends at 4 GiB, which is 4.29 GB. The rest is for the program and its buffers.
+MAX_BYTES = 4_000_000_000
+_WEIGHT_BYTES = 34 / 32  # q8_0 has a 16-bit scale for every 32 weights
+
+
+def bytes_needed(shape: Shape) -> int:
+    """Returns the size of the weights, and of a full context's keys and values at 16 bits."""
+    keys_and_values = 2 * shape.layers * shape.context * shape.kv_heads * shape.head_size
+    return round(shape.parameters * _WEIGHT_BYTES) + 2 * keys_and_values
+
+
+def check_fits(shape: Shape) -> None:
+    if (needed := bytes_needed(shape)) > MAX_BYTES:
+        raise ElmodError(
+            f"This model takes {needed / 1e9:.2f} GB with its context, and the web page can load "
+            f"{MAX_BYTES / 1e9:.0f} GB, which is enough for the preset 2.7b; use --format gguf or executorch."
+        )

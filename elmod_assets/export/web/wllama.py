@@ -1,0 +1,94 @@
+"""wllama, which is llama.cpp in WebAssembly. npm fetches it once, and none of it is run on this machine."""
+
+import base64
+import hashlib
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.store.files import publishing
+
+VERSION = "3.13.0"
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    sha512: str  # as `npm view NAME@VERSION dist.integrity` gives it
+    files: dict[str, str]  # a path in the package -> its name in the export
+
+    @property
+    def spec(self) -> str:
+        return f"@wllama/{self.name}@{VERSION}"
+
+    @property
+    def archive(self) -> Path:
+        """It has the name that `npm pack` gives it."""
+        return user_cache_path("elmod") / "npm" / f"wllama-{self.name}-{VERSION}.tgz"
+
+    def is_in(self, path: Path) -> bool:
+        if not path.is_file():
+            return False
+        return base64.b64encode(hashlib.sha512(path.read_bytes()).digest()).decode() == self.sha512
+
+
+PACKAGES = (
+    Package(
+        "wllama",
+        "ZvoRdQAn+E+18EvQ9qS036gudiI9rbZRBJgG/qNICPPwrA0Y6SMMdbziz/j7K/0WxcbJlhaRraVIYsnEy732NA==",
+        {"esm/index.js": "index.js", "esm/wasm/wllama.wasm": "wllama.wasm", "LICENCE": "LICENCE"},
+    ),
+    # For browsers without JSPI or 64-bit memory, such as Safari. wllama would take it from a CDN.
+    Package(
+        "wllama-compat",
+        "MSWwyzVXpwkstvIGzOsQ9jlRm8kY5S5J0Gdw4E6M9mXqhgO/5tj+YNfxSoqN1GvsAOwui95JPtwX3hO6VZkbzg==",
+        {"wasm/wllama.js": "compat.js", "wasm/wllama.wasm": "compat.wasm"},
+    ),
+)
+
+
+def missing() -> list[Package]:
+    """Returns the packages that the cache lacks, or holds in a damaged copy."""
+    return [package for package in PACKAGES if not package.is_in(package.archive)]
+
+
+def _fetch(package: Package) -> None:
+    by_hand = f"put the file from `npm pack {package.spec}` into {package.archive.parent}"
+    if not (npm := shutil.which("npm")):
+        raise ElmodError(f"The web export fetches wllama with npm; install Node.js, or {by_hand}.")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [npm, "pack", package.spec, "--ignore-scripts", "--no-update-notifier", "--loglevel=error"]
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, errors="replace", stdin=subprocess.DEVNULL
+        )
+        if done.returncode:
+            cause = done.stderr.strip().partition("\n")[0]
+            raise ElmodError(f"npm cannot fetch {package.spec} ({cause}); check its settings, or {by_hand}.")
+        if not package.is_in(packed := Path(folder, package.archive.name)):
+            raise ElmodError(
+                f"What npm fetched as {package.spec} has the wrong checksum; check `npm config get registry`."
+            )
+        with publishing(package.archive) as file:
+            file.write(packed.read_bytes())
+
+
+def fetch() -> None:
+    for package in missing():
+        _fetch(package)
+
+
+def unpack(folder: Path) -> None:
+    fetch()
+    folder.mkdir()
+    for package in PACKAGES:
+        with tarfile.open(package.archive) as archive:
+            for inner, name in package.files.items():
+                member = archive.extractfile(f"package/{inner}")
+                assert member
+                (folder / name).write_bytes(member.read())
