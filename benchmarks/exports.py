@@ -1,6 +1,6 @@
 """Size, memory and speed of a preset's exports, with random weights.
 
-python -m benchmarks.exports [PRESET] [--formats gguf executorch] [--folder DIR]
+python -m benchmarks.exports [PRESET] [--formats gguf executorch web] [--folder DIR]
 """
 
 import argparse
@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
+from benchmarks.browser import time_page
 from benchmarks.measuring import in_own_process
 from elmod_assets.export import agreement
 from elmod_assets.export.runtimes.source import Source
@@ -59,6 +60,8 @@ def main() -> None:
                 ]
                 done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace", check=True)
                 print(*re.findall(r"  eval time.*", done.stderr))
+            if kind == "web":
+                time_page(folder)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The web export in a real Chromium at a phone's size, beside a real llama-server."""
 
+import os
 import re
 import shutil
 import sys
@@ -31,14 +32,14 @@ SHAPE = Shape(1024, layers=2, width=64, heads=2, kv_heads=1, mlp_width=128, cont
 QUESTION, ANSWER = "Wo liegt Köln? 🙂 1.234,56 €", "Köln liegt am Rhein, und seine Größe ist beachtlich."
 MARKUP = '<think>Hm.</think><img src="x.png" onerror="alert(1)"> **fett**'
 LEARNT = {QUESTION: ANSWER, "<b>HTML</b>?": MARKUP, "Zähle!": "eins zwei " * 60}
-# wllama has no call that returns a prompt's ids. With these two switches, llama.cpp logs each id that it reads.
+# wllama has no call that returns a prompt's ids. Two switches make llama.cpp log each id that it reads.
 LOG_IDS = """async () => {
     const { Wllama } = await import("./wllama/index.js"), { loadModel } = Wllama.prototype;
     Wllama.prototype.loadModel = function (blobs, options) {
         this.config.logger = console;
         return loadModel.call(this, blobs, { ...options, log_level: 1 });
     };
-    const patch = (code) => code.replace?.("Module.preRun = () => {", "$& Module.ENV.LLAMA_BATCH_DEBUG = '2';");
+    const patch = (code) => code.replace?.("Module.preRun = () => {", "$& Module.ENV.LLAMA_BATCH_DEBUG='2';");
     window.Blob = class extends Blob {
         constructor(parts, options) { super(parts.map((part) => patch(part) ?? part), options); }
     };
@@ -271,6 +272,9 @@ def test_a_broken_download_goes_on_and_a_new_export_replaces_the_kept_one(root, 
         assert ask(tab, QUESTION) == ANSWER
 
         shutil.copytree(root / "models" / "base", folder, dirs_exist_ok=True)
+        os.utime(
+            folder / "service-worker.js"
+        )  # both were exported in one second, and the server goes by date
         tab.goto(url, wait_until="commit")
         tab.get_by_text("This is a base model").wait_for()
         start(tab)

@@ -7,6 +7,7 @@ export async function keepPage(onRenewed) {
   try {
     navigator.serviceWorker.addEventListener("controllerchange", onRenewed);
     const registration = await navigator.serviceWorker.register("service-worker.js");
+    registration.update().catch(console.info); // looks for a newer export, which fails offline
     const worker = registration.active ?? registration.waiting ?? registration.installing;
     while (!["activated", "redundant"].includes(worker.state)) {
       await new Promise((resolve) => worker.addEventListener("statechange", resolve, { once: true }));
@@ -58,7 +59,7 @@ async function download(file, onBytes) {
     if (crypto.subtle && (await sha256(blob)) !== file.sha256) throw new Error("its checksum is wrong");
     return blob;
   } catch (error) {
-    throw new Error(`${name} cannot be downloaded (${error.message}); check the connection and the server's copy.`);
+    throw new Error(`${name} cannot be downloaded (${error.message}); check the connection and the server, and reload the page.`);
   }
 }
 
