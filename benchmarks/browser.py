@@ -28,7 +28,9 @@ class Quiet(SimpleHTTPRequestHandler):
 
 def _visit(tab: Page, url: str) -> str:
     tab.goto(url, wait_until="commit")
-    button = tab.locator("#start:visible").text_content()
+    button = tab.locator("#start:visible, #problem:visible").text_content()
+    if tab.locator("#problem").is_visible():
+        return button
     started = time.perf_counter()
     tab.locator("#start").click()
     tab.locator("#composer:visible, #problem:visible").wait_for()

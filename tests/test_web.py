@@ -67,6 +67,10 @@ def source(tmp_path_factory):
     return Source(folder / "weights", SHAPE, folder / "tokenizer", chat=True)
 
 
+def preset(name):
+    return Shape(65_024, **Model(preset=name).model_dump(exclude={"preset"}))
+
+
 def export(source, folder):
     need_wllama()
     folder.mkdir(parents=True)
@@ -293,6 +297,17 @@ def test_a_model_that_llama_cpp_cannot_load_is_reported(tab, tmp_path):
         assert problem_of_start(tab).startswith("The model cannot be loaded")
 
 
+def test_a_browser_without_jspi_refuses_a_model_over_2_gib_before_the_download(tab, tmp_path):
+    need_wllama()
+    site.write_site(tmp_path, [], preset("2.7b"), chat=True)
+    tab.add_init_script("delete WebAssembly.Suspending")
+    with static(tmp_path) as (url, _):
+        tab.goto(url.replace("127.0.0.1", "lan.test"))
+        assert "too large for this browser" in tab.locator("#problem:visible").text_content()
+    assert re.search("takes 3.0 GB .* up to 1.9 GB", tab.locator("#memory").text_content())
+    assert tab.locator("#start").is_hidden()
+
+
 def test_a_split_model_is_checked_and_counted_whole_and_the_licence_is_kept(root, source):
     program("llama-results")
     folder = root / "models" / "chat"
@@ -304,13 +319,13 @@ def test_a_split_model_is_checked_and_counted_whole_and_the_licence_is_kept(root
 
 
 def test_every_preset_fits_and_a_larger_model_is_refused():
-    shapes = [Shape(65_024, **Model(preset=name).model_dump(exclude={"preset"})) for name in PRESETS]
-    assert max(map(memory.bytes_needed, shapes)) < memory.MAX_BYTES
+    assert all(memory.bytes_needed(preset(name)) < memory.MAX_BYTES for name in PRESETS)
+    assert memory.bytes_needed(preset("1.4b")) < memory.MAX_COMPAT_BYTES
     for change in ({"layers": 48}, {"context": 16_384}):
         with pytest.raises(
             ElmodError, match=r"takes 4\.\d\d GB with its context, and the web page can load 4 GB"
         ):
-            site.prepare(replace(shapes[-1], **change))
+            site.prepare(replace(preset("2.7b"), **change))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ from elmod_assets.model.shape import Shape
 
 # wllama's memory ends at 4 GiB, which is 4.29 GB. The rest is for the program and its buffers.
 MAX_BYTES = 4_000_000_000
+# Its compat build hangs on reading weights into an address above 2 GiB.
+MAX_COMPAT_BYTES = 1_900_000_000
 _WEIGHT_BYTES = 34 / 32  # q8_0 has a 16-bit scale for every 32 weights
 
 

@@ -11,7 +11,6 @@ from elmod_assets.store.files import file_digest, fingerprint
 from elmod_assets.tokens.bpe import SPECIAL
 
 _PAGE = Path(__file__).with_name("page")
-_ENGINES = {"standard": ["wllama/wllama.wasm"], "compat": ["wllama/compat.wasm", "wllama/compat.js"]}
 
 
 def prepare(shape: Shape) -> None:
@@ -39,9 +38,12 @@ def write_site(folder: Path, parts: list[Path], shape: Shape, chat: bool) -> Non
         "context": shape.context,
         "specialTokens": SPECIAL,
         "memoryBytes": memory.bytes_needed(shape),
-        "maxBytes": memory.MAX_BYTES,
         "parts": [_download(folder, part.name) for part in parts],
-        "engines": {kind: [_download(folder, name) for name in names] for kind, names in _ENGINES.items()},
+        "standard": {"maxBytes": memory.MAX_BYTES, "files": [_download(folder, "wllama/wllama.wasm")]},
+        "compat": {
+            "maxBytes": memory.MAX_COMPAT_BYTES,
+            "files": [_download(folder, "wllama/compat.wasm"), _download(folder, "wllama/compat.js")],
+        },
     }
     (folder / "model.js").write_text(f"export default {json.dumps(model, indent=2)};\n", encoding="utf-8")
     # A browser renews its copy of the page when the service worker's bytes change.

@@ -1,7 +1,7 @@
 // The page's controls. Text from the user or the model is only ever set as textContent.
 
 import { Conversation } from "./conversation.js";
-import { FILES, load } from "./engine.js";
+import { FILES, MAX_BYTES, load } from "./engine.js";
 import model from "./model.js";
 import { bytesOf, keepPage, lacking, obtain } from "./offline.js";
 
@@ -29,14 +29,18 @@ function describe() {
     : "This is a base model: it continues a text, and answers no questions. It runs on your device";
   element("about").textContent = `${kind}, and nothing that you write leaves it. What it writes can be false.`;
   element("memory").textContent =
-    `It takes ${size(model.memoryBytes)} of memory. The page can load models of up to ${size(model.maxBytes)}, ` +
-    "and a phone may allow much less.";
+    `It takes ${size(model.memoryBytes)} of memory. In this browser the page can load models of up to ` +
+    `${size(MAX_BYTES)}, and a phone may allow much less.`;
   element("text").placeholder = model.chat ? "Message" : "The start of a text";
   element("new").textContent = model.chat ? "New chat" : "Clear";
   element("system-label").hidden = !model.chat;
 }
 
 async function offerStart() {
+  if (model.memoryBytes > MAX_BYTES) {
+    element("problem").textContent = "The model is too large for this browser; use a recent Chrome, but not on iOS, or export a smaller one.";
+    return;
+  }
   const bytes = bytesOf(await lacking(FILES));
   element("start").textContent = bytes ? `Download ${size(bytes)} and start` : "Start";
   element("start").hidden = false;

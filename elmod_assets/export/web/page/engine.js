@@ -13,10 +13,12 @@ function create(wasm, compatCode) {
   return wllama;
 }
 
-const engine = model.engines[create(".").getWorkerResources().compat ? "compat" : "standard"];
+const build = create(".").getWorkerResources().compat ? model.compat : model.standard;
+
+export const MAX_BYTES = build.maxBytes;
 
 /** What this browser needs: the model's parts, then the build of wllama that suits it. */
-export const FILES = [...model.parts, ...engine];
+export const FILES = [...model.parts, ...build.files];
 
 /** Takes a Blob for each of FILES, and returns wllama with the model in it. */
 export async function load(blobs) {
