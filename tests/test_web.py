@@ -44,7 +44,6 @@ LOG_IDS = """async () => {
         constructor(parts, options) { super(parts.map((part) => patch(part) ?? part), options); }
     };
 }"""
-FOUR_CORES = "Object.defineProperty(navigator, 'hardwareConcurrency', { value: 4 })"
 
 
 @pytest.fixture(scope="module")
@@ -97,10 +96,13 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    """A phone that has seen no page yet. `tab.logged` is its console."""
+    """A phone that has seen no page yet, with one core unless told. `tab.logged` is its console."""
     with browser.new_context(**PHONE) as phone:
         tab = phone.new_page()
         tab.set_default_timeout(60_000)
+        tab.add_init_script(
+            "Object.defineProperty(navigator, 'hardwareConcurrency', { get: () => self.cores })"
+        )
         tab.logged = []
         tab.on("console", lambda message: tab.logged.append(message.text))
         yield tab
@@ -164,7 +166,7 @@ def test_it_gives_llama_cpps_ids_and_greedy_tokens_with_the_network_off(root, ta
         prompt = native(url, "apply-template", messages=[{"role": "user", "content": QUESTION}])["prompt"]
         ids = native(url, "tokenize", content=prompt, add_special=True)["tokens"]
         greedy = native(url, "completion", prompt=ids, temperature=0, n_predict=64, return_tokens=True)
-    tab.add_init_script(FOUR_CORES)
+    tab.add_init_script("self.cores = 4")
     requested = []
     tab.context.on("request", lambda request: requested.append(request.url))
     with static(root) as (url, asked):
@@ -243,6 +245,22 @@ def test_a_reply_streams_and_stops_and_old_turns_make_room(root, tab):
     assert tab.locator("#log small").last.text_content().endswith("earlier turns forgotten")
     tab.get_by_role("button", name="New chat").tap()
     assert ask(tab, QUESTION) == ANSWER
+
+
+def test_the_model_is_loaded_anew_before_old_conversations_fill_the_memory(
+    source, tab, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(memory, "bytes_per_token", lambda _: 800_000)  # the second one passes the limit
+    workers, loads = [], []
+    tab.on("worker", lambda worker: workers.append(worker))
+    with static(export(source, tmp_path / "site")) as (url, _):
+        visit(tab, url)
+        start(tab)
+    for _ in range(3):
+        assert ask(tab, QUESTION) == ANSWER
+        loads.append(len(workers))
+        tab.get_by_role("button", name="New chat").tap()
+    assert (loads, len(tab.workers)) == ([1, 1, 2], 1)
 
 
 def test_a_base_model_continues_a_text_over_plain_http_in_a_browser_without_jspi(root, tab, tmp_path):

@@ -10,10 +10,14 @@ MAX_COMPAT_BYTES = 1_900_000_000
 _WEIGHT_BYTES = 34 / 32  # q8_0 has a 16-bit scale for every 32 weights
 
 
+def bytes_per_token(shape: Shape) -> int:
+    """Returns the size of a token's keys and values, at 16 bits."""
+    return 2 * 2 * shape.layers * shape.kv_heads * shape.head_size
+
+
 def bytes_needed(shape: Shape) -> int:
-    """Returns the size of the weights, and of a full context's keys and values at 16 bits."""
-    keys_and_values = 2 * shape.layers * shape.context * shape.kv_heads * shape.head_size
-    return round(shape.parameters * _WEIGHT_BYTES) + 2 * keys_and_values
+    """Returns the size of the weights and of a full context."""
+    return round(shape.parameters * _WEIGHT_BYTES) + shape.context * bytes_per_token(shape)
 
 
 def check_fits(shape: Shape) -> None:

@@ -38,6 +38,7 @@ def write_site(folder: Path, parts: list[Path], shape: Shape, chat: bool) -> Non
         "context": shape.context,
         "specialTokens": SPECIAL,
         "memoryBytes": memory.bytes_needed(shape),
+        "bytesPerToken": memory.bytes_per_token(shape),
         "parts": [_download(folder, part.name) for part in parts],
         "standard": {"maxBytes": memory.MAX_BYTES, "files": [_download(folder, "wllama/wllama.wasm")]},
         "compat": {

@@ -67,7 +67,7 @@ async function start(pageKept) {
     });
     element("status").textContent = "Loading the model…";
     const wllama = await load(blobs);
-    conversation = new Conversation(wllama);
+    conversation = new Conversation(wllama, () => load(blobs));
     const kept = pageKept && !(await lacking(FILES)).length;
     const threads = wllama.getNumThreads();
     element("status").textContent = `${offlineNote(kept)} · ${threads} ${threads === 1 ? "thread" : "threads"}`;

@@ -4,6 +4,8 @@ import model from "./model.js";
 
 const MAX_TOKENS = Math.min(512, Math.floor(model.context / 2));
 const ROOM = model.context - MAX_TOKENS;
+// llama.cpp keeps a copy of each context that it leaves, and wllama frees them only with the model.
+const MAX_LEFT_BYTES = 64e6;
 // A barely trained model writes bytes that are no UTF-8. wllama replaces them in a chat, and fails on them otherwise.
 const ANY_TEXT = String.raw`root ::= [\x01-\uD7FF\uE000-\U0010FFFF]*`;
 
@@ -26,15 +28,20 @@ function request(system, turns, text) {
 
 export class Conversation {
   turns = [];
+  #inContext = 0; // tokens
+  #leftBytes = 0;
 
-  constructor(wllama) {
+  /** `reload` returns a new wllama with the same model. */
+  constructor(wllama, reload) {
     this.wllama = wllama;
+    this.reload = reload;
   }
 
   /** Calls `show` with the reply so far. The oldest turns are forgotten when the context is full. */
   async answer(text, { system, temperature, signal, show }) {
     for (let forgotten = 0; ; forgotten += 2) {
       const turns = this.turns.slice(forgotten);
+      if (forgotten || !turns.length) await this.#leaveContext();
       try {
         const reply = await this.#generate({ ...request(system, turns, text), temperature, abortSignal: signal }, show);
         if (model.chat && reply.text) {
@@ -47,14 +54,27 @@ export class Conversation {
     }
   }
 
+  async #leaveContext() {
+    this.#leftBytes += this.#inContext * model.bytesPerToken;
+    this.#inContext = 0;
+    if (this.#leftBytes < MAX_LEFT_BYTES) return;
+    await this.wllama.exit();
+    this.wllama = await this.reload();
+    this.#leftBytes = 0;
+  }
+
   async #generate(options, show) {
     const reply = { text: "", tokens: 0, rate: 0, end: null };
     const onData = ({ choices: [choice], prompt_progress: progress, timings }) => {
+      if (timings) {
+        this.#inContext = timings.cache_n + timings.prompt_n + timings.predicted_n;
+        reply.tokens = timings.predicted_n;
+        reply.rate = timings.predicted_per_second;
+      }
       // wllama cannot count tokens beforehand, but reports their number before it reads them.
       if (progress?.total > ROOM) throw new TooLong(progress.total);
       reply.text += choice.delta?.content ?? choice.text ?? "";
       reply.end = choice.finish_reason;
-      if (timings) Object.assign(reply, { tokens: timings.predicted_n, rate: timings.predicted_per_second });
       show(reply);
     };
     const all = { ...options, max_tokens: MAX_TOKENS, stream: true, return_progress: true, timings_per_token: true, onData };
