@@ -34,9 +34,11 @@ MARKUP = '<think>Hm.</think><img src="x.png" onerror="alert(1)"> **fett**'
 LEARNT = {QUESTION: ANSWER, "<b>HTML</b>?": MARKUP, "Zähle!": "eins zwei " * 60}
 # wllama has no call that returns a prompt's ids. Two switches make llama.cpp log each id that it reads.
 LOG_IDS = """async () => {
-    const { Wllama } = await import("./wllama/index.js"), { loadModel } = Wllama.prototype;
+    const { Wllama } = await import("./wllama.js"), { loadModel } = Wllama.prototype;
+    const keep = (line) => self.logged.push(line);
+    self.logged = [];
     Wllama.prototype.loadModel = function (blobs, options) {
-        this.config.logger = console;
+        this.config.logger = { ...console, debug: keep, log: keep };
         return loadModel.call(this, blobs, { ...options, log_level: 1 });
     };
     const patch = (code) => code.replace?.("Module.preRun = () => {", "$& Module.ENV.LLAMA_BATCH_DEBUG='2';");
@@ -96,15 +98,13 @@ def browser():
 
 @pytest.fixture
 def tab(browser):
-    """A phone that has seen no page yet, with one core unless told. `tab.logged` is its console."""
+    """A phone that has seen no page yet, with one core unless told."""
     with browser.new_context(**PHONE) as phone:
         tab = phone.new_page()
         tab.set_default_timeout(60_000)
         tab.add_init_script(
             "Object.defineProperty(navigator, 'hardwareConcurrency', { get: () => self.cores })"
         )
-        tab.logged = []
-        tab.on("console", lambda message: tab.logged.append(message.text))
         yield tab
 
 
@@ -149,11 +149,15 @@ def ask(tab, text):
 
 def ids_read(tab):
     """Those since the last call. llama.cpp logs each batch twice."""
-    found = {}
-    for token, position in re.findall(r" id = +(\d+) \(.*?pos = +(\d+),", "\n".join(tab.logged), re.S):
+    found, log = {}, tab.evaluate("logged.splice(0).join(' ').toWellFormed()")
+    for token, position in re.findall(r" id = +(\d+) \(.*?pos = +(\d+),", log, re.S):
         found[int(position)] = int(token)
-    tab.logged.clear()
     return [found[position] for position in sorted(found)]
+
+
+@pytest.fixture(autouse=True)
+def one_thread(monkeypatch):
+    monkeypatch.setenv("LLAMA_ARG_THREADS", "1")
 
 
 def native(url, route, **body):
@@ -166,7 +170,6 @@ def test_it_gives_llama_cpps_ids_and_greedy_tokens_with_the_network_off(root, ta
         prompt = native(url, "apply-template", messages=[{"role": "user", "content": QUESTION}])["prompt"]
         ids = native(url, "tokenize", content=prompt, add_special=True)["tokens"]
         greedy = native(url, "completion", prompt=ids, temperature=0, n_predict=64, return_tokens=True)
-    tab.add_init_script("self.cores = 4")
     requested = []
     tab.context.on("request", lambda request: requested.append(request.url))
     with static(root) as (url, asked):
@@ -174,7 +177,9 @@ def test_it_gives_llama_cpps_ids_and_greedy_tokens_with_the_network_off(root, ta
         screenshot(tab, "web_welcome")
         assert "models of up to 4.0 GB" in tab.locator("#memory").text_content()
         assert not [path for path in asked if path.endswith((".gguf", ".wasm"))]
+        tab.evaluate("self.cores = 4")  # for this visit only, since threads are slow on a busy machine
         start(tab)
+        assert tab.locator("#status").text_content() == "Works offline · 2 threads"
         before = len(asked)
         assert ask(tab, QUESTION) == ANSWER
         assert set(asked[before:]) <= {"/models/chat/service-worker.js"}  # the browser looks for an update
@@ -186,7 +191,6 @@ def test_it_gives_llama_cpps_ids_and_greedy_tokens_with_the_network_off(root, ta
     assert tab.locator("#start").text_content() == "Start"
     tab.evaluate(LOG_IDS)
     start(tab)
-    assert tab.locator("#status").text_content() == "Works offline · 2 threads"
     ids_read(tab)
     assert ask(tab, QUESTION) == greedy["content"] == ANSWER
     assert ids_read(tab) == ids + greedy["tokens"][:-1]  # the token that ends the turn is not read
@@ -270,7 +274,7 @@ def test_a_base_model_continues_a_text_over_plain_http_in_a_browser_without_jspi
     with static(root) as (url, asked):
         visit(tab, f"{url.replace('127.0.0.1', 'lan.test')}/models/base/")
         start(tab)
-    assert "/models/base/wllama/compat.wasm" in asked and "/models/base/wllama/wllama.wasm" not in asked
+    assert "/models/base/wllama-compat.wasm" in asked and "/models/base/wllama.wasm" not in asked
     assert "continues a text" in tab.locator("#about").text_content()
     assert tab.locator("#status").text_content() == "Offline use and threads need HTTPS · 1 thread"
     assert greedy.startswith(" zwei")
@@ -333,7 +337,8 @@ def test_a_split_model_is_checked_and_counted_whole_and_the_licence_is_kept(root
     (row,) = agreement.check("web", source, folder, [])
     assert row.get("problem") is None
     assert (len(parts), row["bytes"]) == (3, sum(part.stat().st_size for part in parts))
-    assert "MIT License" in (folder / "wllama" / "LICENCE").read_text()
+    assert "MIT License" in (folder / "wllama-licence.txt").read_text()
+    assert all(path.is_file() for path in folder.iterdir())  # as the store wants them
 
 
 def test_every_preset_fits_and_a_larger_model_is_refused():

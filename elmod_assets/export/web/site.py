@@ -27,8 +27,8 @@ def _download(folder: Path, name: str) -> dict[str, object]:
 
 
 def write_site(folder: Path, parts: list[Path], shape: Shape, chat: bool) -> None:
-    """`parts` are the GGUF's files, which are in the folder already."""
-    wllama.unpack(folder / "wllama")
+    """`parts` are the GGUF's files, which are in the folder already. The store takes no subfolders."""
+    wllama.unpack(folder)
     page = sorted(path.name for path in _PAGE.iterdir())
     for name in page:
         shutil.copyfile(_PAGE / name, folder / name)
@@ -40,15 +40,15 @@ def write_site(folder: Path, parts: list[Path], shape: Shape, chat: bool) -> Non
         "memoryBytes": memory.bytes_needed(shape),
         "bytesPerToken": memory.bytes_per_token(shape),
         "parts": [_download(folder, part.name) for part in parts],
-        "standard": {"maxBytes": memory.MAX_BYTES, "files": [_download(folder, "wllama/wllama.wasm")]},
+        "standard": {"maxBytes": memory.MAX_BYTES, "files": [_download(folder, "wllama.wasm")]},
         "compat": {
             "maxBytes": memory.MAX_COMPAT_BYTES,
-            "files": [_download(folder, "wllama/compat.wasm"), _download(folder, "wllama/compat.js")],
+            "files": [_download(folder, "wllama-compat.wasm"), _download(folder, "wllama-compat.js")],
         },
     }
     (folder / "model.js").write_text(f"export default {json.dumps(model, indent=2)};\n", encoding="utf-8")
     # A browser renews its copy of the page when the service worker's bytes change.
-    files = [*page, "model.js", "wllama/index.js"]
+    files = [*page, "model.js", "wllama.js"]
     edition = fingerprint([file_digest(folder / name) for name in files])
     worker = folder / "service-worker.js"
     head = f"const EDITION = {json.dumps(edition)};\nconst FILES = {json.dumps(files)};\n\n"

@@ -42,13 +42,13 @@ PACKAGES = (
     Package(
         "wllama",
         "ZvoRdQAn+E+18EvQ9qS036gudiI9rbZRBJgG/qNICPPwrA0Y6SMMdbziz/j7K/0WxcbJlhaRraVIYsnEy732NA==",
-        {"esm/index.js": "index.js", "esm/wasm/wllama.wasm": "wllama.wasm", "LICENCE": "LICENCE"},
+        {"esm/index.js": "wllama.js", "esm/wasm/wllama.wasm": "wllama.wasm", "LICENCE": "wllama-licence.txt"},
     ),
     # For browsers without JSPI or 64-bit memory, such as Safari. wllama would take it from a CDN.
     Package(
         "wllama-compat",
         "MSWwyzVXpwkstvIGzOsQ9jlRm8kY5S5J0Gdw4E6M9mXqhgO/5tj+YNfxSoqN1GvsAOwui95JPtwX3hO6VZkbzg==",
-        {"wasm/wllama.js": "compat.js", "wasm/wllama.wasm": "compat.wasm"},
+        {"wasm/wllama.js": "wllama-compat.js", "wasm/wllama.wasm": "wllama-compat.wasm"},
     ),
 )
 
@@ -85,7 +85,6 @@ def fetch() -> None:
 
 def unpack(folder: Path) -> None:
     fetch()
-    folder.mkdir()
     for package in PACKAGES:
         with tarfile.open(package.archive) as archive:
             for inner, name in package.files.items():

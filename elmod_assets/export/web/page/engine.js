@@ -1,7 +1,7 @@
 // Loading the model into wllama, from files that the page has fetched. wllama itself fetches nothing.
 
 import model from "./model.js";
-import { Wllama } from "./wllama/index.js";
+import { Wllama } from "./wllama.js";
 
 // Stop takes effect between batches, so a long prompt is read in small ones.
 const BATCH = 32;
