@@ -1,6 +1,7 @@
 """Muon against AdamW: the tokens and the time that each needs to reach the same held-out loss.
 
     python -m benchmarks.optimizers TEXT.jsonl.gz... [--preset small] [--rates A B C] [--seeds N] [--jobs N]
+        [--vocab N] [--tokens N] [--batch N]
 
 Each run sees its text once, and its learning rate falls to zero over the last fifth. The target is AdamW's
 loss at its best rate. Muon then gets shorter runs at its own, and the share of the tokens that meets the
@@ -28,17 +29,17 @@ from elmod_assets.model.stream import Steps
 from elmod_assets.recipe.learning import Model, Tokenizer
 from elmod_assets.tokens import bpe
 
-VOCABULARY, HELD_OUT_SHARE, SHORTER = 8192, 0.02, (0.4, 0.55, 0.75)
+HELD_OUT_SHARE, SHORTER = 0.02, (0.4, 0.55, 0.75)
 
 
-def tokenized(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
+def tokenized(paths: list[Path], vocabulary: int) -> tuple[np.ndarray, np.ndarray]:
     """The tokens to train on, and those of the held-out documents."""
     texts = [
         json.loads(line)["text"] for path in paths for line in gzip.decompress(path.read_bytes()).splitlines()
     ]
     random.Random(0).shuffle(texts)
     cut = int(len(texts) * HELD_OUT_SHARE)
-    tokenizer = bpe.train(texts[cut:], Tokenizer(vocab_size=VOCABULARY))
+    tokenizer = bpe.train(texts[cut:], Tokenizer(vocab_size=vocabulary))
     documents = [[0, *found.ids] for found in tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
     return np.concatenate(documents[cut:]), np.concatenate(documents[:cut])
 
@@ -79,8 +80,9 @@ def compare(full: Plan, options: argparse.Namespace, pool: ProcessPoolExecutor) 
 
 
 def full_plan(options: argparse.Namespace, folder: Path) -> Plan:
-    training, held_out = tokenized(options.texts)
-    shape = Shape(VOCABULARY, **Model(preset=options.preset).model_dump(exclude={"preset"}))
+    training, held_out = tokenized(options.texts, options.vocab)
+    training = training[: options.tokens]
+    shape = Shape(options.vocab, **Model(preset=options.preset).model_dump(exclude={"preset"}))
     return Plan(
         str(folder),
         shape,
@@ -102,7 +104,7 @@ def main() -> None:
     parser.add_argument("texts", nargs="+", type=Path)
     parser.add_argument("--preset", default="small")
     parser.add_argument("--rates", nargs="+", type=float, default=[0.002, 0.004, 0.008])
-    for name, default in {"batch": 16, "seeds": 3, "jobs": 1}.items():
+    for name, default in {"vocab": 8192, "tokens": None, "batch": 16, "seeds": 3, "jobs": 1}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     with (
