@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 DATA ?= ../shared/data
@@ -40,8 +40,8 @@ bench-extraction: .venv/dev .peers/trafilatura
 	$(PYTHON) -m venv $@
 	$@/bin/pip install --quiet dolma==1.2.1 || rm $@/bin/python
 
-.venv/ready: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+.venv/ready: pyproject.toml constraints.txt .python-version
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt torch
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
 	touch $@

@@ -34,7 +34,7 @@ COPIES = 40  # of the input, for two workers
 def cpu_time(work) -> float:
     """The best of three."""
     moments = [time.process_time(), *((work(), time.process_time())[1] for _ in range(3))]
-    return min(map(float.__sub__, moments[1:], moments))
+    return min(map(float.__sub__, moments[1:], moments, strict=False))
 
 
 def masking(catalog: Catalog, texts: pl.Series) -> None:

@@ -48,13 +48,13 @@ class Node:
     choose: Callable[[Catalog], Iterable[Unit]] | None = None  # for an asset that covers several sources
     optional: bool = False  # a recipe may have no source for it
     reads_crawls: bool = True
-    reads_corpora: tuple["Node", ...] = ()
+    reads_corpora: tuple[Node, ...] = ()
 
     @property
     def per_crawl(self) -> bool:
         return self.stages[0].per_source and not self.choose
 
-    def _reads(self, other: "Node") -> bool:
+    def _reads(self, other: Node) -> bool:
         wanted = {read for stage in self.stages for read in (*stage.needs, *stage.after)} - set(self.stages)
         is_corpus = other.stages == CURATION
         in_reach = other in self.reads_corpora if is_corpus else self.reads_crawls or not other.per_crawl

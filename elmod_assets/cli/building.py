@@ -20,9 +20,9 @@ SOMETHING_LEFT_OUT = 3
 
 @dataclass
 class _Request:
-    catalog: "Catalog"  # as if the crawls were registered
-    draft: "Draft"
-    crawls: dict[str, "CrawlEntry"]
+    catalog: Catalog  # as if the crawls were registered
+    draft: Draft
+    crawls: dict[str, CrawlEntry]
     assets: set[str]
 
 
@@ -56,7 +56,7 @@ def _request(
     return _Request(catalog, draft, added, assets)
 
 
-def _say_what_waits(catalog: "Catalog") -> None:
+def _say_what_waits(catalog: Catalog) -> None:
     from elmod_assets.tokens.kept import kept_mix
     from elmod_assets.tokens.mix import MIX
 

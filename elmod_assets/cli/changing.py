@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from elmod_assets.store.stage import Catalog
 
 
-def _what_follows(catalog: "Catalog") -> str:
+def _what_follows(catalog: Catalog) -> str:
     from elmod_assets.graph import NODES
     from elmod_assets.work import pending
 

@@ -41,7 +41,7 @@ Until = Annotated[str | None, Option("--until", metavar="ASSET", help="Stops at 
 Workers = Annotated[int | None, Option("--workers", min=1, metavar="N", help="Default: one for each core.")]
 
 
-def open_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> "Catalog":
+def open_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> Catalog:
     from elmod_assets.errors import ElmodError
     from elmod_assets.migration import migrate
     from elmod_assets.store.home import Home
@@ -56,13 +56,13 @@ def open_catalog(home: str | None, recipe: str | None = None, settings: list[str
     return Catalog(found, found.recipe(recipe, settings or ()))
 
 
-def with_notices(catalog: "Catalog") -> "Catalog":
+def with_notices(catalog: Catalog) -> Catalog:
     for notice in catalog.notices:
         warn(notice)
     return catalog
 
 
-def read_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> "Catalog":
+def read_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> Catalog:
     """Of the last complete build."""
     from elmod_assets.lineage.reading import readable
 
@@ -71,7 +71,7 @@ def read_catalog(home: str | None, recipe: str | None = None, settings: list[str
 
 def model_catalog(
     home: str | None, recipe: str | None, settings: list[str] | None, checkpoint: str | None
-) -> "Catalog":
+) -> Catalog:
     """Of that checkpoint, or else of the last model that was trained."""
     from elmod_assets.last_build import last_model
 

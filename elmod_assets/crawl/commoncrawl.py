@@ -18,7 +18,7 @@ def listed_crawls(settings: Crawl, opener: Opener) -> list[str]:
         try:
             names = [entry["id"] for entry in reversed(json.load(text))]
             valid = [name for name in names if re.fullmatch(NAME_PATTERN, name)]
-        except (ValueError, TypeError, KeyError):
+        except ValueError, TypeError, KeyError:
             raise BadFile("is not a list of crawls like collinfo.json") from None
     return [name for name in valid if not settings.last or name <= settings.last]
 

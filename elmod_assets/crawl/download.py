@@ -93,7 +93,7 @@ class HttpStream(io.RawIOBase):
         self._chunks.close()
         super().close()
 
-    def _all_chunks(self) -> Generator[bytes, None, None]:
+    def _all_chunks(self) -> Generator[bytes]:
         settings, failures = self._settings, 0
         while True:
             before = self._received

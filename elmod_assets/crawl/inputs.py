@@ -45,7 +45,7 @@ class InputFile(NamedTuple):
     stretches: tuple[Stretch, ...] = ()
 
     @classmethod
-    def from_row(cls, row: Sequence[Any]) -> "InputFile":
+    def from_row(cls, row: Sequence[Any]) -> InputFile:
         file = cls(*row)
         return file._replace(stretches=tuple(Stretch(*stretch) for stretch in file.stretches))
 

@@ -37,7 +37,7 @@ class Opener:
     pause_file: Path | None = None
 
     @classmethod
-    def patient(cls, home: Home, download: Download) -> "Opener":
+    def patient(cls, home: Home, download: Download) -> Opener:
         """For Common Crawl, whose 403 means "slow down"."""
         return cls(download, home.base / "locks" / "download-pause")
 

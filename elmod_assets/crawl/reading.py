@@ -70,7 +70,7 @@ def read_records(
         yield from read_table(location, opener, settings, stretch)
 
 
-def _guarded(process: Apart, extractor: "Extractor", record: Record) -> Record:
+def _guarded(process: Apart, extractor: Extractor, record: Record) -> Record:
     try:
         return process.call(extractor.extract, record)
     except Crashed:

@@ -28,7 +28,7 @@ class Record:
         value: float | None = None,
         threshold: float | None = None,
         detail: str | None = None,
-    ) -> "Record":
+    ) -> Record:
         self.reason, self.value, self.threshold, self.detail = reason, value, threshold, detail
         self.html = self.text = None
         return self

@@ -60,7 +60,7 @@ def stretches_of(path: Path, kind: str | None) -> list[Stretch]:
         return []
     try:
         found = list(_jsonl_stretches(path) if kind == "jsonl" else _parquet_stretches(path))
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         return []
     return found if len(found) > 1 else []
 

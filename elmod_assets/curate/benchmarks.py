@@ -46,7 +46,7 @@ def _hub_items(names: list[str], folders: list[str]) -> dict[str, list[Item]]:
     def item(task: Any, row: dict[str, Any], number: int) -> Item:
         try:
             return item_of({key.lower(): value for key, value in row.items()}, number)
-        except (ValueError, KeyError, TypeError):  # a shape of its own, which only the task can read
+        except ValueError, KeyError, TypeError:  # a shape of its own, which only the task can read
             return Item(str(number), "", str(task.doc_to_text(row)), [], None)
 
     return {

@@ -31,7 +31,7 @@ def _parsed(value: Any) -> Any:
     """A table's cell holds a list as JSON."""
     try:
         return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Unusable("unknown_shape") from None
 
 
@@ -70,7 +70,7 @@ def _choice(row: Row) -> list[Message]:
     """The answer's text, since its letter alone would teach nothing."""
     try:
         item = item_of(row, 0)
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise Unusable("unknown_shape") from None
     question = "\n".join([item.passage, item.question, *(f"- {choice}" for choice in item.choices)])
     answer = None if item.answer is None else item.choices[item.answer]

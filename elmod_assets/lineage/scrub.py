@@ -66,7 +66,7 @@ def _or_deleted(home: Home, shard: Shard) -> Iterator[None]:
     """A damaged shard cannot be searched, so it goes. One that a run has merged into another is gone."""
     try:
         yield
-    except (Damaged, FileNotFoundError):
+    except Damaged, FileNotFoundError:
         if shard.path.exists():
             discard(home, shard.path)
             for path in (shard.side(TOKENS), shard.path):

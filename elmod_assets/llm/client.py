@@ -40,7 +40,7 @@ class Budget:
 
 
 @contextmanager
-def open_model(settings: Llm, home: Home, spending: Spending) -> Iterator["LanguageModel"]:
+def open_model(settings: Llm, home: Home, spending: Spending) -> Iterator[LanguageModel]:
     with (
         closing(ReplyCache(cache_path(home))) as cache,
         closing(LanguageModel(spending, settings, cache)) as model,

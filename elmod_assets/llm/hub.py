@@ -15,7 +15,7 @@ def pretrained(load: Callable[..., Any], name: str, setting: str, **options: Any
     try:
         try:
             return load(name, local_files_only=True, **options)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return load(name, **options)
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")

@@ -52,7 +52,7 @@ class Server:
         try:
             # The typed call spends more time on checking its arguments than on the request.
             return _reply(self._client.post("/chat/completions", body=body, cast_to=bytes), request)
-        except (openai.AuthenticationError, openai.PermissionDeniedError):
+        except openai.AuthenticationError, openai.PermissionDeniedError:
             raise ElmodError(
                 f"{settings.base_url} refuses the key; set it in ${settings.api_key_env}."
             ) from None
@@ -82,5 +82,5 @@ def _reply(content: bytes, request: Request) -> Reply:
             int(usage.get("completion_tokens") or estimate_tokens(len(text))),
             CUT_OFF if choice.get("finish_reason") in ("length", "content_filter") else None,
         )
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except ValueError, LookupError, TypeError, AttributeError:
         return Reply(failure=NO_REPLY)

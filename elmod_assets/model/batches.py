@@ -17,7 +17,7 @@ class Batch(NamedTuple):
     tokens: Tensor
     targets: Tensor
 
-    def split(self, sequences: int, device: torch.device) -> list["Batch"]:
+    def split(self, sequences: int, device: torch.device) -> list[Batch]:
         parts = zip(*(part.to(device).split(sequences) for part in self), strict=True)
         return [Batch(*part) for part in parts]
 

@@ -61,7 +61,7 @@ class Saver(AbstractContextManager["Saver"]):
         self._learner, self._folder = learner, Path(learner.plan.folder)
         self._unfinished = self._folder / "unfinished"
         # Its own group, so that its messages do not cross those of the training steps.
-        self._group = distributed.new_group(backend="gloo") if learner.world.sharded else None
+        self._group: Any = distributed.new_group(backend="gloo") if learner.world.sharded else None
         self._finisher = ThreadPoolExecutor(1)
         self._finishing: Future[None] | None = None
 

@@ -1,7 +1,5 @@
 """What a scorer sees of a text."""
 
-from __future__ import annotations
-
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 

@@ -76,7 +76,7 @@ def judgement(reply: Reply) -> tuple[float | None, str | None, str | None]:
     try:
         parsed: Any = json.loads(answer[answer.index("{") : answer.rindex("}") + 1], strict=False)
         score, topic = parsed["score"], str(parsed.get("topic")).strip().lower()
-    except (ValueError, KeyError, RecursionError):
+    except ValueError, KeyError, RecursionError:
         return None, None, "invalid_json"
     if type(score) not in (int, float) or score not in range(6):
         return None, None, "invalid_score"

@@ -5,7 +5,7 @@ import re
 import typing
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -13,7 +13,6 @@ from pydantic_core import ErrorDetails
 
 from elmod_assets.errors import ElmodError
 
-M = TypeVar("M", bound=BaseModel)
 MAX_BYTES = 4 << 20
 
 
@@ -39,7 +38,7 @@ def parse(text: str | bytes, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ElmodError(f"{origin} is not valid YAML at line {line}: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         raise ElmodError(f"{origin} is not YAML text; save it as UTF-8.") from None
 
 
@@ -89,7 +88,7 @@ def _sentence(model: type[BaseModel], error: ErrorDetails, origin: str) -> str:
     return f"In {origin}, {'.'.join(path)}{shown or ':'} {problem}."
 
 
-def validate(model: type[M], content: dict[str, Any], origin: str, **context: Any) -> M:
+def validate[M: BaseModel](model: type[M], content: dict[str, Any], origin: str, **context: Any) -> M:
     try:
         return model.model_validate(content, context=context)
     except ValidationError as error:

@@ -6,7 +6,7 @@ import pickle
 import socket
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray import exceptions
@@ -14,7 +14,6 @@ from ray import exceptions
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.processes import ONE_THREAD, Crashed
 
-T = TypeVar("T")
 _CONNECT_SECONDS = 10
 _RETRIES = 3  # of a call whose worker or node has died
 
@@ -40,7 +39,7 @@ def _connect(address: str) -> None:
             ) from None
 
 
-def run(
+def run[T](
     calls: Sequence[Callable[[], T]], address: str, workers: int | None, wants_gpu: bool
 ) -> Iterator[tuple[int, T | Crashed]]:
     _connect(address)

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, BinaryIO, TypeVar, cast
+from typing import IO, Any, BinaryIO, cast
 
 import xxhash
 from platformdirs import user_cache_path
@@ -21,8 +21,6 @@ from pydantic_core import to_jsonable_python
 
 from elmod_assets.errors import ElmodError
 
-T = TypeVar("T")
-R = TypeVar("R")
 _REQUESTS_AT_ONCE = 32
 # A bucket's address -> the folder for copies of its files. Only a worker on another machine has no entry.
 CACHES: dict[str, Path] = {}
@@ -132,7 +130,7 @@ def remove(path: Path) -> None:
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
-def each(function: Callable[[T], R], items: Sequence[T], near: Path) -> list[R]:
+def each[T, R](function: Callable[[T], R], items: Sequence[T], near: Path) -> list[R]:
     """For many small requests to the store that `near` is in."""
     if not is_remote(near) or len(items) < 2:
         return [function(item) for item in items]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Self
 
 import yaml
 from filelock import BaseFileLock, FileLock
@@ -46,9 +46,6 @@ def belongs_to_a_home(path: Path) -> bool:
     return any(
         own.name in _OWN_ENTRIES and own.with_name("elmod.json").exists() for own in (path, *path.parents)
     )
-
-
-Record = TypeVar("Record", bound=BaseModel)
 
 
 class Marker(BaseModel):
@@ -118,7 +115,7 @@ class Home:
         """On this machine, even if the store is not."""
         return self.path / "store" / stage / (source or "") / "scratch"
 
-    def read(self, name: str, kind: type[Record]) -> Record:
+    def read[Record: BaseModel](self, name: str, kind: type[Record]) -> Record:
         """One of the home's own JSON files. If it is lost or cut off, its backup stands in."""
         present = [path for path in (self.path / name, self.path / "backup" / name) if path.exists()]
         for path in present:

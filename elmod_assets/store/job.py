@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from elmod_assets.recipe.profile import Profile
 from elmod_assets.recipe.settings import Recipe
@@ -15,7 +15,6 @@ from elmod_assets.store.mapping import Mapped, Task, map_shards
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog, Stage
 
-T = TypeVar("T")
 Trainer = Callable[[list[str], Path], int]  # runs a command with this log, and returns its exit status
 
 
@@ -70,7 +69,7 @@ class Job:
         """Likewise, but in the store, where every worker can reach it."""
         return self.folder / "scratch" / self.fingerprint
 
-    def run(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+    def run[T](self, calls: Sequence[Callable[[], T]]) -> list[T]:
         """On the workers, for work that makes no shard."""
         timed = self.pool.run([partial(_timed, call) for call in calls])
         self.cpu_seconds += sum(seconds for _, seconds in timed)
@@ -122,6 +121,6 @@ class Job:
         return mapped
 
 
-def _timed(call: Callable[[], T]) -> tuple[T, float]:
+def _timed[T](call: Callable[[], T]) -> tuple[T, float]:
     started = time.process_time()
     return call(), time.process_time() - started

@@ -28,7 +28,7 @@ TOMBSTONE = ".tombstone"  # beside a file that a takedown has changed: the name 
 def _listing(path: Path) -> list[list[Any]]:
     try:
         return read_json(local(path))
-    except (FileNotFoundError, CutOff):
+    except FileNotFoundError, CutOff:
         raise Damaged(path) from None
 
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 import polars as pl
 import pyarrow.parquet as pq
@@ -19,7 +19,6 @@ from elmod_assets.store.pool import Pool, worker_died
 from elmod_assets.store.processes import Crashed
 from elmod_assets.store.shard import PARQUET, Piece, Shard, finished, write_receipt
 
-T = TypeVar("T")
 HandsOn = Callable[[pl.DataFrame], pl.DataFrame]  # from a batch, what later stages read of it
 Incomplete = Callable[[Mapping[str, float]], int]  # by a shard's counts, how much of it deserves another try
 
@@ -76,7 +75,7 @@ class Mapped:
     reused: int = 0
 
 
-def runs_of(items: Iterable[T], size: Callable[[T], float], room: float) -> Iterator[list[T]]:
+def runs_of[T](items: Iterable[T], size: Callable[[T], float], room: float) -> Iterator[list[T]]:
     """Neighbours whose sizes add up to at most `room`. A larger item stands alone."""
     run, total = list[T](), 0.0
     for item in items:

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import loky
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.store import processes
 from elmod_assets.store.processes import Crashed
-
-T = TypeVar("T")
 
 
 def worker_died() -> ElmodError:
@@ -26,7 +23,7 @@ class Pool:
     ray: str | None = None  # a cluster's address
     wants_gpu: bool = False
 
-    def attempts(self, calls: Sequence[Callable[[], T]], risky: bool) -> Iterator[tuple[int, T | Crashed]]:
+    def attempts[T](self, calls: Sequence[Callable[[], T]], risky: bool) -> Iterator[tuple[int, T | Crashed]]:
         """Each call's position and result, as it finishes. Risky calls never run in this process."""
         workers = self.workers or loky.cpu_count()
         if self.ray and calls:
@@ -37,7 +34,7 @@ class Pool:
             return ((position, call()) for position, call in enumerate(calls))
         return processes.run(calls, workers)
 
-    def run(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+    def run[T](self, calls: Sequence[Callable[[], T]]) -> list[T]:
         results = {}
         for position, result in self.attempts(calls, risky=False):
             if isinstance(result, Crashed):

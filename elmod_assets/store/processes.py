@@ -6,11 +6,10 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from typing import Any, TypeVar
+from typing import Any
 
 import loky
 
-T = TypeVar("T")
 # Shards are the unit of parallelism. Threads inside a worker would only compete for its core.
 ONE_THREAD = dict.fromkeys(
     ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"), "1"
@@ -36,7 +35,7 @@ def _options(environment: dict[str, str]) -> dict[str, Any]:
     return {"initializer": _exit_with, "initargs": (os.getpid(),), "env": environment}
 
 
-def run(calls: Sequence[Callable[[], T]], workers: int) -> Iterator[tuple[int, T | Crashed]]:
+def run[T](calls: Sequence[Callable[[], T]], workers: int) -> Iterator[tuple[int, T | Crashed]]:
     """One worker's death ends all calls under way. Each of those is then tried again by itself."""
     waiting, suspects = deque(range(len(calls))), deque[int]()
     while waiting or suspects:
@@ -68,7 +67,7 @@ class Apart:
     def __init__(self) -> None:
         self._executor: loky.ProcessPoolExecutor | None = None
 
-    def call(self, function: Callable[..., T], *arguments: Any) -> T:
+    def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         for _ in range(2):  # it may have been killed from outside
             self._executor = self._executor or loky.ProcessPoolExecutor(1, timeout=5, **_options({}))
             try:

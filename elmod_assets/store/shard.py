@@ -63,7 +63,7 @@ class Shard:
         try:
             with opened(self.path) if is_remote(self.path) else pa.OSFile(str(self.path)) as file:
                 yield pq.ParquetFile(file, page_checksum_verification=True)
-        except (OSError, pa.ArrowException):
+        except OSError, pa.ArrowException:
             if finished(self.name, self.stem, verify=True):
                 raise
             raise Damaged(self.path) from None
@@ -109,7 +109,7 @@ def finished(name: str, stem: Path, verify: bool = False) -> Shard | None:
             whole = receipt.get("checksum", receipt["digest"]) == checksum_of(list(files))
         pieces = tuple(Piece(*piece) for piece in receipt.get("pieces", ()))
         return Shard(name, stem, receipt["digest"], receipt["counts"], pieces) if whole else None
-    except (FileNotFoundError, CutOff, KeyError, TypeError):
+    except FileNotFoundError, CutOff, KeyError, TypeError:
         return None
 
 

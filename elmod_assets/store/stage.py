@@ -1,7 +1,5 @@
 """What a stage is, and the catalog that finds its output for a recipe."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property

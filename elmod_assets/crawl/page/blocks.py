@@ -38,5 +38,5 @@ def main_text(layout: Layout, model: Model) -> str:
         return ""
     blocks, writer = _choice(layout, model).blocks, Writer(layout)
     kept = blocks["reason"] != LOW_SCORE
-    texts = map(writer.block, blocks["start"][kept].tolist(), blocks["end"][kept].tolist())
+    texts = map(writer.block, blocks["start"][kept].tolist(), blocks["end"][kept].tolist(), strict=True)
     return "\n\n".join(filter(None, texts))

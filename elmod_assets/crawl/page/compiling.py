@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import xxhash
 from numba import njit
 from numba.extending import register_jitable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 _SOURCES = xxhash.xxh32_hexdigest(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles a function that Python calls.
 
     Numba notices a change only in the function's own file, but compiles in constants and subroutines from
@@ -22,6 +21,6 @@ def kernel(function: Function) -> Function:
     return njit(cache=True, no_cfunc_wrapper=True, error_model="numpy")(function)
 
 
-def subroutine(function: Function) -> Function:
+def subroutine[Function: Callable[..., Any]](function: Function) -> Function:
     """Compiles a function that kernels call. It makes no arrays, so it need not count references to them."""
     return register_jitable(_nrt=False, no_cfunc_wrapper=True, error_model="numpy")(function)

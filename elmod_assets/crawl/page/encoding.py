@@ -18,7 +18,7 @@ def _declared(page: bytes, charset: str | None) -> set[str]:
     for label in (charset or "", found[1].decode() if found else ""):
         try:
             names.add(codecs.lookup(label).name)
-        except (LookupError, ValueError):
+        except LookupError, ValueError:
             continue
     return names
 

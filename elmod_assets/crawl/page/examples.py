@@ -49,7 +49,7 @@ def read_pages(path: Path) -> Iterator[Example]:
                 continue
             try:
                 row = _Row(**json.loads(line))
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 raise ElmodError(
                     f"Line {number} of {path} is no labelled page; give JSON with `url`, `html` and `text`."
                 ) from None

@@ -144,7 +144,7 @@ def _sampled(pages: list[Labelled], matrices: Iterable[Floats]) -> Floats:
 def _fit_correction(
     pages: list[Labelled], firsts: list[Floats], odds: list[Floats], trees: int
 ) -> np.ndarray:
-    matrix = _sampled(pages, map(later_matrix, (page.page for page in pages), firsts, odds))
+    matrix = _sampled(pages, map(later_matrix, (page.page for page in pages), firsts, odds, strict=True))
     start = np.concatenate([own[page.runs] for page, own in zip(pages, odds, strict=True)])
     return _fit_forest(matrix, *_targets_and_weights(pages), trees, start)
 

@@ -99,7 +99,7 @@ def load_model(location: str | None) -> Model:
         return _read(path, path.stat().st_mtime_ns)
     except FileNotFoundError:
         raise ElmodError(f"{path} does not exist; check extract.model.") from None
-    except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile):
+    except OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile:
         raise ElmodError(
             f"{path} is no extraction model of this version; write one with `elmod fit-extractor`."
         ) from None

@@ -25,7 +25,7 @@ class Masker:
     entities: Sequence[str]
 
     @classmethod
-    def of(cls, language: Language, entities: Sequence[str]) -> "Masker":
+    def of(cls, language: Language, entities: Sequence[str]) -> Masker:
         return cls(Context(language.masking, language.code is None), entities)
 
     @property

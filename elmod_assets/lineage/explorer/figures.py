@@ -52,7 +52,7 @@ class Reach:
     files: int
 
     @classmethod
-    def of(cls, extracted: Manifest) -> "Reach":
+    def of(cls, extracted: Manifest) -> Reach:
         files = extracted.shard_count
         return cls(list(range(0, files, 1 + extracted.count("records") // _RECORDS)), files)
 
