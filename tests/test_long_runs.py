@@ -32,7 +32,7 @@ from elmod_assets.training.outputs import read_metrics
 from elmod_assets.training.phases import ANNEALED, BASE
 
 SMALL = {
-    "mix": {"min_score": 0, "max_epochs": 2},
+    "mix": {"min_score": 0, "max_epochs": 3, "anneal_share": 0.3},
     "model": {"width": 64, "mlp_width": 128},
     "training": {"checkpoint_steps": 3, "held_out_steps": 4},
 }

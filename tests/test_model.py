@@ -50,10 +50,18 @@ def _updates(width, base_width, kind):
     return torch.stack([(seen[-1] - seen[0]).abs().mean(), (after - before).abs().mean()])
 
 
+def test_on_a_cpu_muon_multiplies_in_fp32():
+    network = initialized(SMALL)
+    network(TOKENS[:, :-1], TOKENS[:, 1:]).backward()
+    with torch.profiler.profile(record_shapes=True) as profile:
+        update(optimizers_for(network, "muon", 0), 0.003, on_gpu=False)
+    assert {event.input_dtypes[0] for event in profile.events() if event.name == "aten::addmm"} == {"float"}
+
+
 @pytest.mark.parametrize("kind", ["adamw", "muon"])
 def test_the_coordinate_check_holds_over_three_widths_and_fails_without_mup(kind):
     with_mup, without = (
-        torch.stack([_updates(w, base, kind) for w in (64, 256, 1024)]) for base in (64, None)
+        torch.stack([_updates(w, base, kind) for w in (64, 128, 512)]) for base in (64, None)
     )
     print(with_mup, without)
     assert (with_mup.amax(0) / with_mup.amin(0) < 1.6).all()

@@ -17,7 +17,9 @@ class _WithoutBf16(TorchFunctionMode):
     """Muon orthogonalizes in bf16. On a CPU that has no instructions for it, this takes most of a step."""
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return args[0].clone() if function is torch.Tensor.bfloat16 else function(*args, **(kwargs or {}))
+        if kwargs and kwargs.get("dtype") is torch.bfloat16:
+            kwargs = kwargs | {"dtype": torch.float32}
+        return function(*args, **(kwargs or {}))
 
 
 def optimizers_for(network: Network, kind: str, weight_decay: float) -> list[Optimizer]:
