@@ -4,7 +4,7 @@ import polars as pl
 
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.takedowns import TAKEDOWN, cover
-from elmod_assets.crawl.url_masking import masked_urls
+from elmod_assets.crawl.url_masking import with_masked_urls
 from elmod_assets.recipe.language import Language
 from elmod_assets.store.funnel import decision, with_verdict
 from elmod_assets.store.takedowns import Takedowns
@@ -25,7 +25,7 @@ def to_documents(
     records: list[Record], language: Language, takedowns: Takedowns | None = None
 ) -> pl.DataFrame:
     frame = pl.DataFrame({name: [getattr(record, name) for record in records] for name in _COLUMNS}, _COLUMNS)
-    frame, text = frame.with_columns(masked_urls(frame["url"])), pl.col("text")
+    frame, text = with_masked_urls(frame), pl.col("text")
     frame = frame.with_columns(normalized(text) if language.code else text.str.replace_all("\r\n", "\n"))
     detected = [language_of(page) if page and language.code else None for page in frame["text"]]
     frame = frame.with_columns(detected=pl.Series(detected, dtype=pl.String))

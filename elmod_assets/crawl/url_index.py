@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ import xxhash
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.identity import key_of
 from elmod_assets.crawl.text_shards import places_of
-from elmod_assets.crawl.urls import canonical
+from elmod_assets.crawl.urls import canonical, spellings
 from elmod_assets.store.files import local
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
@@ -25,8 +26,8 @@ _HASHES, _PLACES = ".hashes", ".places"
 _PLACE = np.dtype([("shard", "<u2"), ("row", "<u4")])
 
 
-def _hash(url: str) -> int:
-    return xxhash.xxh32_intdigest(canonical(url).encode())
+def _hash(spelling: str) -> int:
+    return xxhash.xxh32_intdigest(spelling.encode())
 
 
 def _index(shards: list[Shard], out: ShardWriter) -> None:
@@ -35,7 +36,7 @@ def _index(shards: list[Shard], out: ShardWriter) -> None:
         if (frame := shard.read("doc_id", "url")).height:
             out.write(frame.head(1))
             frame = frame.with_row_index("row").drop_nulls("url")
-            hashes.append(np.fromiter(map(_hash, frame["url"].to_list()), "<u4"))
+            hashes.append(np.fromiter(map(_hash, map(canonical, frame["url"].to_list())), "<u4"))
             places.append(
                 frame.select(pl.lit(len(places) - 1), "row").to_numpy(structured=True).astype(_PLACE)
             )
@@ -47,10 +48,9 @@ def _index(shards: list[Shard], out: ShardWriter) -> None:
 
 def candidates(index: Manifest, extracted: Manifest, url: str) -> Iterator[str]:
     """Ids of the documents with this URL, and now and then of one with the same short hash."""
-    wanted = np.uint32(_hash(url))
-    for shard in index.shards():
+    for shard, spelling in product(index.shards(), spellings(url)):
         if shard.counts["urls"]:
-            hashes = np.memmap(local(shard.side(_HASHES)), "<u4", "r")
+            hashes, wanted = np.memmap(local(shard.side(_HASHES)), "<u4", "r"), np.uint32(_hash(spelling))
             first, end = (np.searchsorted(hashes, wanted, side) for side in ("left", "right"))
             first_ids = shard.read()["doc_id"].to_list() if end > first else []
             for number, row in np.memmap(local(shard.side(_PLACES)), _PLACE, "r")[first:end].tolist():

@@ -122,3 +122,14 @@ def masked_urls(urls: pl.Series) -> pl.Series:
     """Returns `masked_url` of each. Nulls stay, and masking twice changes nothing."""
     rows = urls.str.contains(_HINT.pattern).arg_true()
     return urls.clone().scatter(rows, [masked_url(url) for url in urls[rows]]) if len(rows) else urls
+
+
+def masked_ids(ids: pl.Series) -> pl.Series:
+    """Some data sets take a page's URL for its id. Other ids stay as they are."""
+    return masked_urls(ids).zip_with(ids.str.contains("://", literal=True), ids)
+
+
+def with_masked_urls(frame: pl.DataFrame) -> pl.DataFrame:
+    """Masks those of the columns `url` and `source_id` that the frame has."""
+    maskers = {"url": masked_urls, "source_id": masked_ids}
+    return frame.with_columns(mask(frame[name]) for name, mask in maskers.items() if name in frame.columns)

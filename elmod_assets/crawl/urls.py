@@ -18,7 +18,11 @@ _MAX_PARTS = 32
 
 def host_and_path(url: str) -> tuple[str, str]:
     """In lower case, without scheme, `www.`, port, fragment or trailing slash, and masked as if stored."""
-    parts = _PARTS.fullmatch(masked_url(url.strip()).lower())
+    return _split(masked_url(url.strip()))
+
+
+def _split(url: str) -> tuple[str, str]:
+    parts = _PARTS.fullmatch(url.lower())
     assert parts, "the pattern matches any text"
     host, path = parts[1], parts[2] or ""
     if not host.isascii():
@@ -31,6 +35,11 @@ def canonical(url: str) -> str:
     return "".join(host_and_path(url))
 
 
+def spellings(url: str) -> set[str]:
+    """Returns the canonical one, and the unmasked one by which format 1 indexed the URL."""
+    return {canonical(url), "".join(_split(url.strip()))}
+
+
 def covering(url: str) -> list[str]:
     """Every list entry that would cover the URL: its domains, and its beginnings up to a separator."""
     host, path = host_and_path(url)
@@ -41,4 +50,4 @@ def covering(url: str) -> list[str]:
 
 
 def host_of(urls: pl.Expr) -> pl.Expr:
-    return urls.str.extract(r"(?i)^\w+://(?:www\d?\.)?([^/?#:]+)").str.to_lowercase()
+    return urls.str.extract(r"(?i)^\w+://(?:[^/?#]*@)?(?:www\d?\.)?([^/?#:]+)").str.to_lowercase()

@@ -8,6 +8,7 @@ from functools import partial
 import polars as pl
 import xxhash
 
+from elmod_assets.crawl.url_masking import with_masked_urls
 from elmod_assets.store.funnel import PASSED
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.mapping import ShardWriter, Task
@@ -64,6 +65,7 @@ class Part:
         for batch in self.text.batches("doc_id", "text", *columns) if left.height else ():
             batch = batch if taken_down else batch.filter(pl.col("text") != "")
             if (batch := batch.join(left, "doc_id", maintain_order="left")).height:
+                batch = with_masked_urls(batch)  # format 1 stored them as they came
                 yield batch.with_columns(text=applied(batch["text"], batch["spans"], how)).drop("spans")
 
 

@@ -12,6 +12,7 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.identity import DOC_ID, key_of
 from elmod_assets.crawl.takedowns import text_hash
 from elmod_assets.crawl.text_shards import places_of
+from elmod_assets.crawl.url_masking import with_masked_urls
 from elmod_assets.crawl.urls import canonical, host_and_path
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.errors import ElmodError, NotBuilt
@@ -78,7 +79,7 @@ def _scope(home: Home, wanted: Takedowns) -> Scope:
     for source, shard in every_shard(home, EXTRACTED):
         with _unless_discarded(shard):
             found += [batch.select("doc_id", "url", crawl=pl.lit(source)) for batch in covered(wanted, shard)]
-    return Scope(wanted, pl.concat(found).unique(maintain_order=True))
+    return Scope(wanted, with_masked_urls(pl.concat(found)).unique(maintain_order=True))
 
 
 def scope_of(catalog: Catalog, targets: list[str]) -> Scope:

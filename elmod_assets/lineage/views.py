@@ -13,7 +13,9 @@ import pyarrow as pa
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.identity import KEY_LENGTH, key_of
+from elmod_assets.crawl.reading import EXTRACTOR
 from elmod_assets.crawl.takedowns import TAKEDOWN, blanked_ids
+from elmod_assets.crawl.url_masking import masked_ids, masked_urls
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.curate.decontaminate import DECONTAMINATED
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
@@ -47,6 +49,7 @@ _STORED = {
     "l": TRANSLATED_CORPUS,
     "q": TRANSLATION_SCORES,
 }
+_URL_COLUMNS = ("url", "source_id")
 _SPANS = 'STRUCT("start" UINTEGER, "end" UINTEGER, "rule" VARCHAR)[]'
 
 
@@ -137,6 +140,19 @@ def _with_spans(texts: pa.ChunkedArray, spans: pa.ChunkedArray) -> pa.Array:
     return applied(pl.Series(texts), pl.Series(spans)).to_arrow()
 
 
+def _masked_urls(urls: pa.ChunkedArray) -> pa.Array:
+    return masked_urls(pl.Series(urls)).to_arrow()
+
+
+def _masked_ids(ids: pa.ChunkedArray) -> pa.Array:
+    return masked_ids(pl.Series(ids)).to_arrow()
+
+
+def _with_masked_urls(table: str, stage: Stage) -> str:
+    masked = ", ".join(f"masked_{name}({name}) AS {name}" for name in _URL_COLUMNS if name in stage.schema)
+    return f"(SELECT * REPLACE ({masked}) FROM {table})"
+
+
 def _quoted(text: str, mark: str = "'") -> str:
     return mark + text.replace(mark, 2 * mark) + mark
 
@@ -169,6 +185,8 @@ class Database:
         self.connection.create_function(
             "with_spans", _with_spans, ["VARCHAR", _SPANS], "VARCHAR", type="arrow"
         )  # type: ignore[call-overload]
+        for name, mask in zip(_URL_COLUMNS, (_masked_urls, _masked_ids), strict=True):
+            self.connection.create_function(f"masked_{name}", mask, ["VARCHAR"], "VARCHAR", type="arrow")  # type: ignore[call-overload]
         self._tables = 0
 
     def table(self, frame: pl.DataFrame) -> str:
@@ -197,6 +215,7 @@ class Database:
         files: list[tuple[str, str, str]] = []
         shards: dict[str, list[Shard]] = {table: [] for table in _STORED}
         taken: list[str] = []
+        has_older_text = False
         for source in sources:
             extracted = catalog.find(EXTRACTED, source)
             pieces = [
@@ -206,6 +225,7 @@ class Database:
             ]
             places = sorted({at for at, _ in pieces})
             files += [(piece.key, source, piece.file) for _, piece in pieces]
+            has_older_text |= any(piece.extractor < EXTRACTOR for _, piece in pieces)
             for table, stage in _STORED.items():
                 if places and (manifest := catalog.find(stage, source)):
                     shards[table] += manifest.shards(places)
@@ -225,6 +245,8 @@ class Database:
         for table in set(_STORED) - {"q"} if ids else ():
             wanted = f"{'parent_id' if table in 'rl' else 'doc_id'} IN ({', '.join(map(_quoted, ids or ()))})"
             tables[table] = f"(FROM {tables[table]} WHERE {wanted})"
+        if has_older_text:  # format 1 stored URLs as they came
+            tables |= {table: _with_masked_urls(tables[table], _STORED[table]) for table in "erl"}
         named = {table: f"{source} AS {table}" for table, source in tables.items()}
         return {view: sql.format(**named) for view, sql in (_VIEWS | _INTERNAL).items()}
 

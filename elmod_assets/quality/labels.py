@@ -12,6 +12,7 @@ from elmod_assets.crawl.inputs import has_changed, stamp_of
 from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.crawl.tables import column, read_rows, score_in
 from elmod_assets.crawl.takedowns import cover
+from elmod_assets.crawl.url_masking import with_masked_urls
 from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.masking.stage import masker_of
@@ -126,7 +127,8 @@ def _build(job: Job) -> Output:
     labels = pl.DataFrame(rows, SCHEMA, orient="row")
     labels = labels.filter(~cover(job.catalog.takedowns, labels["url"], labels["text"]))
     path = job.scratch() / "labels.parquet"
-    labels.with_columns(text=masker_of(job.catalog).masked(labels["text"])).write_parquet(path)
+    labels = with_masked_urls(labels).with_columns(text=masker_of(job.catalog).masked(labels["text"]))
+    labels.write_parquet(path)
     failures = Counter(labels["reason"].drop_nulls())
     facts = LabelFacts(
         labels=labels["score"].count(),
