@@ -21,12 +21,14 @@ from elmod_assets.curate.signals import measure
 from elmod_assets.recipe.language import load_language
 
 
-def reasons(texts: list[str], code: str, profanity: list[str]) -> pl.Series:
-    """Returns why each text is dropped from a corpus in this language, or null."""
+def reasons(texts: list[str], code: str, profanity: list[str], but: str = "") -> pl.Series:
+    """Returns why a corpus in this language drops each text, or null. The rule `but` is skipped."""
     language = load_language(code)
     documents = to_documents([Record(0, text=text) for text in texts], language)
     signals = measure(documents["text"].fill_null(""), language.filters, profanity)
-    fired = (pl.when(rule.fires(language.filters)).then(pl.lit(rule.name)) for rule in RULES)
+    fired = (
+        pl.when(rule.fires(language.filters)).then(pl.lit(rule.name)) for rule in RULES if rule.name != but
+    )
     return signals.select(pl.coalesce(pl.lit(documents["reason"]), *fired)).to_series()
 
 
@@ -43,8 +45,6 @@ def main() -> None:
         for row in rows_of(example):
             kinds.setdefault(row, []).append(text)
     del kinds["Forums"], kinds["Articles"]  # of mixed languages
-    for kind, text in pl.read_ndjson(data / "labels" / "web_de.jsonl.gz").select("kind", "text").rows():
-        kinds.setdefault(f"German web text: {kind}", []).append(text)
     kinds["Near German"] = pl.read_ndjson(data / "labels" / "near_german.jsonl.gz")["text"].to_list()
     table = []
     for kind, own in sorted(kinds.items()):

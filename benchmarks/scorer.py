@@ -1,6 +1,6 @@
 """Measures the scorer and the topic model on a file of labels, with sites held apart.
 
-python benchmarks/scorer.py LABELS [--embedding MODEL] [--write-starter]
+python benchmarks/scorer.py LABELS [--embedding MODEL] [--write-topics]
 """
 
 import argparse
@@ -18,10 +18,11 @@ from elmod_assets.crawl.locations import Opener
 from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.quality.fit import FOLDS, fit_scorer, fit_topics, folds_of
 from elmod_assets.quality.labels import SCHEMA, read_labels
-from elmod_assets.quality.scorer import STARTER, fit_into
+from elmod_assets.quality.scorer import STARTER
 from elmod_assets.recipe.curation import Masking
 from elmod_assets.recipe.language import load_language
 from elmod_assets.recipe.learning import Quality
+from elmod_assets.store.files import read_json, write_json
 
 
 def measure(labels: pl.DataFrame, folds: np.ndarray) -> None:
@@ -53,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labels")
     parser.add_argument("--embedding")
-    parser.add_argument("--write-starter", action="store_true")
+    parser.add_argument("--write-topics", action="store_true")
     arguments = parser.parse_args()
     labels = pl.DataFrame(list(read_labels(arguments.labels, Opener())), SCHEMA, orient="row")
     labels = labels.with_columns(
@@ -68,9 +69,11 @@ def main() -> None:
     measure(labels, folds)
     if arguments.embedding:
         measure_embedding(labels, arguments.embedding)
-    print(fit_topics(labels.drop_nulls("topic"), Quality())[1])
-    if arguments.write_starter:
-        fit_into(STARTER, labels, Quality())
+    topics, figures = fit_topics(labels.drop_nulls("topic"), Quality())
+    print(figures)
+    if arguments.write_topics:
+        topics.save(STARTER / "topics.npz")
+        write_json(STARTER / "figures.json", read_json(STARTER / "figures.json") | figures)
 
 
 if __name__ == "__main__":

@@ -42,6 +42,7 @@ RULES = (
     Rule("document", "ellipsis_lines", "max_ellipsis_share", "ellipsis_share"),
     Rule("document", "garbled", "max_garbled_share", "garbled_share"),
     Rule("document", "dialect", "max_dialect_share", "dialect_share"),
+    Rule("document", "junk", "max_junk", "junk"),
     Rule("profanity", "profanity", "max_share", "profanity_share"),
 )
 STAGES = ("line", "document", "url", "profanity")

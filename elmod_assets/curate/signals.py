@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from elmod_assets.curate.junk import bundled_model, junk_of, running_text
 from elmod_assets.curate.line_rules import with_cuts
 from elmod_assets.recipe.curation import Filters
 from elmod_assets.text.lines import measure_lines
@@ -97,6 +98,12 @@ def _stop_word_share(words: Words, spared: pl.DataFrame, stop_words: Hashes) -> 
     return found / np.maximum(1, words.lengths - np.bincount(docs, own.lengths, size))
 
 
+def _junk(lines: pl.DataFrame, texts: int, model: str | None) -> np.ndarray:
+    if model is None:
+        return np.zeros(texts)
+    return junk_of(running_text(lines.filter(pl.col("rule").is_null()), texts), bundled_model(model))
+
+
 def measure(texts: pl.Series, filters: Filters, profanity: Sequence[str]) -> pl.DataFrame:
     """One row per text: `cuts`, and the signals of what they leave."""
     lines = measure_lines(texts, filters.line.capital_word_letters, filters.spare_structure)
@@ -115,6 +122,7 @@ def measure(texts: pl.Series, filters: Filters, profanity: Sequence[str]) -> pl.
             "dialect": words.count(np.unique(Words.of(filters.document.dialect_words).hashes)),
             "profane": _profane_words(words, profanity, filters.profanity.harmless),
             "garbled": cleaned.str.count_matches(_GARBLED),
+            "junk": _junk(lines, len(texts), filters.document.junk_model),
         }
     )
     frame = counted.join(

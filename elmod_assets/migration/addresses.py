@@ -39,6 +39,8 @@ _ADDED_SETTINGS = {
     "identifiers",
     "max_dialect_share",
     "dialect_words",
+    "max_junk",
+    "junk_model",
 }
 _NEEDS = {DEDUPLICATED: (FILTERED, SIGNATURES), EXCLUSIONS: (EXTRACTED, DECONTAMINATED, URL_BLOCKLIST)}
 _MOST_RECIPES = 20

@@ -63,6 +63,17 @@ def calibration_of(outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return np.array([np.quantile(outputs, levels), np.quantile(spread, levels)])
 
 
+def figures_of(given: np.ndarray, outputs: np.ndarray, scores: np.ndarray) -> dict[str, Any]:
+    """Compares labels with held-out outputs and with their calibrated scores."""
+    return {
+        "labels": len(given),
+        "spearman": float(np.nan_to_num(spearmanr(outputs, given)[0])) if np.ptp(given) else 0.0,
+        "f1_at_2": float(f1_score(given >= 2, scores >= 2, zero_division=0)),
+        "labels_from_2": float(np.mean(given >= 2)),
+        "confusion": np.histogram2d(given, scores, bins=np.arange(7))[0].astype(int).tolist(),
+    }
+
+
 def fit_scorer(labels: pl.DataFrame, settings: Quality) -> tuple[Linear, np.ndarray, dict[str, Any]]:
     """The scorer, each label's held-out score, and figures on those."""
     model, given = settings.embedding_model or "", labels["score"].to_numpy()
@@ -72,18 +83,10 @@ def fit_scorer(labels: pl.DataFrame, settings: Quality) -> tuple[Linear, np.ndar
     )
     calibration = calibration_of(outputs[:, 0], given)
     scores = calibrated(outputs[:, 0], calibration)
-    confusion = np.histogram2d(given, scores, bins=np.arange(7))[0]
-    figures = {
-        "labels": len(given),
-        "spearman": float(np.nan_to_num(spearmanr(outputs[:, 0], given)[0])) if np.ptp(given) else 0.0,
-        "f1_at_2": float(f1_score(given >= 2, scores >= 2, zero_division=0)),
-        "labels_from_2": float(np.mean(given >= 2)),
-        "confusion": confusion.astype(int).tolist(),
-    }
     scorer = replace(
         linear, embedding_model=model, embedding_tokens=settings.embedding_tokens, calibration=calibration
     )
-    return scorer, scores, figures
+    return scorer, scores, figures_of(given, outputs[:, 0], scores)
 
 
 def fit_topics(labels: pl.DataFrame, settings: Quality) -> tuple[Linear, dict[str, Any]]:

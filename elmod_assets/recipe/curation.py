@@ -75,6 +75,8 @@ class DocumentFilter(Settings):
     max_ellipsis_share: Share = 0.3
     max_garbled_share: Share = 0.01  # wrongly decoded characters per word
     max_dialect_share: Share = 0.05  # of its words that are among dialect_words
+    max_junk: Share = 0.45  # what junk_model says of it, from 0 to 1
+    junk_model: Literal["de"] | None = None  # a bundled model's language; without one, no text is junk
     stop_words: Names = []
     dialect_words: Names = []
 

@@ -271,6 +271,11 @@
   expect: dialect
   text: |
     Am Samschtig bin ich mit der Schwöschter uf de Märt gange, und es isch scho am Morge früeh richtig warm gsi. Mer händ Brot und Chäs gkauft, aber die Öpfel sind nöd so schön gsi wie im letschte Herbscht. Nachher sind mer no under de Linde gsässe und händ mit em Nachber über das Wätter und die nöi Brugg gredt.
+- url: https://schnaeppchen.example/gartenstuhl
+  title: Gartenstuhl günstig kaufen
+  expect: junk
+  text: |
+    Gartenstuhl günstig kaufen im Preisvergleich: Gartenstuhl klappbar, Gartenstuhl Holz, Gartenstuhl Alu und Gartenstuhl Set online bestellen. Gartenstuhl Angebote ab 19,99 € mit Gutschein, Gartenstuhl Test, Gartenstuhl Testsieger und Gartenstuhl Bestseller im Vergleich. Jetzt Gartenstuhl Rabatt sichern bei Top Shops für Gartenmöbel, Balkonmöbel, Campingmöbel und Zubehör. Ähnliche Suchen: Gartenstuhl gebraucht, Gartenstuhl Auflage, Gartenstuhl Sale, Klappstuhl billig, Liegestuhl kaufen, Hochlehner Angebot.
 - url: https://lighthouse.example/history
   title: The old lighthouse
   expect: few_marker_words

@@ -14,6 +14,7 @@ filters:
     max_bullet_share: 0.1
     max_garbled_share: 1
     max_dialect_share: 1
+    junk_model: null
   url:
     honour_opt_outs: false
 dedup:

@@ -91,6 +91,7 @@ filters:
     harmless: [dick, ass, cum, xx, neonazi, swastika, sexual, hardcore, santorum, skeet, scat,
       vögeln, rosette, kimme, mufti, schiesser, nackt, fratze]
   document:
+    junk_model: de
     # Frequent in the neighbouring languages that Resiliparse takes for German, and no standard German.
     dialect_words: [
       # Low German
