@@ -25,6 +25,7 @@ from elmod_assets.curate.masking.stage import ANONYMIZED
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION, EvaluationFacts
 from elmod_assets.instruct.data import INSTRUCTIONS
+from elmod_assets.lineage.label_view import labels_query
 from elmod_assets.lineage.reading import readable
 from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
 from elmod_assets.store.files import is_remote
@@ -196,10 +197,13 @@ class Database:
 
     def stored(self, shards: list[Shard], stage: Stage, by_name: bool = False) -> str:
         """`by_name` allows files with different columns, but reads each one's footer first."""
-        paths = ", ".join(_quoted(glob.escape(str(shard.path))) for shard in shards)
+        return self.parquet([shard.path for shard in shards], stage.schema, by_name)
+
+    def parquet(self, files: list[Path], schema: pl.Schema, by_name: bool = False) -> str:
+        paths = ", ".join(_quoted(glob.escape(str(file))) for file in files)
         if not paths:
-            return self.table(pl.DataFrame(schema=stage.schema))
-        if is_remote(path := shards[0].path) and not self.connection.filesystem_is_registered("s3"):
+            return self.table(pl.DataFrame(schema=schema))
+        if is_remote(path := files[0]) and not self.connection.filesystem_is_registered("s3"):
             self.connection.register_filesystem(cast(Any, path).fs)
         return f"read_parquet([{paths}], hive_partitioning = false, union_by_name = {by_name})"
 
@@ -288,4 +292,5 @@ def connect(catalog: Catalog) -> Database:
     conversations = catalog.find(INSTRUCTIONS)
     stored = database.stored(conversations.shards() if conversations else [], INSTRUCTIONS)
     database.connection.execute(f"CREATE VIEW instructions AS SELECT *, reason IS NULL AS kept FROM {stored}")
+    database.connection.execute(f"CREATE VIEW labels AS {labels_query(catalog, database.parquet)}")
     return database

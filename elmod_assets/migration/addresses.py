@@ -23,6 +23,7 @@ from elmod_assets.curate.masking.stage import ANONYMIZED, masker_of
 from elmod_assets.curate.screening import SCREENING
 from elmod_assets.errors import ElmodError
 from elmod_assets.export.data_card import DATA_CARD
+from elmod_assets.quality.scores import SCORES
 from elmod_assets.recipe.fields import Names
 from elmod_assets.recipe.load import Draft
 from elmod_assets.recipe.settings import Recipe
@@ -88,6 +89,8 @@ class Format1Catalog(Catalog):
         present = stage.settings(self, source)
         if stage is FILTERED:
             return _without_additions(present)
+        if stage is SCORES:  # held-out scores were off unless the recipe asked for them
+            return present and "out_of_fold" in self.recipe.quality.model_fields_set
         if stage is DEDUPLICATED:
             return present[0], present[-1]
         if stage is DATA_CARD:

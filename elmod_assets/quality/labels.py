@@ -20,6 +20,7 @@ from elmod_assets.curate.parts import beginning, sample
 from elmod_assets.errors import BadFile, ElmodError, NotBuilt
 from elmod_assets.llm.client import ANSWERED, all_answered, open_model
 from elmod_assets.llm.messages import NO_REPLY, Reply, Request
+from elmod_assets.quality.held_out import keys_of
 from elmod_assets.recipe.fields import BUNDLED
 from elmod_assets.store.funnel import documents_out
 from elmod_assets.store.job import Job
@@ -33,6 +34,7 @@ SCHEMA = pl.Schema(
     | {"score": pl.Float64(), "topic": pl.String(), "reason": pl.String()}  # why there is no score
 )
 READABLE = "replies_readable"
+REPLACED = "replaced"
 _REPLY_TOKENS = 160
 _REPLY = {
     "type": "object",
@@ -114,6 +116,28 @@ def _judged(job: Job, counts: Counter[str]) -> Iterator[Label]:
             yield request.doc_id, url, request.text, score, topic, failure
 
 
+def corrected(labels: pl.DataFrame, judge_words: int) -> pl.DataFrame:
+    """A label from the file replaces the judge's for the same text or URL, and inherits what it lacks."""
+    is_judged = pl.col("doc_id").is_not_null()
+    if labels["doc_id"].null_count() in (0, labels.height):
+        return labels
+    labels = labels.with_columns(keys_of(labels["text"], judge_words))
+    own, judged = labels.filter(~is_judged), labels.filter(is_judged)
+    for name in ("key", "url"):
+        known = judged.select(name, known_url="url", known_topic="topic").unique(name, keep="first")
+        own = own.join(known, name, "left", maintain_order="left").with_columns(
+            url=pl.coalesce("url", "known_url"), topic=pl.coalesce("topic", "known_topic")
+        )
+        own = own.drop("known_url", "known_topic")
+    stands = ~pl.any_horizontal(
+        pl.col(name).is_in(own[name].implode()).fill_null(False) for name in ("key", "url")
+    )
+    judged = judged.with_columns(
+        score=pl.when(stands).then("score"), reason=pl.when(stands).then("reason").otherwise(pl.lit(REPLACED))
+    )
+    return pl.concat([own, judged]).drop("key")
+
+
 def _build(job: Job) -> Output:
     settings, counts = job.recipe.quality, Counter[str]()
     rows: list[Label] = []
@@ -128,8 +152,9 @@ def _build(job: Job) -> Output:
     labels = labels.filter(~cover(job.catalog.takedowns, labels["url"], labels["text"]))
     path = job.scratch() / "labels.parquet"
     labels = with_masked_urls(labels).with_columns(text=masker_of(job.catalog).masked(labels["text"]))
-    labels.write_parquet(path)
     failures = Counter(labels["reason"].drop_nulls())
+    labels = corrected(labels, settings.judge_words)
+    labels.write_parquet(path)
     facts = LabelFacts(
         labels=labels["score"].count(),
         scores=dict(sorted(Counter(str(int(score)) for score in labels["score"].drop_nulls()).items())),

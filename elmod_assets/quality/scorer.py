@@ -7,6 +7,7 @@ from pathlib import Path
 import polars as pl
 
 from elmod_assets.errors import ElmodError
+from elmod_assets.quality.held_out import keys_of
 from elmod_assets.quality.labels import LABELS
 from elmod_assets.recipe.learning import Quality
 from elmod_assets.store.files import read_json, write_json
@@ -31,6 +32,7 @@ class ScorerFacts(Facts):
     topic_accuracy: float | None = None
     most_common_topic_share: float | None = None
     starter: bool
+    judge_words: int = Quality().judge_words  # by which the held-out scores know their texts
 
 
 def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFrame:
@@ -45,7 +47,7 @@ def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFr
         topics.save(folder / "topics.npz")
         figures |= topic_figures
     write_json(folder / "figures.json", figures)
-    return labels.select("url", fwe_de=held_out).drop_nulls().unique("url", keep="first", maintain_order=True)
+    return labels.select("label", "url", keys_of(labels["text"], settings.judge_words), fwe_de=held_out)
 
 
 def beats_chance(spearman: float, labels: int, otherwise: str, gate: bool) -> Check:
@@ -66,6 +68,7 @@ def _build(job: Job) -> Output:
         shutil.copytree(STARTER, folder, dirs_exist_ok=True)
     labels = (
         pl.read_parquet(job.input(LABELS).file("labels"), glob=False)
+        .with_row_index("label")
         .drop_nulls("score")
         .filter(pl.col("text") != "")
     )
@@ -84,7 +87,7 @@ def _build(job: Job) -> Output:
     files = {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in (".npz", ".parquet")}
     return Output(
         files=files,
-        facts=ScorerFacts(**figures, starter=is_starter),
+        facts=ScorerFacts(**figures, starter=is_starter, judge_words=settings.judge_words),
         checks=[beats_chance(figures["spearman"], figures["labels"], "it would filter at random", gate=True)],
     )
 

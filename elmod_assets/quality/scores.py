@@ -11,8 +11,9 @@ import polars as pl
 from elmod_assets.curate.corpus import FINAL
 from elmod_assets.curate.parts import Part
 from elmod_assets.quality.carrying import Earlier, carrying_tasks, predictions
+from elmod_assets.quality.held_out import read_held_out, with_held_out
 from elmod_assets.quality.linear import load
-from elmod_assets.quality.scorer import SCORER
+from elmod_assets.quality.scorer import SCORER, ScorerFacts
 from elmod_assets.recipe.learning import Bucket
 from elmod_assets.store.files import local
 from elmod_assets.store.job import Job
@@ -28,12 +29,13 @@ def _predict(model: Path | None, texts: pl.Series) -> pl.Series:
     return load(local(model)).predict(texts) if model else pl.Series(["other"] * len(texts))
 
 
-def _score(scorer: Path, held_out: Path | None, part: Part, earlier: Earlier, out: ShardWriter) -> None:
-    known = pl.read_parquet(local(held_out), glob=False) if held_out else None
+def _score(
+    scorer: Path, held_out: Path | None, judge_words: int, part: Part, earlier: Earlier, out: ShardWriter
+) -> None:
     for batch in predictions(partial(_predict, scorer), "fwe_de", part, earlier, out):
         batch = batch.with_columns(words=count_words(batch["text"]))
-        if known is not None:
-            batch = batch.update(known, on="url")
+        if held_out:
+            batch = with_held_out(batch, read_held_out(local(held_out)), judge_words)
         steps = batch.group_by((2 * pl.col("fwe_de")).floor() / 2).agg(pl.len(), pl.col("words").sum())
         for step, documents, words in steps.rows():
             out.counts.update({f"scored:{step}": documents, f"scored_words:{step}": words})
@@ -58,9 +60,8 @@ def _scoring_files(catalog: Catalog, _: str = NO_SOURCE) -> tuple[str, str | Non
 
 def _build_scores(job: Job) -> Output:
     scorer, (_, held_out) = job.input(SCORER), _scoring_files(job.catalog)
-    return _mapped(
-        job, partial(_score, scorer.stored("scorer"), scorer.stored("held_out") if held_out else None)
-    )
+    known = scorer.stored("held_out") if held_out else None
+    return _mapped(job, partial(_score, scorer.stored("scorer"), known, ScorerFacts.of(scorer).judge_words))
 
 
 def _build_topics(job: Job) -> Output:

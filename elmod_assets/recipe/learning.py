@@ -28,7 +28,7 @@ class Quality(Settings):
     embedding_model: str | None = None  # for sentence-transformers; null fits the lexical scorer
     embedding_tokens: PositiveInt = 512
     ridge_alpha: PositiveFloat = 0.3
-    out_of_fold: bool = False  # a labelled URL gets the score of a scorer that has not seen its site
+    out_of_fold: bool = True  # a labelled document gets the score of a scorer that has not seen its site
 
 
 class Rephrase(Settings):
