@@ -33,6 +33,7 @@ class Prompts(Settings):
     styles: dict[str, str] = {}
     preambles: Names = []  # how a chatty first line begins
     refusals: Names = []
+    task_talk: Names = []  # how words begin with which a reply speaks of its task; lower case, no signs
 
 
 class Probe(Settings):

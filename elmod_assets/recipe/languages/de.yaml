@@ -75,6 +75,14 @@ prompts:
   refusals: [ich kann dabei nicht helfen, kann ich nicht helfen, kann ich leider nicht, ich kann diese anfrage,
     ich kann diesen text nicht, als ki-, als sprachmodell, "es tut mir leid, aber", i cannot, "i can't",
     "i'm sorry", as an ai]
+  task_talk: [webtext, eröffnungskapitel, ausgangstext, originaltext, quelltext umge, vorrede, spitzen klammern,
+    der fertige text, den fertigen text, der gegebene text, des gegebenen text, im gegebenen text, den gegebenen text,
+    bereitgestellte text, bereitgestellten text, vorliegende text, vorliegenden text, obigen text, ursprünglichen text,
+    umgeschriebene text, umgeschriebenen text, überarbeitete text, überarbeitete version, überarbeitete fassung,
+    text umschreiben, text umzuschreiben, text umformulier, text umzuformulier, text umgeschrieben, ich habe den text,
+    ich werde den text, werde ich den text, ich soll den text, meine aufgabe ist, ihre anweisung, deine anweisung,
+    ihre anfrage, deine anfrage, ich helfe ihnen, ich helfe dir, ich kann ihnen das erklären, wie gewünscht,
+    ich hoffe das hilft, ich hoffe dieser text, lassen sie es mich wissen, lass es mich wissen]
 
 filters:
   line:

@@ -49,6 +49,8 @@ prompts:
     Reply with the finished text alone.
   preambles: [sure, here is, "here's", certainly, of course]
   refusals: [i cannot, "i can't", "i'm sorry", i am unable, as an ai]
+  task_talk: [web text, opening chapter, the original text, the provided text, the given text, rewritten text,
+    rewritten version, my task is, your instruction, your request, as requested, i hope this helps, let me know if]
 
 filters:
   line:

@@ -1,0 +1,102 @@
+"""Whether a rewrite says what its source says, and says it in sound sentences."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from elmod_assets.recipe.language import Language
+from elmod_assets.synthetic.lexicon import WORD, Lexicon, folded, lexicon_of, pairs_in
+
+_PLACEHOLDER = re.compile(r"<[A-Z][A-Z -]+>")
+_STEM_LETTERS = 5
+_ECHO_WORDS = 4  # this many in a row are taken from the instruction
+# The number of an item, a heading, a step or a question, and a speaker's name.
+_LABEL = re.compile(rf"(?m)^[\W_]*(?:{WORD} \d\d?(?=[*_]*(?:[:.)]|$))|\d\d?(?:\.\d\d?)*[.)](?= )|\d(?:\.\d\d?)+(?= [A-ZÄÖÜ]))")
+_SPEAKER = re.compile(rf"(?m)^[\W_]*({WORD}(?: {WORD})?)[*_]*:")
+_NUMBER = re.compile(r"\d{1,3}(?:[.,'’ \xa0\u202f]\d{3})+(?!\d)|\d+")
+_SPELLED_OUT = 12  # a source may have a number up to this one as a word, or only as a count of things
+_CAPITALIZED_PAIR = re.compile(rf"(?<!\w)(?=({WORD}) ({WORD}))")
+
+
+class Findings(NamedTuple):
+    task_talk: str | None  # words about the task
+    source_share: float  # of its words that carry meaning, those whose stem the source has
+    odd_share: float  # unknown words and wrong pairs of words, for each word
+    new_numbers: list[str]
+    new_names: list[str]
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(WORD, folded(text))
+
+
+def _task_talk(words: list[str], source: list[str], instruction: str, language: Language) -> str | None:
+    told, said, given = _words(instruction), f" {' '.join(words)} ", f" {' '.join(source)} "
+    stop_words = set(map(folded, language.filters.document.stop_words))
+    runs = (told[at : at + _ECHO_WORDS] for at in range(len(told) - _ECHO_WORDS + 1))
+    echoes = (" ".join(run) for run in runs if len(set(run) - stop_words) > 1)
+    phrases = [*map(folded, language.prompts.task_talk), *echoes]
+    return next((phrase for phrase in phrases if f" {phrase}" in said and f" {phrase}" not in given), None)
+
+
+def _source_share(text: str, source: str, language: Language) -> float:
+    """By nouns in a language that capitalizes them: a rewrite changes its verbs more than its subject."""
+    stop_words, given = set(map(folded, language.filters.document.stop_words)), folded(source)
+    words = [word for word in re.findall(WORD, text) if len(word) > 3 and folded(word) not in stop_words]
+    nouns = [word for word in words if word[0].isupper()]
+    chosen = nouns if 3 * len(nouns) >= len(words) else words
+    return sum(folded(word)[:_STEM_LETTERS] in given for word in chosen) / max(1, len(chosen))
+
+
+def _odd_share(text: str, source: str, lexicon: Lexicon) -> float:
+    """What the source has is no fault of the rewrite."""
+    words, given, given_pairs = _words(text), folded(source), set(pairs_in(source))
+    unknown = sum(not lexicon.knows(word) and word not in given for word in words)
+    wrong = sum(lexicon.is_wrong_pair(*pair) and pair not in given_pairs for pair in pairs_in(text))
+    return (unknown + wrong) / max(1, len(words))
+
+
+def _numbers(text: str) -> Iterator[str]:
+    """Without the signs that group their digits. The decimals of a number count as another one."""
+    return (re.sub(r"\D", "", found).lstrip("0")[:30] or "0" for found in _NUMBER.findall(text))
+
+
+def _new_numbers(text: str, source: str) -> list[str]:
+    """A number is not new if it rounds one of the source's: 21 000 for 21 150, but not 1990 for 1987."""
+    given = set(map(int, [*_numbers(source), *_numbers(" - ".join(re.findall(r"\d+", source)))]))
+
+    def is_given(number: str) -> bool:
+        zeros = len(number) - len(number.rstrip("0"))
+        step = 10**zeros if zeros > 1 or len(number) < 4 else 1
+        return any(abs(int(number) - own) <= min(step / 2, own / 10) for own in given)
+
+    own = dict.fromkeys(_numbers(_LABEL.sub("", text)))
+    return [number for number in own if int(number) > _SPELLED_OUT and not is_given(number)]
+
+
+def _new_names(text: str, source: str, lexicon: Lexicon) -> list[str]:
+    """Listed names, and pairs of capitalized words that are both unknown. A dialogue may name its speakers."""
+    given = folded(" ".join([source, *_SPEAKER.findall(text)]))
+
+    def is_new(word: str) -> bool:
+        return word[0].isupper() and folded(word)[: max(_STEM_LETTERS - 1, len(word) - 4)] not in given
+
+    listed = [word for word in re.findall(WORD, text) if folded(word) in lexicon.names and is_new(word)]
+    unknown = [
+        " ".join(pair)
+        for pair in _CAPITALIZED_PAIR.findall(text)
+        if all(is_new(word) and not lexicon.knows(folded(word)) for word in pair)
+    ]
+    return list(dict.fromkeys(listed + unknown))
+
+
+def findings_of(text: str, source: str, instruction: str, language: Language) -> Findings:
+    """Odd words and names are found only in a language with a lexicon."""
+    text, lexicon = _PLACEHOLDER.sub("…", text), lexicon_of(language.code)
+    return Findings(
+        _task_talk(_words(text), _words(source), instruction, language),
+        _source_share(text, source, language),
+        _odd_share(text, source, lexicon) if lexicon else 0,
+        _new_numbers(text, source),
+        _new_names(text, source, lexicon) if lexicon else [],
+    )
