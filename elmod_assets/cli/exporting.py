@@ -58,7 +58,7 @@ def corpus(
 def model(
     to: Annotated[Path, Option(metavar="DIR", help="A new folder.")],
     kind: Annotated[
-        Literal["transformers", "gguf", "executorch", "mlx"], Option("--format", case_sensitive=False)
+        Literal["transformers", "gguf", "executorch", "mlx", "web"], Option("--format", case_sensitive=False)
     ] = "transformers",
     checkpoint: o.CheckpointOption = None,
     recipe: o.RecipeOption = None,
