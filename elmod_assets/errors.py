@@ -20,6 +20,10 @@ class BadFile(ElmodError):
     """One input file cannot be read. The work on other files goes on."""
 
 
+class NotFound(BadFile):
+    """There is no such file, on the disk or on the server."""
+
+
 def missing_extra(extra: str, purpose: str) -> ElmodError:
     return ElmodError(f"{purpose} needs an extra; in ELMOD's folder, run `pip install '.[{extra}]'`.")
 

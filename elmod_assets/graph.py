@@ -6,6 +6,7 @@ from functools import cached_property
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.lists import PROFANITY_LIST, URL_BLOCKLIST
+from elmod_assets.crawl.robots.stage import OWN_ROBOTS, ROBOTS
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.crawl.url_index import URL_INDEX
 from elmod_assets.curate.benchmarks import BENCHMARKS
@@ -88,7 +89,7 @@ def _corpora(name: str, wanted: Callable[[str], bool]) -> Node:
     def choose(catalog: Catalog) -> Iterator[Unit]:
         return ((stage, corpus) for corpus in catalog.corpora if wanted(corpus) for stage in CURATION)
 
-    return Node(name, CURATION, choose, optional=True)
+    return Node(name, CURATION, choose, optional=True, reads_crawls=False)
 
 
 def _translation(stage: Stage, *corpora: Node) -> Node:
@@ -120,7 +121,7 @@ _CORPORA = _ENGLISH, _, _EXTRA = (
 )
 # In order. One Dagster run builds part of one phase, for one crawl.
 PHASES: tuple[tuple[Node, ...], ...] = (
-    (_node(URL_BLOCKLIST), _node(PROFANITY_LIST), _node(BENCHMARKS)),
+    (_node(URL_BLOCKLIST, first=(OWN_ROBOTS,)), _node(PROFANITY_LIST), _node(BENCHMARKS)),
     (
         _node(RAW),
         _node(EXTRACTED, then=(URL_INDEX,)),
@@ -128,6 +129,7 @@ PHASES: tuple[tuple[Node, ...], ...] = (
         _node(DEDUPLICATED, first=(SCREENING,)),
         _node(ANONYMIZED),
         _node(DECONTAMINATED),
+        _node(ROBOTS),
         _node(EXCLUSIONS),
     ),
     (*_CORPORA, _tuning(INSTRUCTIONS)),

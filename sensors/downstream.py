@@ -6,7 +6,7 @@ They go by fingerprints, since Dagster's own staleness stops working at 100 part
 import dagster as dg
 
 from elmod_assets.assets.jobs import MIX_ASSETS, MODEL_ASSETS, crawl_job, mix_job, model_job
-from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.curate.exclusions import EXCLUSIONS, awaiting_opt_outs
 from elmod_assets.quality.scores import SCORES
 from elmod_assets.sensors.launching import attempt, sensor_for
 from elmod_assets.store.files import entries, fingerprint
@@ -39,6 +39,8 @@ def mix_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.Sens
         return _result([], "There is no mix yet, and no sensor has built a crawl.")
     if _is_busy(context, crawl_job.name, mix_job.name):
         return _result([], "A crawl or the mix is being built.")
+    if waiting := awaiting_opt_outs(catalog):
+        return _result([], f"Newer opt-outs are not yet applied to {', '.join(waiting)}.")
     inputs = [
         catalog.find(stage, c) for c in crawls for stage in (SCORES, EXCLUSIONS, REPHRASED_CORPUS, TOKENIZER)
     ]

@@ -7,6 +7,7 @@ import dagster as dg
 
 from elmod_assets.assets.factory import CRAWLS
 from elmod_assets.assets.jobs import CRAWL_ASSETS
+from elmod_assets.curate.exclusions import EXCLUSIONS, awaiting_opt_outs
 from elmod_assets.errors import ElmodError, store_errors
 from elmod_assets.resources.store import StoreResource, close_dead_runs
 from elmod_assets.store.files import fingerprint
@@ -93,6 +94,11 @@ def build_crawls(
     for crawl in (crawl for crawl in crawls if crawl in catalog.crawls):
         goal = f"{crawl}:{fingerprint(catalog.registry.crawls[crawl])[:8]}"
         requests += attempt(context, catalog, goal, _lazily(catalog, names, crawl), crawl)
+    # A crawl's robots.txt records count for the others too, whoever built those.
+    for crawl in awaiting_opt_outs(catalog):
+        if not any(request.partition_key == crawl for request in requests):
+            goal = f"{crawl}:opt-outs:{catalog.fingerprint(EXCLUSIONS, crawl)}"
+            requests += attempt(context, catalog, goal, _lazily(catalog, names, crawl), crawl)
     additions = [CRAWLS.build_add_request(new)] if new else []
     return dg.SensorResult(requests, None if requests else note, cursor, additions)
 

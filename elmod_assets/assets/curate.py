@@ -53,5 +53,5 @@ def decontaminated_shards(built: Built) -> Metadata:
 
 @asset
 def exclusions(built: Built) -> Metadata:
-    """Drops what `lists.exclude`, a refreshed blocklist or a takedown covers. None of it displaces a copy."""
+    """Drops what `lists.exclude`, a refreshed blocklist, a takedown or a robots.txt covers."""
     return {**funnel(built), **verdicts(built)}

@@ -2,6 +2,7 @@ from elmod_assets.assets.factory import Built, Metadata, asset_in
 from elmod_assets.assets.metadata import funnel, table, verdicts
 from elmod_assets.crawl.extract import ExtractedFacts
 from elmod_assets.crawl.lists import BlocklistFacts, ProfanityFacts
+from elmod_assets.crawl.robots.stage import RobotsFacts
 from elmod_assets.crawl.snapshot import RawFacts
 
 asset = asset_in("ingest")
@@ -27,6 +28,13 @@ def extracted_shards(built: Built) -> Metadata:
         {"file": name, "cause": cause} for name, cause in ExtractedFacts.of(built.manifest).bad_files.items()
     )
     return {**funnel(built), **verdicts(built), "bad_files": bad_files}
+
+
+@asset
+def robots_txt(built: Built) -> Metadata:
+    """The robots.txt records that Common Crawl publishes with a crawl. `exclusions` applies them."""
+    facts = RobotsFacts.of(built.manifest)
+    return {"hosts": facts.hosts, "files": facts.files, "files_available": facts.available}
 
 
 @asset

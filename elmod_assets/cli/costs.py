@@ -4,6 +4,7 @@ from typing import Any
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.locations import local_path
+from elmod_assets.crawl.robots.stage import ROBOTS, file_limit, reads_published
 from elmod_assets.crawl.snapshot import RAW, files_of, list_source
 from elmod_assets.curate.benchmarks import hub_tasks
 from elmod_assets.recipe.fields import is_url
@@ -25,13 +26,22 @@ def _files(catalog: Catalog, source: str) -> str:
 def _cost(catalog: Catalog, work: Work) -> str:
     recipe, name = catalog.recipe, work.node.name
     lists: dict[str, list[str | None]] = {
-        "url_blocklist": [recipe.lists.blocklist.source, *recipe.lists.blocklist.own_lists],
+        "url_blocklist": [
+            recipe.lists.blocklist.source,
+            *recipe.lists.blocklist.own_lists,
+            *recipe.lists.robots.files,
+        ],
         "profanity_list": [*recipe.lists.profanity],
     }
     downloads = lists.get(name, [])
     notes = [f"downloads {location}" for location in downloads if location and is_url(location)]
     if name == "benchmarks" and (tasks := hub_tasks(recipe)):
         notes.append(f"downloads the items of {', '.join(tasks)}")
+    if name == ROBOTS.name and reads_published(catalog, work.crawl) and is_url(recipe.crawl.data_url):
+        limit = file_limit(catalog, work.crawl)
+        notes.append(
+            f"downloads {f'{limit:,}' if limit else 'all'} of the crawl's files of robots.txt records"
+        )
     units = work.node.units(catalog, work.crawl)
     notes += [
         _files(catalog, source)

@@ -2,9 +2,10 @@
 
 import json
 import re
+from contextlib import suppress
 
 from elmod_assets.crawl.locations import Opener, required
-from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.errors import BadFile, ElmodError, NotFound
 from elmod_assets.recipe.curation import Crawl
 from elmod_assets.recipe.fields import NAME_PATTERN
 
@@ -23,8 +24,8 @@ def listed_crawls(settings: Crawl, opener: Opener) -> list[str]:
     return [name for name in valid if not settings.last or name <= settings.last]
 
 
-def _paths_url(crawl: str, settings: Crawl) -> str:
-    return f"{settings.data_url.rstrip('/')}/crawl-data/{crawl}/warc.paths.gz"
+def _paths_url(crawl: str, settings: Crawl, kind: str = "warc") -> str:
+    return f"{settings.data_url.rstrip('/')}/crawl-data/{crawl}/{kind}.paths.gz"
 
 
 def is_published(crawl: str, settings: Crawl, opener: Opener) -> bool:
@@ -49,6 +50,18 @@ def warc_files(crawl: str, settings: Crawl, opener: Opener) -> dict[str, str]:
             f"The file list of {crawl}, {url}, {error}; check the crawl's id and crawl.data_url, "
             "or try later if the crawl is new."
         ) from None
+    return _located(paths, url, settings)
+
+
+def robots_files(crawl: str, settings: Crawl, opener: Opener) -> dict[str, str]:
+    """Like `warc_files`, for the answers to requests for robots.txt. Early crawls have none."""
+    url = _paths_url(crawl, settings, "robotstxt")
+    with required(url, "lists.robots.published"), suppress(NotFound), opener.open_text(url) as text:
+        return _located(text.read().split(), url, settings)
+    return {}
+
+
+def _located(paths: list[str], url: str, settings: Crawl) -> dict[str, str]:
     if not paths or any(".." in path.split("/") for path in paths):
         raise ElmodError(f"{url} is not a list of the crawl's files; check crawl.data_url.")
     return {path: f"{settings.data_url.rstrip('/')}/{path}" for path in paths}

@@ -12,7 +12,7 @@ from typing import Any
 
 import httpx
 
-from elmod_assets.errors import BadFile
+from elmod_assets.errors import BadFile, NotFound
 from elmod_assets.recipe.curation import Download
 from elmod_assets.store.files import write_text
 
@@ -20,10 +20,6 @@ _PAST_THE_END = 416
 _TRY_AGAIN = {408, 429, 500, 502, 503, 504}
 # A server that has never answered is more likely a wrong address than a busy one.
 _ATTEMPTS_TO_REACH = 3
-
-
-class NotFound(BadFile):
-    """The server says that there is no such file."""
 
 
 class _Setback(Exception):

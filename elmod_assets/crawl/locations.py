@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 import pyarrow as pa
 
-from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.errors import BadFile, ElmodError, NotFound
 from elmod_assets.recipe.curation import Download
 from elmod_assets.recipe.fields import BUNDLED, is_url
 from elmod_assets.sample.pack import bundled_path
@@ -55,7 +55,7 @@ class Opener:
 
                 stream = fsspec.open(location, "rb").open()
         except FileNotFoundError:
-            raise BadFile("does not exist") from None
+            raise NotFound("does not exist") from None
         except (OSError, ImportError, ValueError) as error:
             raise BadFile(f"cannot be opened ({error})") from None
         with stream:

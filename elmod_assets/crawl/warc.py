@@ -110,7 +110,8 @@ def _page(warc: WarcRecord, offset: int, max_bytes: int) -> Record:
     return record
 
 
-def read_warc(file: BinaryIO, max_bytes: int) -> Iterator[Record]:
+def records_in(file: BinaryIO) -> Iterator[tuple[WarcRecord, int]]:
+    """Each record with its offset. Raises BadFile unless the file is whole."""
     stream, offset = _WithEndRecord(file), None
     # Only where it is needed, since in this mode FastWARC also skips damage between records silently.
     quirks = bool(_BARE_LINE_FEED.search(stream.plain_head()))
@@ -125,12 +126,17 @@ def read_warc(file: BinaryIO, max_bytes: int) -> Iterator[Record]:
                 return
             # In a file that is compressed as a whole, many records have one position.
             offset = warc.stream_pos if offset is None else max(warc.stream_pos, offset + 1)
-            if warc.record_type in _PAGES:
-                yield _page(warc, offset, max_bytes)
+            yield warc, offset
     except OSError as error:
         if error.errno:
             raise BadFile(f"cannot be read ({error.strerror})") from None
     raise _not_warc(stream) if offset is None else BadFile(f"is cut off or corrupt after byte {offset:,}")
+
+
+def read_warc(file: BinaryIO, max_bytes: int) -> Iterator[Record]:
+    for warc, offset in records_in(file):
+        if warc.record_type in _PAGES:
+            yield _page(warc, offset, max_bytes)
 
 
 def read_record_at(file: BinaryIO, offset: int, max_bytes: int) -> Record:

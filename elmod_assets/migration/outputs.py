@@ -6,11 +6,13 @@ import polars as pl
 
 from elmod_assets.crawl.inputs import list_inputs, stamps_of, statuses_of
 from elmod_assets.crawl.locations import local_path
+from elmod_assets.crawl.robots.stage import OWN_ROBOTS, ROBOTS
 from elmod_assets.crawl.snapshot import RAW, RawFacts, list_source
 from elmod_assets.crawl.tables import is_table
 from elmod_assets.crawl.takedowns import TAKEDOWN
 from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.curate.dedup.stage import DEDUPLICATED, DedupFacts, earlier_sources
+from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.screening import SCREENING
 from elmod_assets.errors import ElmodError
 from elmod_assets.export.data_card import DATA_CARD
@@ -18,6 +20,7 @@ from elmod_assets.graph import NODES
 from elmod_assets.instruct.data import INSTRUCTIONS
 from elmod_assets.migration.addresses import Format1Catalog
 from elmod_assets.migration.records import stored_units
+from elmod_assets.recipe.curation import Robots
 from elmod_assets.store.build import Builder
 from elmod_assets.store.builds import record_builds
 from elmod_assets.store.manifest import Manifest
@@ -93,12 +96,24 @@ def _survey(builder: Builder, raw: Manifest) -> None:
         builder.make(RAW, source)
 
 
+def _without_robots_records(catalog: Catalog, crawl: str) -> None:
+    """Reading them is a large download, which waits for `elmod refresh robots_txt`."""
+    lists = catalog.recipe.lists.model_copy(update={"robots": Robots(published="none")})
+    variant = Catalog(catalog.home, catalog.recipe.model_copy(update={"lists": lists}))
+    empty, _ = Builder(variant).make(ROBOTS, crawl)
+    empty.model_copy(update={"fingerprint": catalog.fingerprint(ROBOTS, crawl)}).save()
+    catalog.reload()
+
+
 def carry_over(old: Format1Catalog) -> None:
     builder = Builder(catalog := Catalog(old.home, old.recipe))
     for stage, source in _units(catalog):
         with suppress(ElmodError):  # it stays out of date, and readers get the last build
-            if stage is SCREENING:
+            if stage in (SCREENING, OWN_ROBOTS):
                 builder.make(stage, source)
+            elif stage is ROBOTS:
+                if source in catalog.crawls and old.find(EXCLUSIONS, source):
+                    _without_robots_records(catalog, source)
             elif not (stored := old.find(stage, source)):
                 continue
             elif stage is RAW:

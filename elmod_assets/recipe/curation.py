@@ -115,8 +115,31 @@ class Blocklist(Settings):
 _LDNOOBW = "https://raw.githubusercontent.com/LDNOOBW/List-of-Dirty-Naughty-Obscene-and-Otherwise-Bad-Words"
 
 
+class Robots(Settings):
+    """Opt-outs in robots.txt. They count where filters.url.honour_opt_outs is on."""
+
+    # Which of Common Crawl's files of records are read. max_files: as many as the crawl's files of pages.
+    published: Literal["max_files", "all", "none"] = "max_files"
+    files: Locations = []  # WARC files, or rows with `url`, `text` and perhaps `date`
+    agents: Names = [  # a page that one of these may not fetch is dropped
+        "GPTBot",
+        "ClaudeBot",
+        "anthropic-ai",
+        "CCBot",
+        "Google-Extended",
+        "Applebot-Extended",
+        "Meta-ExternalAgent",
+        "Bytespider",
+        "AI2Bot",
+        "cohere-training-data-crawler",
+        "Diffbot",
+        "PanguBot",
+    ]
+
+
 class Lists(Settings):
     blocklist: Blocklist = Blocklist()
+    robots: Robots = Robots()
     profanity: Locations = [f"{_LDNOOBW}/master/de", f"{_LDNOOBW}/master/en"]
     exclude: Names = []  # domains and URL prefixes taken out of crawls that are already built
 

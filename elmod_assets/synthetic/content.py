@@ -11,7 +11,9 @@ _PLACEHOLDER = re.compile(r"<[A-Z][A-Z -]+>")
 _STEM_LETTERS = 5
 _ECHO_WORDS = 4  # this many in a row are taken from the instruction
 # The number of an item, a heading, a step or a question, and a speaker's name.
-_LABEL = re.compile(rf"(?m)^[\W_]*(?:{WORD} \d\d?(?=[*_]*(?:[:.)]|$))|\d\d?(?:\.\d\d?)*[.)](?= )|\d(?:\.\d\d?)+(?= [A-ZÄÖÜ]))")
+_LABEL = re.compile(
+    rf"(?m)^[\W_]*(?:{WORD} \d\d?(?=[*_]*(?:[:.)]|$))|\d\d?(?:\.\d\d?)*[.)](?= )|\d(?:\.\d\d?)+(?= [A-ZÄÖÜ]))"
+)
 _SPEAKER = re.compile(rf"(?m)^[\W_]*({WORD}(?: {WORD})?)[*_]*:")
 _NUMBER = re.compile(r"\d{1,3}(?:[.,'’ \xa0\u202f]\d{3})+(?!\d)|\d+")
 _SPELLED_OUT = 12  # a source may have a number up to this one as a word, or only as a count of things
