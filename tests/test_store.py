@@ -16,6 +16,7 @@ from support import (
     write_warc,
 )
 
+from elmod_assets.crawl.robots.stage import ROBOTS
 from elmod_assets.graph import NODES, upstream
 from elmod_assets.store.mapping import Task, map_shards
 from elmod_assets.store.pool import Pool
@@ -124,4 +125,6 @@ def test_each_asset_comes_after_all_that_its_stages_read():
     for node in NODES.values():
         assert all(order.index(dep) < order.index(node.name) for dep in node.deps)
         made = {stage for name in upstream(node.name) for stage in NODES[name].stages}
+        if not node.reads_crawls:  # a corpus takes the crawls' robots.txt records, and waits for none
+            made.add(ROBOTS)
         assert {need for stage in node.stages for need in (*stage.needs, *stage.after)} <= made

@@ -31,6 +31,7 @@ from elmod_assets.recipe.yaml_file import read_mapping
 from elmod_assets.store.files import fingerprint, read_json
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Stage
+from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 
 _ENTITIES = ["email", "phone", "iban", "credit_card", "ip"]
 _ADDED_SETTINGS = {
@@ -42,6 +43,15 @@ _ADDED_SETTINGS = {
     "dialect_words",
     "max_junk",
     "junk_model",
+    "check_content",
+    "min_source_share",
+    "max_odd_share",
+    "max_new_numbers",
+    "max_new_names",
+    "max_wrong_article_share",
+    "task_talk",
+    "text_words",
+    "writer_words",
 }
 _NEEDS = {DEDUPLICATED: (FILTERED, SIGNATURES), EXCLUSIONS: (EXTRACTED, DECONTAMINATED, URL_BLOCKLIST)}
 _MOST_RECIPES = 20
@@ -97,7 +107,8 @@ class Format1Catalog(Catalog):
             return present[0]
         if isinstance(present, tuple):
             masking = masker_of(self).settings
-            return [self._masking(NO_SOURCE) if part == masking else part for part in present]
+            parts = [self._masking(NO_SOURCE) if part == masking else part for part in present]
+            return list(map(_without_additions, parts)) if stage is REPHRASED_CORPUS else parts
         return present
 
     def fingerprint(self, stage: Stage, source: str) -> str:

@@ -34,6 +34,9 @@ class Prompts(Settings):
     preambles: Names = []  # how a chatty first line begins
     refusals: Names = []
     task_talk: Names = []  # how words begin with which a reply speaks of its task; lower case, no signs
+    # Likewise. A sentence with one of each speaks of the task too.
+    text_words: Names = []
+    writer_words: Names = []
 
 
 class Probe(Settings):

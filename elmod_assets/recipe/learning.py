@@ -44,6 +44,12 @@ class Rephrase(Settings):
     min_length_ratio: NonNegativeFloat = 0.2  # words out per word in
     max_loop_share: Share = 0.2  # of the output's word 4-grams that repeat an earlier one
     max_copied_share: Share = 0.8  # of the output's word 8-grams that stand in the input
+    check_content: bool = True  # whether talk about the task and the next five settings reject a rewrite
+    min_source_share: Share = 0.25  # of the output's nouns, those whose stem the input has
+    max_odd_share: Share = 0.05  # unknown words and wrong pairs of words, for each word of the output
+    max_wrong_article_share: Share = 0.004  # articles that do not fit their noun, likewise
+    max_new_numbers: NonNegativeInt = 0  # that the input lacks
+    max_new_names: NonNegativeInt = 0
 
 
 class Translation(Settings):

@@ -1,11 +1,13 @@
 """Whether a rewrite says what its source says, and says it in sound sentences."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from itertools import dropwhile
 from typing import NamedTuple
 
 from elmod_assets.recipe.language import Language
-from elmod_assets.synthetic.lexicon import WORD, Lexicon, folded, lexicon_of, pairs_in
+from elmod_assets.synthetic.lexicon import PHRASE, WORD, Lexicon, folded, lexicon_of, pairs_in
 
 _PLACEHOLDER = re.compile(r"<[A-Z][A-Z -]+>")
 _STEM_LETTERS = 5
@@ -15,15 +17,16 @@ _LABEL = re.compile(
     rf"(?m)^[\W_]*(?:{WORD} \d\d?(?=[*_]*(?:[:.)]|$))|\d\d?(?:\.\d\d?)*[.)](?= )|\d(?:\.\d\d?)+(?= [A-ZÄÖÜ]))"
 )
 _SPEAKER = re.compile(rf"(?m)^[\W_]*({WORD}(?: {WORD})?)[*_]*:")
-_NUMBER = re.compile(r"\d{1,3}(?:[.,'’ \xa0\u202f]\d{3})+(?!\d)|\d+")
-_SPELLED_OUT = 12  # a source may have a number up to this one as a word, or only as a count of things
+_NUMBER = re.compile(r"(\d{1,3}(?:[.,'’ \xa0\u202f]\d{3}){1,9}(?!\d)|\d{1,30})(?:,(\d\d?)(?![\d,]))?")
+_SPELLED_OUT = range(13)  # a source may have these as words, or only as a count of things
 _CAPITALIZED_PAIR = re.compile(rf"(?<!\w)(?=({WORD}) ({WORD}))")
 
 
 class Findings(NamedTuple):
-    task_talk: str | None  # words about the task
+    task_talk: bool
     source_share: float  # of its words that carry meaning, those whose stem the source has
     odd_share: float  # unknown words and wrong pairs of words, for each word
+    wrong_article_share: float  # for each word
     new_numbers: list[str]
     new_names: list[str]
 
@@ -32,13 +35,24 @@ def _words(text: str) -> list[str]:
     return re.findall(WORD, folded(text))
 
 
-def _task_talk(words: list[str], source: list[str], instruction: str, language: Language) -> str | None:
-    told, said, given = _words(instruction), f" {' '.join(words)} ", f" {' '.join(source)} "
+def _spaced(text: str) -> str:
+    return f" {' '.join(_words(text))} "
+
+
+def _task_talk(text: str, source: str, instruction: str, language: Language) -> bool:
+    """Only words count that the source lacks."""
+    prompts, told, given = language.prompts, _words(instruction), _spaced(source)
+
+    def has(said: str, phrases: Iterable[str]) -> bool:
+        return any(f" {phrase}" in said and f" {phrase}" not in given for phrase in map(folded, phrases))
+
     stop_words = set(map(folded, language.filters.document.stop_words))
     runs = (told[at : at + _ECHO_WORDS] for at in range(len(told) - _ECHO_WORDS + 1))
     echoes = (" ".join(run) for run in runs if len(set(run) - stop_words) > 1)
-    phrases = [*map(folded, language.prompts.task_talk), *echoes]
-    return next((phrase for phrase in phrases if f" {phrase}" in said and f" {phrase}" not in given), None)
+    sentences = map(_spaced, re.split(r"[.!?\n]", text))
+    return has(_spaced(text), [*prompts.task_talk, *echoes]) or any(
+        has(sentence, prompts.text_words) and has(sentence, prompts.writer_words) for sentence in sentences
+    )
 
 
 def _source_share(text: str, source: str, language: Language) -> float:
@@ -58,22 +72,43 @@ def _odd_share(text: str, source: str, lexicon: Lexicon) -> float:
     return (unknown + wrong) / max(1, len(words))
 
 
-def _numbers(text: str) -> Iterator[str]:
-    """Without the signs that group their digits. The decimals of a number count as another one."""
-    return (re.sub(r"\D", "", found).lstrip("0")[:30] or "0" for found in _NUMBER.findall(text))
+def wrong_articles(text: str, lexicon: Lexicon) -> Iterator[tuple[str, str]]:
+    """Yields each article with the noun that cannot follow it."""
+    for phrase in re.finditer(PHRASE, text):
+        words = phrase[0].split()
+        # Soon after a comma it can be a pronoun, as in "ein Beet, in dem Tomaten wachsen".
+        first = 2 if text.endswith(", ", 0, phrase.start()) else 0
+        for at, article in enumerate(map(folded, words[first:]), first):
+            if article in lexicon.articles:
+                rest = list(
+                    dropwhile(lambda w: w.islower() and folded(w) in lexicon.adjectives, words[at + 1 :])
+                )
+                goes_on = rest[1][0].isupper() if len(rest) > 1 else text.startswith("-", phrase.end())
+                if rest and rest[0].istitle() and not goes_on and lexicon.disagree(article, folded(rest[0])):
+                    yield article, rest[0]
+
+
+def _wrong_article_share(text: str, source: str, lexicon: Lexicon) -> float:
+    given = set(wrong_articles(source, lexicon))
+    return len(set(wrong_articles(text, lexicon)) - given) / max(1, len(_words(text)))
+
+
+def _numbers(text: str) -> Iterator[Decimal]:
+    for whole, fraction in _NUMBER.findall(text):
+        yield Decimal(f"{re.sub(r'\D', '', whole)}.{fraction or 0}").normalize()
 
 
 def _new_numbers(text: str, source: str) -> list[str]:
     """A number is not new if it rounds one of the source's: 21 000 for 21 150, but not 1990 for 1987."""
-    given = set(map(int, [*_numbers(source), *_numbers(" - ".join(re.findall(r"\d+", source)))]))
+    given = {*_numbers(source), *map(Decimal, re.findall(r"\d{1,30}", source))}
 
-    def is_given(number: str) -> bool:
-        zeros = len(number) - len(number.rstrip("0"))
-        step = 10**zeros if zeros > 1 or len(number) < 4 else 1
-        return any(abs(int(number) - own) <= min(step / 2, own / 10) for own in given)
+    def is_given(number: Decimal) -> bool:
+        step = Decimal(10) ** int(number.as_tuple().exponent)
+        reach = 0 if number >= 1000 and step <= 10 else step / 2
+        return any(abs(number - own) <= min(reach, own / 10) for own in given)
 
     own = dict.fromkeys(_numbers(_LABEL.sub("", text)))
-    return [number for number in own if int(number) > _SPELLED_OUT and not is_given(number)]
+    return [f"{number:f}" for number in own if number not in _SPELLED_OUT and not is_given(number)]
 
 
 def _new_names(text: str, source: str, lexicon: Lexicon) -> list[str]:
@@ -93,12 +128,13 @@ def _new_names(text: str, source: str, lexicon: Lexicon) -> list[str]:
 
 
 def findings_of(text: str, source: str, instruction: str, language: Language) -> Findings:
-    """Odd words and names are found only in a language with a lexicon."""
+    """Odd words, wrong articles and names are found only in a language with a lexicon."""
     text, lexicon = _PLACEHOLDER.sub("…", text), lexicon_of(language.code)
     return Findings(
-        _task_talk(_words(text), _words(source), instruction, language),
+        _task_talk(text, source, instruction, language),
         _source_share(text, source, language),
         _odd_share(text, source, lexicon) if lexicon else 0,
+        _wrong_article_share(text, source, lexicon) if lexicon else 0,
         _new_numbers(text, source),
         _new_names(text, source, lexicon) if lexicon else [],
     )

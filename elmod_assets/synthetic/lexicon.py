@@ -16,6 +16,7 @@ PHRASE = rf"{WORD}(?: {WORD})*"
 # A pair that chance alone would have brought this often, and that never came, is wrong.
 EXPECTED_PAIRS = 3
 _SHORTEST_PART = 3  # letters of a compound's part
+_SHORTEST_HEAD = 4
 _JOINTS = ("", "s", "es", "n", "en", "e")
 _LONGEST_WORD = 60
 
@@ -36,6 +37,9 @@ class Lexicon:
     total: int
     names: frozenset[str]
     pairs: frozenset[str]  # of those that were expected, the ones that came
+    adjectives: frozenset[str]
+    genders: dict[str, str]  # of a noun, a letter for each that it can have; the plural is one of them
+    articles: dict[str, str]  # the genders that can follow each
 
     def knows(self, word: str, parts: int = 3) -> bool:
         """Whether it is a listed word, perhaps with another ending, or a compound of such words."""
@@ -47,6 +51,12 @@ class Lexicon:
             word[at:] in self.counts and self.knows(word[:at], parts - 1)
             for at in range(_SHORTEST_PART, len(word) - _SHORTEST_PART)
         )
+
+    def disagree(self, article: str, noun: str) -> bool:
+        """Whether the noun cannot follow the article. A compound that is not listed goes by its last part."""
+        ends = [noun] if noun in self.counts else (noun[at:] for at in range(len(noun) - _SHORTEST_HEAD + 1))
+        genders = self.genders.get(next((end for end in ends if end in self.counts), ""))
+        return bool(genders) and set(self.articles[article]).isdisjoint(genders or "")
 
     def is_wrong_pair(self, first: str, second: str) -> bool:
         expected = self.counts.get(first, 0) * self.counts.get(second, 0) / self.total
@@ -70,4 +80,7 @@ def lexicon_of(code: str | None) -> Lexicon | None:
         int(words["count"].sum()),
         frozenset(words.filter("is_name")["word"]),
         frozenset(pairs["pair"]),
+        frozenset(words.filter("is_adjective")["word"]),
+        dict(words.select("word", "genders").drop_nulls().rows()),
+        dict(words.select("word", "allows").drop_nulls().rows()),
     )

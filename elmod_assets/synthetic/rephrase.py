@@ -22,7 +22,7 @@ from elmod_assets.quality.scores import SCORED
 from elmod_assets.recipe.language import Language
 from elmod_assets.recipe.learning import Rephrase
 from elmod_assets.recipe.settings import Recipe
-from elmod_assets.store.funnel import VERDICT, decision, tally, with_verdict
+from elmod_assets.store.funnel import VERDICT, tally
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import total_counts
 from elmod_assets.store.mapping import ShardWriter, Task
@@ -31,17 +31,16 @@ from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
 from elmod_assets.synthetic.checks import OVER_BUDGET, USABLE, WriterFacts
-from elmod_assets.text.lines import count_words
+from elmod_assets.synthetic.verdicts import STEP, instruction_of, with_verdicts
 from elmod_assets.text.normalize import normalized
 
-STAGES = ("rephrase",)
+STAGES = (STEP,)
 SCHEMA = pl.Schema(
     VERDICT
     | dict.fromkeys(("parent_id", "url", "style", "text"), pl.String())
     | dict.fromkeys(("parent_score", "fwe_de"), pl.Float64())
 )
 CHILD_SUFFIX = "-r"
-_MAX_FOREIGN_SHARE = 0.1
 
 
 def in_band(settings: Rephrase) -> pl.Expr:
@@ -99,15 +98,15 @@ class _Work:
             out.write(verdicts)
 
     def _request(self, doc_id: str, style: str, source: str) -> Request:
-        prompts, recipe = self.language.prompts, self.recipe
-        instruction, length = f"{prompts.styles[style]} {prompts.rules}", recipe.rephrase.max_output_tokens
+        recipe = self.recipe
+        instruction, length = instruction_of(style, self.language), recipe.rephrase.max_output_tokens
         return Request(doc_id, instruction, source, length, recipe.llm.temperature, recipe.seed)
 
     def _requests(self, batch: pl.DataFrame) -> Iterator[Request]:
         return starmap(self._request, batch.select("doc_id", "style", "source").iter_rows())
 
     def _checked(self, batch: pl.DataFrame, replies: list[Reply]) -> pl.DataFrame:
-        settings, prompts = self.recipe.rephrase, self.language.prompts
+        prompts = self.language.prompts
         written = pl.DataFrame(
             {"text": [checks.without_preamble(reply.answer, prompts) for reply in replies]}
         )
@@ -119,47 +118,15 @@ class _Work:
             text=texts,
             fwe_de=load(self.scorer).predict(texts),
             failure=pl.Series([reply.failure for reply in replies], dtype=pl.String),
-            refusal=pl.Series([checks.is_refusal(text, prompts) for text in texts]),
-            foreign=pl.Series([checks.foreign_share(text, self.language) if text else 0.0 for text in texts]),
-            words=count_words(texts),
-            ratio=count_words(texts) / count_words(batch["source"]),
-            loops=checks.loop_shares(texts),
-            copied=checks.copied_shares(texts, batch["source"], 8),
         )
-        stage, c = STAGES[0], pl.col
-        found = [
-            (c("refusal"), decision(stage, "refusal")),
-            (
-                c("foreign") > _MAX_FOREIGN_SHARE,
-                decision(stage, "other_language", c("foreign"), _MAX_FOREIGN_SHARE),
-            ),
-            (
-                c("loops") > settings.max_loop_share,
-                decision(stage, "loop", c("loops"), settings.max_loop_share),
-            ),
-            (c("words") < settings.min_words, decision(stage, "too_short", c("words"), settings.min_words)),
-            (
-                c("ratio") < settings.min_length_ratio,
-                decision(stage, "much_shorter", c("ratio"), settings.min_length_ratio),
-            ),
-            (
-                c("copied") > settings.max_copied_share,
-                decision(stage, "mere_copy", c("copied"), settings.max_copied_share),
-            ),
-        ]
-        failed = c("failure").is_not_null()
-        rules = [
-            (failed, decision(stage, c("failure"))),
-            *((fires & ~failed, outcome) for fires, outcome in found),
-        ]
-        return with_verdict(frame, rules).with_columns(
-            pl.when(c("reason").is_null()).then(c("text", "fwe_de"))
+        return with_verdicts(frame, self.recipe.rephrase, self.language).with_columns(
+            pl.when(pl.col("reason").is_null()).then(pl.col("text", "fwe_de"))
         )
 
 
 def _settings(catalog: Catalog, source: str) -> object:
     recipe, language = catalog.recipe, catalog.profile().language
-    prompts = language.prompts.model_dump(include={"styles", "rules", "preambles", "refusals"})
+    prompts = language.prompts.model_dump(exclude={"judge", "translate", "translate_on"})
     return (
         recipe.rephrase,
         recipe.llm.model,

@@ -82,7 +82,12 @@ prompts:
     text umschreiben, text umzuschreiben, text umformulier, text umzuformulier, text umgeschrieben, ich habe den text,
     ich werde den text, werde ich den text, ich soll den text, meine aufgabe ist, ihre anweisung, deine anweisung,
     ihre anfrage, deine anfrage, ich helfe ihnen, ich helfe dir, ich kann ihnen das erklären, wie gewünscht,
-    ich hoffe das hilft, ich hoffe dieser text, lassen sie es mich wissen, lass es mich wissen]
+    ich hoffe das hilft, ich hoffe dieser text, lassen sie es mich wissen, lass es mich wissen,
+    wie verlangt, wie angefordert, als assistent, als ki, neufassung, den anweisungen, laut anweisung]
+  text_words: [text, beitrag, blogbeitrag, blogpost, artikel, kapitel, eintrag, lexikoneintrag, dialog, lehrgespräch,
+    vorlage, fassung, version, zusammenfassung]
+  writer_words: [ich habe, habe ich, ich hoffe, soll ich, ich soll, sollte ich, ich werde, werde ich, hier ist, hier folgt,
+    anbei, gewünscht, verlangt, vorgegeben, geliefert, bereitgestellt, umschreib, umgeschrieben, umformulier]
 
 filters:
   line:

@@ -51,6 +51,8 @@ prompts:
   refusals: [i cannot, "i can't", "i'm sorry", i am unable, as an ai]
   task_talk: [web text, opening chapter, the original text, the provided text, the given text, rewritten text,
     rewritten version, my task is, your instruction, your request, as requested, i hope this helps, let me know if]
+  text_words: [text, post, article, chapter, entry, dialogue, version, summary]
+  writer_words: [i have, i hope, i will, shall i, here is, requested, provided, rewrit]
 
 filters:
   line:
