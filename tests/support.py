@@ -41,6 +41,8 @@ EVERYTHING = bool(
     os.environ.get("ELMOD_TEST_EVERYTHING")
 )  # then nothing may be skipped for want of a program
 NO_LLM = {"rephrase": {"token_budget": 0}, "code": {"max_files": 4}, "export": {"formats": []}}
+# Has every document rephrased, and lets `prose` pass for a rewrite.
+REPHRASE_ALL = {"token_budget": None, "min_score": 0, "below_score": 5, "check_content": False}
 REAL = NO_LLM | {
     "crawl": {"index_url": f"{DATA}/mirror/collinfo.json", "data_url": f"{DATA}/mirror"},
     "lists": {

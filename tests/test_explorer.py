@@ -6,7 +6,18 @@ from contextlib import contextmanager
 import dagster as dg
 import pytest
 from llm_server import llm_server
-from support import NO_LLM, browser_page, build, elmod, make_home, prose, screenshot, sql, write_jsonl
+from support import (
+    NO_LLM,
+    REPHRASE_ALL,
+    browser_page,
+    build,
+    elmod,
+    make_home,
+    prose,
+    screenshot,
+    sql,
+    write_jsonl,
+)
 from werkzeug.serving import make_server
 
 from elmod_assets.lineage.explorer.app import create_app
@@ -66,7 +77,7 @@ def test_from_the_funnel_to_a_reason_a_document_and_its_duplicate(real):
 
 def test_the_loss_curve_leads_to_a_steps_documents_and_an_original_stands_beside_its_rewrite(sample):
     with llm_server(lambda body: prose(body["messages"][-1]["content"][:50])) as server:
-        changes = {"llm": {"base_url": server.url}, "rephrase": {"token_budget": None, "min_score": 0}}
+        changes = {"llm": {"base_url": server.url}, "rephrase": REPHRASE_ALL | {"below_score": 2}}
         catalog = build(make_home(sample.home.path, changes), "base_checkpoint")
     with explorer(catalog) as (tab, url):
         tab.goto(f"{url}/training")

@@ -5,6 +5,7 @@ import yaml
 from llm_server import llm_server
 from support import (
     NO_LLM,
+    REPHRASE_ALL,
     build,
     curated,
     elmod,
@@ -148,7 +149,7 @@ def test_a_spam_site_is_found_from_a_step_forgotten_everywhere_and_kept_out(tmp_
     ) as server:
         changes = {
             "llm": {"base_url": server.url},
-            "rephrase": {"token_budget": None, "min_score": 0, "below_score": 5},
+            "rephrase": REPHRASE_ALL,
             "quality": {"labels": None},
             "mix": {"min_score": 0},
         }

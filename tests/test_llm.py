@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 from llama_server import llama_server
 from llm_server import llm_server
-from support import ELMOD, NO_LLM, build, elmod, make_home, prose, sql, wait_for, write_jsonl
+from support import ELMOD, NO_LLM, REPHRASE_ALL, build, elmod, make_home, prose, sql, wait_for, write_jsonl
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.llm.client import cache_path
@@ -26,7 +26,7 @@ def rephrasing(tmp_path, url, names, *changes):
     rows = {name: f"{name} {prose(name)} Schreiben Sie an erika@example.org." for name in names}
     settings = {
         "llm": {"base_url": url, "retries": 2},
-        "rephrase": {"token_budget": None, "min_score": 0, "below_score": 5, "max_input_words": 500},
+        "rephrase": REPHRASE_ALL | {"max_input_words": 500},
     }
     source = tmp_path / "a.jsonl"
     return make_home(

@@ -8,6 +8,7 @@ import pytest
 from llm_server import llm_server
 from support import (
     NO_LLM,
+    REPHRASE_ALL,
     build,
     curated,
     elmod,
@@ -46,8 +47,7 @@ def forget(catalog, *targets):
 
 
 def rephrasing(server):
-    rephrase = {"token_budget": None, "min_score": 0, "below_score": 5}
-    return {"rephrase": rephrase, "llm": {"base_url": server.url, "model": "any"}}
+    return {"rephrase": REPHRASE_ALL, "llm": {"base_url": server.url, "model": "any"}}
 
 
 def rewrite(body):

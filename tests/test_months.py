@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from llm_server import llm_server
-from support import NO_LLM, build, make_home, prose, sql, traces_of, write_jsonl
+from support import NO_LLM, REPHRASE_ALL, build, make_home, prose, sql, traces_of, write_jsonl
 
 from elmod_assets.lineage.collect import collect
 from elmod_assets.lineage.forget import carry_out, scope_of
@@ -69,8 +69,7 @@ class Months(RuleBasedStateMachine):
         self.crawls = {name: [self.folder / "in" / name] for name in "ab"}
         for name in ("a/1.jsonl", "b/1.jsonl"):
             self.write(name, [self.page(kind, body) for body, kind in enumerate(["own", "copy", "passage"])])
-        rephrase = {"token_budget": None, "min_score": 0, "below_score": 5}
-        llm = {"rephrase": rephrase, "llm": {"base_url": self.server.url, "model": "any"}}
+        llm = {"rephrase": REPHRASE_ALL, "llm": {"base_url": self.server.url, "model": "any"}}
         self.catalog = make_home(self.folder / "home", NO_LLM, self.settings, llm, crawls=self.crawls)
 
     def teardown(self):

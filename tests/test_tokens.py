@@ -7,7 +7,7 @@ from fetch_models import GPT2
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from llm_server import llm_server
-from support import NO_LLM, build, elmod, make_home, prose, sql, write_jsonl
+from support import NO_LLM, REPHRASE_ALL, build, elmod, make_home, prose, sql, write_jsonl
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.model.stream import Steps
@@ -120,7 +120,7 @@ def test_no_validation_document_or_its_child_is_trained_on_and_the_stream_holds_
     with llm_server(lambda body: prose(body["messages"][-1]["content"])) as server:
         changes = {
             "llm": {"base_url": server.url},
-            "rephrase": {"token_budget": None, "min_score": 0, "below_score": 5},
+            "rephrase": REPHRASE_ALL,
             "mix": {"min_score": 0, "validation_share": share},
         }
         catalog = build(
