@@ -77,7 +77,7 @@ def fit(
         own = slice(family * FAMILY_BUCKETS, (family + 1) * FAMILY_BUCKETS)
         scale[own] *= np.sqrt(share / np.quantile(rows[:, own].power(2) @ scale[own] ** 2, 0.75))
     scaled = rows.multiply(scale).tocsr()
-    duals = solve(_products(scaled) + 1 + np.diag(penalty / importance), targets, assume_a="pos")
+    duals = solve(_products(scaled) + 1 + np.diag(penalty / importance), targets.astype(float), assume_a="pos")
     return (scale * (scaled.T @ duals)).astype(np.float32), float(duals.sum())
 
 
@@ -106,15 +106,15 @@ def starter_scorer(texts: pl.DataFrame) -> tuple[Linear, pl.DataFrame]:
     targets, is_labelled = texts["score"].fill_null(REFERENCE_SCORE).to_numpy(), texts["score"].is_not_null()
     models = [fit(rows, targets, folds != fold, SCORER_FAMILIES, SCORER_PENALTY) for fold in range(FOLDS)]
     outputs = np.choose(folds, [rows @ weights + bias for weights, bias in models])
+    # The encyclopedias count in the calibration too, or every text like theirs would get the highest score.
     labelled, scored = texts.with_columns(output=outputs).filter(is_labelled), []
     for fold, model in enumerate(models):
-        own, others = labelled.filter(fold=fold), labelled.filter(pl.col("fold") != fold)
-        scorer = _scorer(model, calibration_of(others["output"].to_numpy(), others["score"].to_numpy()))
+        own = labelled.filter(fold=fold)
+        scorer = _scorer(model, calibration_of(outputs[folds != fold], targets[folds != fold]))
         halves = pl.Series([text[: len(text) // 2] for text in own["text"]])
         scored.append(own.with_columns(scorer.predict(own["text"]), half=scorer.predict(halves)))
     whole = fit(rows, targets, np.ones(texts.height), SCORER_FAMILIES, SCORER_PENALTY)
-    calibration = calibration_of(labelled["output"].to_numpy(), labelled["score"].to_numpy())
-    return _scorer(whole, calibration), pl.concat(scored)
+    return _scorer(whole, calibration_of(outputs, targets)), pl.concat(scored)
 
 
 def _show_losses(texts: pl.DataFrame, by: pl.Expr, title: str) -> None:

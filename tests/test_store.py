@@ -82,9 +82,9 @@ def test_a_changed_input_file_is_read_again(tmp_path):
 
 
 def test_a_variant_shares_work_and_leaves_the_homes_own_outputs_current(sample):
-    variant = Catalog(sample.home, sample.home.recipe(settings=["mix.min_score=1"]))
+    variant = Catalog(sample.home, sample.home.recipe(settings=["mix.min_score=3.7"]))
     assert stale(variant) == ["tokenized_shards", "mixed_token_stream", "data_card"]
-    assert build(variant, "data_card").need(MIX).facts["tokens"] > sample.need(MIX).facts["tokens"]
+    assert build(variant, "data_card").need(MIX).facts["tokens"] < sample.need(MIX).facts["tokens"]
     assert stale(sample) == []
 
 
