@@ -1,12 +1,14 @@
 """What the maskers for secrets and identifiers find in real text, to be read one by one.
 
-    python -m benchmarks.masking DATA
+    python -m benchmarks.masking DATA [--scripts]
 
 It reads all visible text of the pages in `mirror/` and `pages/`, footers too, the laws, and Python's standard
-library with its tests. A hit that recurs with the same words before it is shown once.
+library. Those have few hits, so `--scripts` reads the pages' scripts as code, and draws 100 different values.
 """
 
 import argparse
+import random
+import re
 import sysconfig
 from collections.abc import Iterator
 from itertools import batched
@@ -27,6 +29,7 @@ from elmod_assets.text.normalize import language_of
 
 ENTITIES = {"secret", *(identifier.entity for identifier in IDENTIFIERS)}
 _AROUND = 50  # characters
+_SAMPLE = 100
 
 
 def _pages(data: Path) -> Iterator[bytes]:
@@ -49,6 +52,11 @@ def texts_in(data: Path) -> dict[str, list[str]]:
     return texts | {"code": code}
 
 
+def scripts_in(data: Path) -> list[str]:
+    pages = (page.decode(errors="replace") for page in _pages(data))
+    return ["\n".join(re.findall(r"(?is)<script[^>]*>(.*?)</script>", page)) for page in pages]
+
+
 def hits_in(texts: list[str], language: str) -> Iterator[tuple[str, str]]:
     """Yields each hit's entity, and the hit with its surroundings."""
     masker = Masker.of(load_language(language), Masking().entities)
@@ -62,11 +70,14 @@ def hits_in(texts: list[str], language: str) -> Iterator[tuple[str, str]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    for language, texts in texts_in(parser.parse_args().data).items():
+    parser.add_argument("--scripts", action="store_true")
+    arguments = parser.parse_args()
+    sets = {"code": scripts_in(arguments.data)} if arguments.scripts else texts_in(arguments.data)
+    for language, texts in sets.items():
         hits = list(hits_in(texts, language))
-        distinct = {shown.partition("⟧")[0]: f"{entity}: {shown}" for entity, shown in hits}
-        print(f"{language}: {len(texts):,} texts, {len(hits)} hits, {len(distinct)} distinct")
-        for line in distinct.values():
+        by_value = {shown.partition("⟧")[0].partition("⟦")[2]: f"{entity}: {shown}" for entity, shown in hits}
+        print(f"{language}: {len(texts):,} texts, {len(hits):,} hits, {len(by_value)} different values")
+        for line in random.Random(0).sample(list(by_value.values()), min(_SAMPLE, len(by_value))):
             print(f"  {line}")
 
 

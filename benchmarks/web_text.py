@@ -36,6 +36,11 @@ REFERENCE_SCORE = 3  # given to every encyclopedia article, unread
 JUNK_FAMILIES, JUNK_PENALTY = (0.5, 0.5, 0.5, 0.5), 1.0
 SCORER_FAMILIES, SCORER_PENALTY = (0.5, 0.5, 0.3, 0.2), 0.3
 GOOD_TEXT_WEIGHT = 0.3  # of a text that is not from the random web, in the junk filter
+SUBJECTS = {
+    "sex education": "sexu|geschlechtsverkehr|verhütung|pubertät|penis|vagina|kondom",
+    "health": "krankheit|medikament|therapie|impfung",
+    "religion": "religion|gebet|bibel|koran|muslim|jüdisch",
+}
 _NOTHING = np.empty(0)
 
 
@@ -77,7 +82,9 @@ def fit(
         own = slice(family * FAMILY_BUCKETS, (family + 1) * FAMILY_BUCKETS)
         scale[own] *= np.sqrt(share / np.quantile(rows[:, own].power(2) @ scale[own] ** 2, 0.75))
     scaled = rows.multiply(scale).tocsr()
-    duals = solve(_products(scaled) + 1 + np.diag(penalty / importance), targets.astype(float), assume_a="pos")
+    duals = solve(
+        _products(scaled) + 1 + np.diag(penalty / importance), targets.astype(float), assume_a="pos"
+    )
     return (scale * (scaled.T @ duals)).astype(np.float32), float(duals.sum())
 
 
@@ -139,6 +146,25 @@ def show_junk(texts: pl.DataFrame, signals: np.ndarray, profanity: list[str]) ->
     _show_losses(good, pl.col("url").str.extract(r"//[^/]+\.(at|ch|de)/"), "The same by country")
 
 
+def show_unseen(data: Path, fitted: pl.Series, model: JunkModel) -> None:
+    """On articles about subjects that filters tend to drop, and on sentences that people labelled."""
+
+    def signals(texts: pl.Series) -> np.ndarray:
+        return junk_of(running_text(measure_lines(texts), len(texts)), model)
+
+    files = (data / "text_de" / f"{name}.jsonl.gz" for name in ("klexikon", "wikipedia_de"))
+    articles = pl.concat(pl.read_ndjson(file).select(normalized(pl.col("text"))) for file in files)["text"]
+    articles = articles.filter(~articles.is_in(fitted.implode()))
+    for subject, words in SUBJECTS.items():
+        own = articles.filter(articles.str.count_matches(f"(?i){words}") >= 5)
+        print(
+            f"{subject}: {(signals(own) > DocumentFilter().max_junk).sum()} of {len(own)} articles are junk"
+        )
+    sentences = pl.read_ndjson(data / "labels" / "sentences_de.jsonl.gz")
+    auc = roc_auc_score(sentences["labels"] != "Clean", signals(sentences["text"]))
+    print(f"Sentences with a fault: AUC {auc:.2f}")
+
+
 def show_scores(scored: pl.DataFrame) -> None:
     for (name,), own in scored.group_by("set", maintain_order=True):
         is_good, scores = own["score"] >= 2, own["fwe_de"]
@@ -173,6 +199,7 @@ def main() -> None:
         figures = figures_of(*(scored[name].to_numpy() for name in ("score", "output", "fwe_de")))
         write_json(STARTER / "figures.json", read_json(STARTER / "figures.json") | figures)
     show_junk(texts, signals, [entry for file in lists for entry in file.read_text().splitlines()])
+    show_unseen(arguments.data, texts["text"], (weights, bias))
     show_scores(scored)
     show_cost(texts.filter(set=PAGES)["text"])
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.lists import URL_BLOCKLIST, BlocklistFacts
+from elmod_assets.crawl.robots.stage import RobotsFacts, known_records
 from elmod_assets.crawl.snapshot import RAW, RawFacts
 from elmod_assets.crawl.urls import host_of
 from elmod_assets.curate.benchmarks import BENCHMARKS, BenchmarkFacts
@@ -77,8 +78,11 @@ def _facts(job: Job) -> dict[str, Any]:
     names = list(dict.fromkeys(source for _, source, _ in mix.made_from))
     sources = [_source(job, name, domains) for name in names]
     derived = [manifest for stage in DERIVED for name in names if (manifest := catalog.find(stage, name))]
+    robots = [RobotsFacts.of(manifest) for manifest in known_records(catalog)]
     return {
         "recipe": job.recipe,
+        "robots_files": sum(own.files for own in robots),
+        "robots_available": sum(own.available for own in robots),
         "sources": sources,
         "dropped": sum((Counter(step.dropped) for source in sources for step in source["funnel"]), Counter()),
         "masked": sum((Counter(source["masked"]) for source in sources), Counter()),

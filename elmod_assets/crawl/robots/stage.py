@@ -23,7 +23,7 @@ _FILES_IN_A_SHARD = 50
 class RobotsFacts(Facts):
     hosts: int = 0
     files: int = 0
-    available: int = 0  # files that the crawl has
+    available: int = 0  # with those that `max_files` leaves out
     stamps: dict[str, str | None] = {}  # of the user's own files
 
 
@@ -92,7 +92,8 @@ def _build_own(job: Job) -> Output:
             yield table
 
     files, hosts = write_index(tables(), job.scratch()) if locations else ({}, 0)
-    return Output(files=files, facts=RobotsFacts(hosts=hosts, files=len(locations), stamps=stamps))
+    facts = RobotsFacts(hosts=hosts, files=len(locations), available=len(locations), stamps=stamps)
+    return Output(files=files, facts=facts)
 
 
 def _own_files_changed(_: Catalog, manifest: Manifest) -> bool:
