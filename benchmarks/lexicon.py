@@ -29,7 +29,8 @@ ARTICLES = {
 # A noun often follows one of these, at most an adjective apart. A name seldom does.
 DETERMINERS = [
     *ARTICLES,
-    *"seine seiner seinen ihre ihrer ihren viele vielen alle allen andere anderen einige mehrere zwei drei".split(),
+    *"seine seiner seinen ihre ihrer ihren viele vielen alle allen".split(),
+    *"andere anderen einige mehrere zwei drei".split(),
 ]
 MAX_DETERMINED_SHARE, MIN_NAME_TEXTS = 0.1, 5
 MIN_ARTICLES, MIN_EXPLAINED_SHARE = 4, 0.9  # of a noun, to tell its genders

@@ -112,7 +112,7 @@ def _new_numbers(text: str, source: str) -> list[str]:
 
 
 def _new_names(text: str, source: str, lexicon: Lexicon) -> list[str]:
-    """Listed names, and pairs of capitalized words that are both unknown. A dialogue may name its speakers."""
+    """Listed names, and pairs of unknown capitalized words. A dialogue may name its speakers."""
     given = folded(" ".join([source, *_SPEAKER.findall(text)]))
 
     def is_new(word: str) -> bool:

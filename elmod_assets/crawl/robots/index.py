@@ -64,7 +64,7 @@ def _newest_rules(indexes: Sequence[RobotsIndex], hosts: Sequence[str]) -> dict[
         keys, times, starts, sizes = np.load(local(index.hosts), mmap_mode="r")
         rules = np.memmap(local(index.rules), mode="r").data
         closest = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
-        for hit in np.flatnonzero((keys[closest] == wanted) & (times[closest] >= newest)):
+        for hit in np.flatnonzero((keys[closest] == wanted) & (times[closest] >= newest)).tolist():
             at = closest[hit]
             newest[hit] = times[at]
             found[hosts[hit]] = str(rules[starts[at] : starts[at] + sizes[at]], "utf-8")
@@ -99,4 +99,4 @@ def barred_agents(
         address = url.strip() if "://" in url else f"//{url.strip()}"
         return next((agent for agent in agents if not _parsed(own).can_fetch(address, agent)), None)
 
-    return list(map(barred, urls, hosts))
+    return list(map(barred, urls, hosts, strict=True))
