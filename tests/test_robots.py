@@ -26,6 +26,7 @@ from elmod_assets.crawl.robots.records import read_robots
 from elmod_assets.crawl.robots.stage import ROBOTS
 from elmod_assets.errors import ElmodError
 from elmod_assets.graph import NODES
+from elmod_assets.migration.outputs import _without_robots_records
 from elmod_assets.recipe.curation import Robots
 from elmod_assets.store.build import Builder
 from elmod_assets.store.registry import CrawlEntry, changing_registry
@@ -194,3 +195,10 @@ def test_a_crawl_may_lack_records_but_a_damaged_file_of_them_stops_it(tmp_path):
         assert (hosts(OLD), hosts(NEW, 1), hosts(NEW, published="none")) == (0, 1, 0)
         with pytest.raises(ElmodError, match=r"robots-1\.warc\.gz is cut off .* lists\.robots\.published"):
             hosts(NEW, 1, "all")
+
+
+def test_a_migrated_crawl_is_up_to_date_without_its_records_until_they_are_refreshed(tmp_path):
+    publish(tmp_path, OLD, ["a.example"], [record("a.example", BARS)])
+    _without_robots_records(catalog := home_on(tmp_path), OLD)
+    assert catalog.current(ROBOTS, OLD).facts["hosts"] == 0
+    assert Builder(catalog, 1).make(ROBOTS, OLD, refresh=True)[0].facts["hosts"] == 1
