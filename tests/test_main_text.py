@@ -153,7 +153,7 @@ def test_each_block_says_whether_it_is_kept_and_why():
 def test_the_reported_cases_reach_the_corpus_as_they_should(tmp_path, data):
     cases = list(map(json.loads, (data / "cases" / "pages.jsonl").read_bytes().splitlines()))
     pages = {case["name"]: case["input"].encode(case.get("encoding", "utf-8")) for case in cases}
-    catalog = curated(tmp_path, write_warc(tmp_path / "a.warc.gz", pages), until="anonymized_shards")
+    catalog = curated(tmp_path, write_warc(tmp_path / "a.warc.gz", pages))
     texts = dict(sql(catalog, "SELECT url, text FROM corpus"))
     wrong = {}
     for case in cases:
