@@ -16,6 +16,7 @@ from support import (
     write_warc,
 )
 
+from elmod_assets.crawl.robots.stage import ROBOTS
 from elmod_assets.graph import NODES, upstream
 from elmod_assets.store.mapping import Task, map_shards
 from elmod_assets.store.pool import Pool
@@ -81,9 +82,9 @@ def test_a_changed_input_file_is_read_again(tmp_path):
 
 
 def test_a_variant_shares_work_and_leaves_the_homes_own_outputs_current(sample):
-    variant = Catalog(sample.home, sample.home.recipe(settings=["mix.min_score=1"]))
+    variant = Catalog(sample.home, sample.home.recipe(settings=["mix.min_score=3.7"]))
     assert stale(variant) == ["tokenized_shards", "mixed_token_stream", "data_card"]
-    assert build(variant, "data_card").need(MIX).facts["tokens"] > sample.need(MIX).facts["tokens"]
+    assert build(variant, "data_card").need(MIX).facts["tokens"] < sample.need(MIX).facts["tokens"]
     assert stale(sample) == []
 
 
@@ -124,4 +125,6 @@ def test_each_asset_comes_after_all_that_its_stages_read():
     for node in NODES.values():
         assert all(order.index(dep) < order.index(node.name) for dep in node.deps)
         made = {stage for name in upstream(node.name) for stage in NODES[name].stages}
+        if not node.reads_crawls:  # a corpus takes the crawls' robots.txt records, and waits for none
+            made.add(ROBOTS)
         assert {need for stage in node.stages for need in (*stage.needs, *stage.after)} <= made

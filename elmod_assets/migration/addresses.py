@@ -23,6 +23,7 @@ from elmod_assets.curate.masking.stage import ANONYMIZED, masker_of
 from elmod_assets.curate.screening import SCREENING
 from elmod_assets.errors import ElmodError
 from elmod_assets.export.data_card import DATA_CARD
+from elmod_assets.quality.scores import SCORES
 from elmod_assets.recipe.fields import Names
 from elmod_assets.recipe.load import Draft
 from elmod_assets.recipe.settings import Recipe
@@ -30,6 +31,7 @@ from elmod_assets.recipe.yaml_file import read_mapping
 from elmod_assets.store.files import fingerprint, read_json
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import NO_SOURCE, Catalog, Stage
+from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 
 _ENTITIES = ["email", "phone", "iban", "credit_card", "ip"]
 _ADDED_SETTINGS = {
@@ -39,6 +41,17 @@ _ADDED_SETTINGS = {
     "identifiers",
     "max_dialect_share",
     "dialect_words",
+    "max_junk",
+    "junk_model",
+    "check_content",
+    "min_source_share",
+    "max_odd_share",
+    "max_new_numbers",
+    "max_new_names",
+    "max_wrong_article_share",
+    "task_talk",
+    "text_words",
+    "writer_words",
 }
 _NEEDS = {DEDUPLICATED: (FILTERED, SIGNATURES), EXCLUSIONS: (EXTRACTED, DECONTAMINATED, URL_BLOCKLIST)}
 _MOST_RECIPES = 20
@@ -86,13 +99,16 @@ class Format1Catalog(Catalog):
         present = stage.settings(self, source)
         if stage is FILTERED:
             return _without_additions(present)
+        if stage is SCORES:  # held-out scores were off unless the recipe asked for them
+            return present and "out_of_fold" in self.recipe.quality.model_fields_set
         if stage is DEDUPLICATED:
             return present[0], present[-1]
         if stage is DATA_CARD:
             return present[0]
         if isinstance(present, tuple):
             masking = masker_of(self).settings
-            return [self._masking(NO_SOURCE) if part == masking else part for part in present]
+            parts = [self._masking(NO_SOURCE) if part == masking else part for part in present]
+            return list(map(_without_additions, parts)) if stage is REPHRASED_CORPUS else parts
         return present
 
     def fingerprint(self, stage: Stage, source: str) -> str:

@@ -33,6 +33,10 @@ class Prompts(Settings):
     styles: dict[str, str] = {}
     preambles: Names = []  # how a chatty first line begins
     refusals: Names = []
+    task_talk: Names = []  # how words begin with which a reply speaks of its task; lower case, no signs
+    # Likewise. A sentence with one of each speaks of the task too.
+    text_words: Names = []
+    writer_words: Names = []
 
 
 class Probe(Settings):
