@@ -18,6 +18,7 @@ _ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "test",
     "AWS_SECRET_ACCESS_KEY": "only-for-tests",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "RAY_AUTH_TOKEN": "only-for-tests",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_health_check_period_ms": "300",
     "PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/data/crashing",

@@ -31,7 +31,7 @@ def _connect(address: str) -> None:
             if port.isdecimal():  # Ray would try for many minutes, without a word
                 socket.create_connection((host, int(port)), _CONNECT_SECONDS).close()
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
-        except (OSError, RuntimeError, ValueError) as error:
+        except (OSError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
             cause = str(error).partition("\n")[0].rstrip(".")
             raise ElmodError(
                 f"The Ray cluster at {address} cannot be reached ({cause}); start it, or change `ray` with "
