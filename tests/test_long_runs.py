@@ -23,8 +23,9 @@ from elmod_assets.model.parallel import World
 from elmod_assets.model.plan import METRICS, STATE, Plan, Progress, TrainingError
 from elmod_assets.store import build as building
 from elmod_assets.store.build import Builder
+from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens import bpe
-from elmod_assets.tokens.kept import milestones
+from elmod_assets.tokens.kept import begin_run, end_run, milestones
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.tokens.tokenizer import TOKENIZER
 from elmod_assets.training import launch
@@ -131,6 +132,23 @@ def test_a_run_is_given_up_on_request(home):
     assert build(with_a_crawl(home, {"b": prose(100)}), MIX.name).need(MIX).facts["crawls"] == ["first"]
     elmod(home, "refresh", MIX.name)
     assert build(make_home(home), MIX.name).need(MIX).facts["crawls"] == ["first", "second"]
+
+
+def test_annealing_variants_end_one_by_one_and_do_not_hold_the_home_back(home):
+    def variant(share):
+        return Catalog(own.home, own.home.recipe(settings=[f"mix.anneal_best_share={share}"]))
+
+    own = make_home(home)
+    for catalog in (build(variant(share), MIX.name) for share in (0.1, 0.2)):
+        begin_run(catalog, catalog.need(MIX))
+    assert build(with_a_crawl(home, {"b": prose(100)}), MIX.name).need(MIX).facts["crawls"] == [
+        "first",
+        "second",
+    ]
+    end_run(variant(0.1))
+    assert [build(variant(share), MIX.name).need(MIX).facts["crawls"] for share in (0.2, 0.3)] == [
+        ["first"]
+    ] * 2
 
 
 def test_three_annealing_mixes_share_one_base(unbroken, tmp_path):

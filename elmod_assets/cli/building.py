@@ -56,14 +56,15 @@ def _request(
     return _Request(catalog, draft, added, assets)
 
 
-def _say_what_waits(catalog: Catalog) -> None:
+def _say_if_a_run_is_open(catalog: Catalog) -> None:
     from elmod_assets.tokens.kept import kept_mix
-    from elmod_assets.tokens.mix import MIX
+    from elmod_assets.tokens.mix import MixFacts
 
-    if not catalog.find(MIX):
-        say("The text has changed since this model's run began; the next `elmod run` trains a new model.")
-    elif kept_mix(catalog) and not catalog.recipe.training.anneal_from:
-        say("The training run keeps its mix until it ends; `elmod refresh mixed_token_stream` gives it up.")
+    if (mix := kept_mix(catalog)) and not catalog.recipe.training.anneal_from:
+        say(
+            f"A training run has not ended. It goes on from its last checkpoint, with the text of "
+            f"{', '.join(MixFacts.of(mix).crawls)}; `elmod refresh mixed_token_stream` gives it up."
+        )
 
 
 def run(
@@ -131,7 +132,9 @@ def run(
         else "Everything is up to date."
     )
     if MIX.name in request.assets:
-        _say_what_waits(catalog)
+        _say_if_a_run_is_open(catalog)
+        if not catalog.find(MIX):
+            say("The text has changed since this model's run began; the next `elmod run` trains a new model.")
     if is_variant:
         say(
             "This is a variant. The views show it with the same --recipe and --set; `elmod use` "
@@ -174,6 +177,7 @@ def plan(
         return
     show_table(rows)
     show_input_notices(catalog)
+    _say_if_a_run_is_open(catalog)
     if projected := list(filter(None, whole.values())):
         show_table(projected, "Each whole crawl, at the measured rates")
     if None in whole.values():

@@ -57,13 +57,13 @@ def refresh(
     from elmod_assets.curate.filters import FILTERED
     from elmod_assets.graph import NODES, node_named
     from elmod_assets.store.build import Builder
-    from elmod_assets.tokens.kept import end_run
+    from elmod_assets.tokens.kept import give_up_run
     from elmod_assets.tokens.mix import MIX
 
     node, catalog = node_named(asset), o.open_catalog(home)
     stage = node.stages[0]
     if stage is MIX:
-        end_run(catalog)
+        give_up_run(catalog)
         catalog.reload()
         say(f"No training run keeps an earlier mix now. {_what_follows(catalog)}")
         return
@@ -88,6 +88,8 @@ def remove(
     """Takes a crawl out of the home. Its files stay until `elmod gc`."""
     from elmod_assets.store.builds import drop_builds, read_builds
     from elmod_assets.store.registry import changing_registry
+    from elmod_assets.tokens.kept import kept_mix
+    from elmod_assets.tokens.mix import MixFacts
 
     catalog = o.open_catalog(home)
     # Such as a corpus that the recipe no longer has.
@@ -100,3 +102,5 @@ def remove(
         registry.ingested = [name for name in registry.ingested if name != crawl]
     drop_builds(catalog.home, crawl)
     say(f"Removed {crawl}. `elmod run` brings back the documents that were dropped as copies of its own.")
+    if (mix := kept_mix(catalog)) and crawl in MixFacts.of(mix).crawls:
+        warn("The training run goes on with its text; `elmod refresh mixed_token_stream` gives the run up.")

@@ -31,7 +31,7 @@ def chat(
 
     conversation = Conversation(export.checked(FOLDER), system, temperature, max_tokens)
     if not conversation.is_chat:
-        warn("This model is not fine-tuned, so it continues each line; instruct.sources would change that.")
+        warn("This model is not fine-tuned, so it continues each line.")
     prompt = "> " * sys.stdin.isatty()
     while True:
         print(prompt, end="", flush=True)

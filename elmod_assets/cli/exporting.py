@@ -74,7 +74,7 @@ def model(
     export = export_of(Builder(o.model_catalog(home, recipe, settings, checkpoint), report=warn), kind)
     copy_out(export, folder)
     show_table(ExportFacts.of(export).models)
-    say(f"Wrote {ExportFacts.of(export).checkpoint} to {to}.")
+    say(f"Wrote {checkpoint or ExportFacts.of(export).checkpoint} to {to}.")
 
 
 def card(recipe: o.RecipeOption = None, settings: o.SetOption = None, home: o.HomeOption = None) -> None:

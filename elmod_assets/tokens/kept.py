@@ -62,16 +62,38 @@ def run_key(catalog: Catalog) -> str:
     )
 
 
+def _annealing(recipe: Recipe) -> str:
+    return fingerprint(recipe.mix, recipe.training.anneal_lr)
+
+
+def _own_keys(catalog: Catalog) -> list[str]:
+    """The last is recorded. A variant that anneals otherwise than the home has a run of its own to end."""
+    stable, annealing = run_key(catalog), _annealing(catalog.recipe)
+    is_homes = not catalog.is_variant
+    with suppress(ElmodError):
+        is_homes = annealing == _annealing(catalog.home.recipe())
+    return [f"{stable}-{annealing}", *[stable] * is_homes]
+
+
 def begin_run(catalog: Catalog, mix: Manifest) -> None:
     if not catalog.recipe.training.anneal_from:
         with changing_registry(catalog.home) as registry:
-            registry.training_runs[run_key(catalog)] = mix.fingerprint
+            registry.training_runs[_own_keys(catalog)[-1]] = mix.fingerprint
 
 
 def end_run(catalog: Catalog) -> None:
     if not catalog.recipe.training.anneal_from:
         with changing_registry(catalog.home) as registry:
-            registry.training_runs.pop(run_key(catalog), None)
+            for key in _own_keys(catalog):
+                registry.training_runs.pop(key, None)
+
+
+def give_up_run(catalog: Catalog) -> None:
+    """With the variants that anneal from its base."""
+    stable = run_key(catalog)
+    with changing_registry(catalog.home) as registry:
+        runs = registry.training_runs.items()
+        registry.training_runs = {key: mix for key, mix in runs if not key.startswith(stable)}
 
 
 def name_of(milestone: Manifest) -> str:
@@ -104,8 +126,12 @@ def kept_base(catalog: Catalog) -> Manifest | None:
 def kept_mix(catalog: Catalog) -> Manifest | None:
     if base := kept_base(catalog):
         return catalog.input_of(base, STAGES[MIX_NAME])
-    runs = catalog.registry.training_runs
-    address = runs.get(run_key(catalog)) if runs else None
+    if not (runs := catalog.registry.training_runs):
+        return None
+    keys, stable = _own_keys(catalog), run_key(catalog)
+    if stable not in keys:  # a variant joins any run whose base it can share
+        keys += sorted(key for key in runs if key.startswith(stable))
+    address = next((runs[key] for key in keys if key in runs), None)
     return Manifest.read(catalog.home.folder(MIX_NAME), address) if address else None
 
 
