@@ -8,6 +8,7 @@ language test instead of fastText, and files that are not compressed.
 """
 
 import json
+import multiprocessing
 import os
 import sys
 import time
@@ -74,6 +75,8 @@ def curate(kind, folder, scratch, limit):
 
 
 if __name__ == "__main__":
+    # Its extractor runs in a child process. A fork server would hide that CPU time, and import all again.
+    multiprocessing.set_start_method("fork")
     kind, folder, scratch = sys.argv[1:]
     curate(kind, folder, f"{scratch}/first", 100)
     cpu, wall = sum(os.times()[:4]), time.monotonic()
