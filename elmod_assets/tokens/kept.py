@@ -66,25 +66,26 @@ def _annealing(recipe: Recipe) -> str:
     return fingerprint(recipe.mix, recipe.training.anneal_lr)
 
 
-def _own_keys(catalog: Catalog) -> list[str]:
+def _own_keys(catalog: Catalog, stable: str) -> list[str]:
     """The last is recorded. A variant that anneals otherwise than the home has a run of its own to end."""
-    stable, annealing = run_key(catalog), _annealing(catalog.recipe)
-    is_homes = not catalog.is_variant
+    annealing = _annealing(catalog.recipe)
+    keys = [f"{stable}-{annealing}"]
     with suppress(ElmodError):
-        is_homes = annealing == _annealing(catalog.home.recipe())
-    return [f"{stable}-{annealing}", *[stable] * is_homes]
+        if annealing == _annealing(catalog.home.recipe()):
+            keys.append(stable)
+    return keys
 
 
 def begin_run(catalog: Catalog, mix: Manifest) -> None:
     if not catalog.recipe.training.anneal_from:
         with changing_registry(catalog.home) as registry:
-            registry.training_runs[_own_keys(catalog)[-1]] = mix.fingerprint
+            registry.training_runs[_own_keys(catalog, run_key(catalog))[-1]] = mix.fingerprint
 
 
 def end_run(catalog: Catalog) -> None:
     if not catalog.recipe.training.anneal_from:
         with changing_registry(catalog.home) as registry:
-            for key in _own_keys(catalog):
+            for key in _own_keys(catalog, run_key(catalog)):
                 registry.training_runs.pop(key, None)
 
 
@@ -128,7 +129,8 @@ def kept_mix(catalog: Catalog) -> Manifest | None:
         return catalog.input_of(base, STAGES[MIX_NAME])
     if not (runs := catalog.registry.training_runs):
         return None
-    keys, stable = _own_keys(catalog), run_key(catalog)
+    stable = run_key(catalog)
+    keys = _own_keys(catalog, stable)
     if stable not in keys:  # a variant joins any run whose base it can share
         keys += sorted(key for key in runs if key.startswith(stable))
     address = next((runs[key] for key in keys if key in runs), None)
