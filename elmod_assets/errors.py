@@ -16,6 +16,10 @@ class NotBuilt(ElmodError):
     """An input of a stage is missing or out of date."""
 
 
+class BadRequest(ElmodError):
+    """The address of one of the explorer's pages, or a form on it, cannot be understood."""
+
+
 class BadFile(ElmodError):
     """One input file cannot be read. The work on other files goes on."""
 

@@ -23,7 +23,9 @@ FORMAT_VERSION = 2
 DEFAULT_HOME = "elmod-home"
 # What ELMOD itself puts into a home. None of it is ever read as input.
 _OWN_FOLDERS = "backup copies dagster experiments exports locks recipes runs store tensorboard"
-_OWN_FILES = "builds.json crawls.json deployment.yaml elmod.json recipe.yaml takedowns.json ui.json"
+_OWN_FILES = (
+    "builds.json crawls.json deployment.yaml elmod.json recipe.yaml reviews.json takedowns.json ui.json"
+)
 _OWN_ENTRIES = {*_OWN_FOLDERS.split(), *_OWN_FILES.split()}
 _RECIPE_HEADING = (
     "# What this home builds. Edit it here or with `elmod use`; `elmod plan` shows the effect.\n"
