@@ -11,6 +11,7 @@ from elmod_assets.resources.trainer import TrainerResource
 from elmod_assets.sensors.crawls import crawl_sensor
 from elmod_assets.sensors.downstream import mix_sensor, training_sensor
 from elmod_assets.sensors.inbox import inbox_sensor
+from elmod_assets.sensors.status import status_sensor
 
 ASSETS = [
     asset
@@ -31,8 +32,8 @@ def resources() -> dict[str, object]:
 
 defs = dg.Definitions(
     assets=ASSETS,
-    jobs=[jobs.crawl_job, jobs.mix_job, jobs.model_job, ablate_job],
-    sensors=[crawl_sensor, inbox_sensor, mix_sensor, training_sensor],
+    jobs=[jobs.all_job, jobs.crawl_job, jobs.mix_job, jobs.model_job, *jobs.REFRESH_JOBS, ablate_job],
+    sensors=[status_sensor, crawl_sensor, inbox_sensor, mix_sensor, training_sensor],
     resources=resources(),
     # A step would cost 1.7 s in a process of its own. Shards are what runs in parallel.
     executor=dg.in_process_executor,

@@ -55,7 +55,7 @@ class StoreResource(dg.ConfigurableResource):
             self._catalog = Catalog(home, home.recipe(self.recipe, self.settings))
         return self._catalog
 
-    def report(self, context: dg.AssetExecutionContext, message: str) -> None:
+    def report(self, context: dg.AssetExecutionContext | dg.OpExecutionContext, message: str) -> None:
         context.log.info(message)
         self.show(message)
 

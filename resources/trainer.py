@@ -15,7 +15,9 @@ warnings.filterwarnings("ignore", "Function `PipesMessageReader", dg.PreviewWarn
 class TrainerResource(dg.ConfigurableResource):
     """Starts the trainer, and relays its loss and speed while it runs."""
 
-    def trainer(self, context: dg.AssetExecutionContext, echo: Callable[[str], None]) -> Trainer:
+    def trainer(
+        self, context: dg.AssetExecutionContext | dg.OpExecutionContext, echo: Callable[[str], None]
+    ) -> Trainer:
         def train(command: list[str], log: Path) -> int:
             # A file in the store, which the nodes of a cluster can reach too.
             reader = dg.PipesFileMessageReader(str(log.with_name("pipes.jsonl")))

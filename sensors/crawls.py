@@ -1,6 +1,7 @@
 """The sensor that watches Common Crawl's index."""
 
 import time
+from datetime import UTC, datetime
 
 import dagster as dg
 
@@ -57,6 +58,8 @@ def crawl_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.Se
         note = "It is not yet time to look at the index again."
         if time.time() - float(looked or 0) >= settings.poll_seconds:
             note, looked = _register_news(catalog), str(time.time())
+        due = datetime.fromtimestamp(float(looked or 0) + settings.poll_seconds, UTC)
+        note += f" The index is next read at {due:%H:%M:%S} UTC on {due:%Y-%m-%d}."
     own = [name for name, entry in catalog.registry.crawls.items() if entry.by_sensor and not entry.inputs]
     listed = [name for name in catalog.registry.listed.get(settings.index_url, ()) if name not in ARC_CRAWLS]
     return build_crawls(context, catalog, own, note, listed, looked)

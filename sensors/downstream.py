@@ -5,8 +5,10 @@ They go by fingerprints, since Dagster's own staleness stops working at 100 part
 
 import dagster as dg
 
-from elmod_assets.assets.jobs import MIX_ASSETS, MODEL_ASSETS, crawl_job, mix_job, model_job
+from elmod_assets.assets.guards import refuse_to_lose_crawls
+from elmod_assets.assets.jobs import MIX_ASSETS, MODEL_ASSETS, all_job, crawl_job, mix_job, model_job
 from elmod_assets.curate.exclusions import EXCLUSIONS, awaiting_opt_outs
+from elmod_assets.errors import ElmodError
 from elmod_assets.quality.scores import SCORES
 from elmod_assets.sensors.launching import attempt, sensor_for
 from elmod_assets.store.files import entries, fingerprint
@@ -26,8 +28,12 @@ def _is_busy(context: dg.SensorEvaluationContext, *jobs: str) -> bool:
     )
 
 
-def _result(requests: list[dg.RunRequest], note: str) -> dg.SensorResult:
-    return dg.SensorResult(requests, None if requests else note)
+def _skip(why: str) -> dg.SensorResult:
+    return dg.SensorResult(skip_reason=why)
+
+
+def _result(subject: str, outcome: dg.RunRequest | str) -> dg.SensorResult:
+    return _skip(f"{subject} {outcome}.") if isinstance(outcome, str) else dg.SensorResult([outcome])
 
 
 @sensor_for(mix_job)
@@ -35,12 +41,18 @@ def mix_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.Sens
     """Brings the mix up to date with the crawls that are built."""
     crawls = ready_crawls(catalog)
     by_sensor = any(entry.by_sensor for entry in catalog.registry.crawls.values())
-    if not crawls or not (by_sensor or entries(catalog.home.folder(MIX.name))):
-        return _result([], "There is no mix yet, and no sensor has built a crawl.")
-    if _is_busy(context, crawl_job.name, mix_job.name):
-        return _result([], "A crawl or the mix is being built.")
+    if not (by_sensor or entries(catalog.home.folder(MIX.name))):
+        return _skip("There is no mix yet, and no sensor has built a crawl; the job build_all makes one.")
+    if _is_busy(context, all_job.name, crawl_job.name, mix_job.name):
+        return _skip("A crawl or the mix is being built.")
     if waiting := awaiting_opt_outs(catalog):
-        return _result([], f"Newer opt-outs are not yet applied to {', '.join(waiting)}.")
+        return _skip(f"Newer opt-outs are not yet applied to {', '.join(waiting)}.")
+    try:
+        refuse_to_lose_crawls(catalog, tokenized=False)
+    except ElmodError as error:
+        return _skip(str(error))
+    if not crawls:
+        return _skip("No crawl is curated and scored yet.")
     inputs = [
         catalog.find(stage, c) for c in crawls for stage in (SCORES, EXCLUSIONS, REPHRASED_CORPUS, TOKENIZER)
     ]
@@ -48,19 +60,19 @@ def mix_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.Sens
     state = fingerprint(
         catalog.recipe_key, [m and m.digest for m in inputs], [item.node.name for item in work]
     )
-    return _result(
-        attempt(context, catalog, f"mix:{state}", work), "The mix is up to date, or its runs have failed."
-    )
+    return _result("The mix", attempt(context, catalog, f"mix:{state}", work))
 
 
 @sensor_for(model_job, running=False)
 def training_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.SensorResult:
     """Trains and evaluates a model on each new mix. Stopped until you turn it on."""
-    mix = catalog.find(MIX)
-    if not mix or _is_busy(context, crawl_job.name, mix_job.name, model_job.name):
-        return _result([], "The mix is not ready, or a model is being trained.")
+    if _is_busy(context, all_job.name, crawl_job.name, mix_job.name, model_job.name):
+        return _skip("A crawl, the mix or a model is being built.")
+    if not (mix := catalog.find(MIX)):
+        return _skip("The mix is missing or out of date.")
+    try:
+        refuse_to_lose_crawls(catalog)
+    except ElmodError as error:
+        return _skip(str(error))
     goal = f"model:{fingerprint(catalog.recipe_key, mix.digest)}"
-    return _result(
-        attempt(context, catalog, goal, pending(catalog, MODEL_ASSETS, [])),
-        "The model is up to date, or its runs have failed.",
-    )
+    return _result("The model", attempt(context, catalog, goal, pending(catalog, MODEL_ASSETS, [])))

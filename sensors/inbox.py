@@ -36,8 +36,10 @@ def _state(entry: Path) -> str | None:
 def inbox_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.SensorResult:
     """Makes a crawl of each file or folder in `crawl.inbox`, once it has stopped changing."""
     settings = catalog.recipe.crawl
-    if not settings.inbox or not Path(settings.inbox).is_dir():
-        return dg.SensorResult(skip_reason="crawl.inbox names no folder.")
+    if not settings.inbox:
+        return dg.SensorResult(skip_reason="crawl.inbox is not set, so no folder is watched.")
+    if not Path(settings.inbox).is_dir():
+        return dg.SensorResult(skip_reason=f"crawl.inbox names {settings.inbox}, which is no folder.")
     # The files' own dates do not tell, since a copy can keep those of its originals.
     before, seen, settled = json.loads(context.cursor or "{}"), {}, []
     for entry in sorted(Path(settings.inbox).glob("[!.]*")):

@@ -1,17 +1,22 @@
 import gzip
 import json
 import os
+import re
 import subprocess
 import sys
 import time
 
 import dagster as dg
 import pytest
-from support import NO_LLM, make_home, prose, write_warc
+from support import NO_LLM, build, make_home, prose, stored_files, write_jsonl, write_warc
 
-from elmod_assets.definitions import defs
+from elmod_assets.assets.status import show_plan
+from elmod_assets.curate.dedup.stage import DEDUPLICATED
+from elmod_assets.definitions import ASSETS, defs
+from elmod_assets.lineage import address
 from elmod_assets.resources.store import StoreResource
 from elmod_assets.store.runs import live_runs
+from elmod_assets.store.stage import Catalog
 
 
 @pytest.fixture
@@ -81,6 +86,7 @@ def test_a_failed_run_is_tried_again_a_bounded_number_of_times(tmp_path, watchin
             keys.append(request.run_key)
             time.sleep(1.1)
     assert len(keys) == len(set(keys)) == 2
+    assert "CC-MAIN-2090-05 has failed 2 times" in tick("crawl_sensor", watching, instance).skip_message
 
 
 def test_the_demo_does_not_watch_the_index(tmp_path, instance):
@@ -107,6 +113,78 @@ def test_the_inbox_waits_until_a_folder_has_stopped_changing(tmp_path, instance)
     assert settled() == []
     unfinished.rename(folder / "b.warc.gz")
     assert settled() == ["Mai-2090"]
+
+
+def latest(instance, asset):
+    return instance.get_latest_materialization_event(dg.AssetKey(asset)).asset_materialization
+
+
+def launch(instance, catalog, job, assets=None, crawl=None, **store):
+    """As the UI does."""
+    return defs.resolve_job_def(job).execute_in_process(
+        {
+            "resources": {
+                "store": {"config": {"home": str(catalog.home.path), **store}},
+                "compute": {"config": {"workers": 1}},
+            }
+        },
+        instance,
+        crawl,
+        raise_on_error=False,
+        asset_selection=assets and [dg.AssetKey(asset) for asset in assets],
+    )
+
+
+def failure_of(result):
+    (event,) = result.get_step_failure_events()
+    return event.event_specific_data.error.message
+
+
+def test_only_its_own_job_fits_a_pinned_asset_again(sample, instance):
+    before = stored_files(sample.home, "tokenizer")
+    assert launch(instance, sample, "build_mix", ["tokenizer"]).success
+    assert stored_files(sample.home, "tokenizer") == before
+    assert launch(instance, sample, "refresh_tokenizer").success
+    assert latest(instance, "tokenizer").metadata["reused"].value is False
+    assert all(spec.description for asset in ASSETS for spec in asset.check_specs)
+
+
+def test_a_variant_leaves_the_assets_alone_and_links_follow_the_port(sample, instance):
+    instance.add_dynamic_partitions("crawl", ["sample"])
+    assets, settings = ["filtered_shards", "deduplicated_shards"], ["filters.document.min_words=100"]
+    assert launch(instance, sample, "build_crawl", assets, "sample").success
+    own = latest(instance, "deduplicated_shards")
+    assert launch(instance, sample, "build_crawl", assets, "sample", settings=settings).success
+    assert latest(instance, "deduplicated_shards") == own
+    assert Catalog(sample.home, sample.home.recipe(settings=settings)).find(DEDUPLICATED, "sample")
+
+    make_home(sample.home.path, {"filters": {"document": {"min_words": 100}}})
+    address.remember(sample.home, address.Addresses(port=4000))
+    show_plan(instance, make_home(sample.home.path), seconds=600)
+    now = latest(instance, "deduplicated_shards").metadata
+    assert now["documents_out"].value < own.metadata["documents_out"].value
+    assert now["explorer"].value == "http://127.0.0.1:4001/crawl/sample"
+    assert show_plan(instance, make_home(sample.home.path), seconds=600).corrected == 0
+
+
+def test_the_mix_does_not_lose_a_crawl_and_the_sample_does_not_come_back(sample, instance, tmp_path):
+    files = {
+        c: [write_jsonl(tmp_path / f"{c}.jsonl", {f"{c}{n}": prose(f"{c}{n}") for n in range(9)})]
+        for c in "ab"
+    }
+    catalog = build(
+        make_home(sample.home.path, {"mix": {"min_score": 0}}, crawls=files), "mixed_token_stream"
+    )
+    write_jsonl(tmp_path / "b.jsonl", {"new": prose("new")})
+    build(catalog, "extracted_shards")
+    wanted = "The mix would lose what is out of date: b;"
+    assert wanted in failure_of(launch(instance, catalog, "build_mix", ["mixed_token_stream"]))
+    assert re.search(f"{wanted}.* next tick is in \\d+ s", tick("mix_sensor", catalog, instance).skip_message)
+    instance.add_dynamic_partitions("crawl", ["sample"])
+    assert "only stands in" in failure_of(
+        launch(instance, catalog, "build_crawl", ["raw_snapshot"], "sample")
+    )
+    assert make_home(catalog.home.path).crawls == ["a", "b"]
 
 
 def test_training_follows_the_mix_once_and_a_killed_run_is_closed(sample, instance):

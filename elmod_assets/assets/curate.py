@@ -1,5 +1,6 @@
 from elmod_assets import plots
-from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.events import Built, Metadata
+from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import counts, funnel, image, throughput, verdicts
 from elmod_assets.curate.dedup.stage import DedupFacts
 from elmod_assets.store.funnel import steps, with_prefix

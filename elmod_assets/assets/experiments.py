@@ -3,8 +3,8 @@
 import dagster as dg
 from pydantic import Field
 
+from elmod_assets.assets.making import failing_plainly
 from elmod_assets.assets.metadata import image, table
-from elmod_assets.errors import ElmodError
 from elmod_assets.experiments.run import run_experiment
 from elmod_assets.resources.compute import ComputeResource
 from elmod_assets.resources.llm import LlmResource
@@ -27,10 +27,8 @@ def compare_variants(
     builder = Builder(
         store.catalog, compute.workers, llm.spending(), run_id=context.run.run_id, report=context.log.info
     )
-    try:
+    with failing_plainly():
         comparison = run_experiment(builder, config.experiment, store.recipe, store.settings)
-    except ElmodError as error:
-        raise dg.Failure(str(error)) from None
     failed = table({"variant": variant, "why": why} for variant, why in comparison.failed.items())
     metadata = {
         "table": table(comparison.rows),

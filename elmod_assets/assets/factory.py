@@ -3,55 +3,54 @@
 import inspect
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import dagster as dg
 
-from elmod_assets.errors import ElmodError
-from elmod_assets.graph import NODES
+from elmod_assets.assets import checks
+from elmod_assets.assets.events import DESCRIBE, Built, Metadata, code_version
+from elmod_assets.assets.making import Maker, failing_plainly
+from elmod_assets.graph import NODES, upstream
 from elmod_assets.resources.compute import ComputeResource
 from elmod_assets.resources.llm import LlmResource
 from elmod_assets.resources.store import StoreResource
 from elmod_assets.resources.trainer import TrainerResource
-from elmod_assets.store.build import Builder, CheckFailed
-from elmod_assets.store.files import fingerprint
-from elmod_assets.store.manifest import Check, Manifest
+from elmod_assets.store.build import CheckFailed
 from elmod_assets.store.stage import NO_SOURCE, Catalog
+from elmod_assets.work import Work
 
 warnings.filterwarnings("ignore", "Specifying a partitions_def on an AssetCheckSpec", dg.PreviewWarning)
 
 CRAWLS = dg.DynamicPartitionsDefinition(name="crawl")
-# On runs of `elmod run` and of the sensors. Without it, materializing a pinned asset fits it anew.
-KEEP_PINNED = {"elmod/pinned": "keep"}
-REFRESH = {"elmod/pinned": "refresh"}  # builds any asset anew
-Metadata = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Built:
-    catalog: Catalog
-    crawl: str
-    manifests: list[Manifest]
-    name: str
-
-    @property
-    def manifest(self) -> Manifest:
-        """That of the stage which the asset is named after."""
-        return next(manifest for manifest in self.manifests if manifest.stage == self.name)
-
-
-def _result(name: str, checks: list[Check]) -> dg.AssetCheckResult:
-    shown = [check for check in checks if not check.passed] or checks
-    return dg.AssetCheckResult(
-        check_name=name,
-        passed=all(check.passed for check in checks),
-        description=" ".join(dict.fromkeys(check.description for check in shown))
-        or "There is nothing to check.",
-        severity=dg.AssetCheckSeverity.ERROR
-        if any(check.gate for check in shown)
-        else dg.AssetCheckSeverity.WARN,
+def _build(maker: Maker, work: Work) -> Iterator[Any]:
+    try:
+        built, reused = maker.make(work)
+    except CheckFailed as error:
+        yield checks.result(error.check.name, [error.check])
+        raise
+    yield dg.MaterializeResult(
+        metadata=built.metadata(reused),
+        data_version=dg.DataVersion(built.data_version),
+        check_results=checks.results(work.node, built.manifests),
+        tags=built.tags,
     )
+
+
+def _build_variant(maker: Maker, context: dg.AssetExecutionContext, work: Work) -> Iterator[Any]:
+    """It reports no materialization. Dagster then skips the steps after it, so it does their work too."""
+    selected = {key.path[0] for key in context.job_def.asset_layer.selected_asset_keys}
+    crawl = context.run.tags.get("dagster/partition", NO_SOURCE)
+    later = [n for n in NODES.values() if n.name in selected and work.node.name in upstream(n.name)]
+    needed = upstream(*(node.name for node in later)) & selected
+    for node in (node for node in NODES.values() if node.name in needed):
+        maker.make(Work(node, crawl if node.per_crawl else NO_SOURCE))
+    context.log.info("This is a variant, so the assets go on showing the home's own recipe.")
+    home = maker.store.catalog.home
+    own = Catalog(home, home.recipe())
+    found = (own.find(*unit) for unit in work.node.units(own, work.crawl))
+    yield from checks.results(work.node, list(filter(None, found)))
 
 
 def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDefinition]:
@@ -60,7 +59,7 @@ def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDef
     def define(describe: Callable[[Built], Metadata]) -> dg.AssetsDefinition:
         node = NODES[describe.__name__]
         partitions = CRAWLS if node.per_crawl else None
-        checks = list(dict.fromkeys(check for stage in node.stages for check in stage.checks))
+        DESCRIBE[node.name] = describe
 
         @dg.asset(
             name=node.name,
@@ -68,10 +67,8 @@ def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDef
             description=inspect.getdoc(describe),
             deps=list(node.deps),
             partitions_def=partitions,
-            check_specs=[
-                dg.AssetCheckSpec(check, asset=node.name, partitions_def=partitions) for check in checks
-            ],
-            code_version=".".join(str(stage.version) for stage in node.stages),
+            check_specs=checks.specs(node, partitions),
+            code_version=code_version(node),
             output_required=False,
         )
         def build(
@@ -81,43 +78,10 @@ def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDef
             llm: LlmResource,
             trainer: TrainerResource,
         ) -> Iterator[Any]:
-            catalog, crawl = store.catalog, context.partition_key if node.per_crawl else NO_SOURCE
-            builder = Builder(
-                catalog,
-                compute.workers,
-                llm.spending(),
-                trainer.trainer(context, lambda line: store.show(f"{node.name}: {line}")),
-                context.run.run_id,
-                lambda message: store.report(context, message),
-            )
-            tags = context.run.tags.items()
-            refresh = REFRESH.items() <= tags or (node.pinned and not KEEP_PINNED.items() <= tags)
-            try:
-                catalog.reload()
-                made = [builder.make(stage, source, refresh) for stage, source in node.units(catalog, crawl)]
-            except ElmodError as error:
-                if isinstance(error, CheckFailed):
-                    yield _result(error.check.name, [error.check])
-                raise dg.Failure(str(error)) from None
-            manifests = [manifest for manifest, _ in made]
-            metadata = (
-                describe(Built(catalog, crawl, manifests, node.name))
-                if made
-                else {"note": "The recipe has none."}
-            )
-            metadata |= {
-                "reused": not any(fresh for _, fresh in made),
-                "seconds": round(sum(manifest.seconds for manifest in manifests), 2),
-                "variant": bool(store.recipe or store.settings),
-            }
-            yield dg.MaterializeResult(
-                metadata=metadata,
-                data_version=dg.DataVersion(fingerprint([manifest.digest for manifest in manifests])),
-                check_results=[
-                    _result(name, [c for m in manifests for c in m.checks if c.name == name])
-                    for name in checks
-                ],
-            )
+            maker = Maker(context, store, compute, llm, trainer)
+            work = Work(node, context.partition_key if node.per_crawl else NO_SOURCE)
+            with failing_plainly():
+                yield from _build_variant(maker, context, work) if maker.is_variant else _build(maker, work)
 
         return build
 

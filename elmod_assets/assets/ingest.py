@@ -1,4 +1,5 @@
-from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.events import Built, Metadata
+from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import funnel, table, verdicts
 from elmod_assets.crawl.extract import ExtractedFacts
 from elmod_assets.crawl.lists import BlocklistFacts, ProfanityFacts

@@ -7,7 +7,7 @@ import dagster as dg
 import polars as pl
 
 from elmod_assets import plots
-from elmod_assets.assets.factory import Built, Metadata
+from elmod_assets.assets.events import Built, Metadata
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.lineage.address import explorer_url
 from elmod_assets.store.funnel import Step, steps, with_prefix
@@ -52,6 +52,11 @@ def throughput(manifest: Manifest) -> Metadata:
         "reused_shards": manifest.reused_shards,
         "cpu_seconds": round(manifest.counts.get("cpu_seconds", 0.0), 2),
     }
+
+
+def browser_link(built: Built) -> dg.MetadataValue:
+    """To the crawl's documents, where each bar of the same histograms leads to its own."""
+    return dg.MetadataValue.url(f"{explorer_url(built.catalog.home)}/corpus?crawl={built.crawl}")
 
 
 def _examples(built: Built) -> dg.MetadataValue:

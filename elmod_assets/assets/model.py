@@ -1,7 +1,8 @@
 import dagster as dg
 
 from elmod_assets import plots
-from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.events import Built, Metadata
+from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import image, table
 from elmod_assets.evaluate.stage import BITS_PER_BYTE, EvaluationFacts
 from elmod_assets.lineage.address import explorer_url

@@ -1,6 +1,7 @@
 from elmod_assets import plots
-from elmod_assets.assets.factory import Built, Metadata, asset_in
-from elmod_assets.assets.metadata import counts, image, table, throughput
+from elmod_assets.assets.events import Built, Metadata
+from elmod_assets.assets.factory import asset_in
+from elmod_assets.assets.metadata import browser_link, counts, image, table, throughput
 from elmod_assets.quality.labels import LabelFacts
 from elmod_assets.quality.scorer import ScorerFacts
 from elmod_assets.store.funnel import with_prefix
@@ -43,6 +44,7 @@ def fwe_de_scores(built: Built) -> Metadata:
             for k in (1, 2, 3)
         },
         "scores_plot": image(plots.histogram("Documents by score", documents, 0.5, threshold)),
+        "explorer": browser_link(built),
         **throughput(manifest),
     }
 
@@ -54,5 +56,6 @@ def topic_labels(built: Built) -> Metadata:
     return {
         "topics": counts(built.manifest, "topic", "topic"),
         "topics_plot": plot,
+        "explorer": browser_link(built),
         **throughput(built.manifest),
     }

@@ -1,6 +1,7 @@
 import dagster as dg
 
-from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.events import Built, Metadata
+from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import table
 from elmod_assets.export.cards import body_of
 from elmod_assets.export.models import EXPORTS, FOLDER, ExportFacts, lacking

@@ -1,4 +1,5 @@
-from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.events import Built, Metadata
+from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import funnel_rows, reason_rows, table
 from elmod_assets.curate.benchmarks import BenchmarkFacts
 from elmod_assets.curate.corpus import funnel_of

@@ -1,4 +1,5 @@
-from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.events import Built, Metadata
+from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import counts, verdicts
 from elmod_assets.synthetic.checks import WriterFacts
 from elmod_assets.synthetic.translation_scores import ProxyFacts

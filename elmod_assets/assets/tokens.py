@@ -1,5 +1,6 @@
 from elmod_assets import plots
-from elmod_assets.assets.factory import Built, Metadata, asset_in
+from elmod_assets.assets.events import Built, Metadata
+from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import image, table
 from elmod_assets.tokens.mix import MixFacts
 from elmod_assets.tokens.tokenizer import TokenizerFacts

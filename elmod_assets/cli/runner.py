@@ -4,6 +4,7 @@ The runs go into the home's Dagster instance, and show in its UI.
 """
 
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -36,18 +37,33 @@ class Runner:
             raise ElmodError(f"{variable} is not set; set it to the URL of the home's Postgres database.")
         return open_instance(home)
 
-    def add_partitions(self) -> None:
-        from elmod_assets.assets.factory import CRAWLS
+    def show_plan(self, seconds: float) -> None:
+        import elmod_assets.definitions  # noqa: F401  (the assets describe their outputs)
+        from elmod_assets.assets.status import show_plan
 
-        self._instance.add_dynamic_partitions(CRAWLS.name, self.catalog.crawls)
+        show_plan(self._instance, self.catalog, seconds)
 
-    def materialize(self, names: Iterable[str], crawl: str = NO_SOURCE, refresh: bool = False) -> None:
-        self.add_partitions()
+    def _job(self, names: list[str], crawl: str, refresh: bool) -> Any:
+        """Its name says what the run is for."""
         import dagster as dg
 
-        from elmod_assets.assets.factory import KEEP_PINNED, REFRESH
+        from elmod_assets.assets.jobs import variant_job
         from elmod_assets.definitions import ASSETS, resources
 
+        is_variant = bool(self.recipe or self.settings)
+        goal = next((name for name in reversed(names) if NODES[name].units(self.catalog, crawl)), names[-1])
+        verb = "refresh" if refresh else "variant" if is_variant else "build"
+        name = re.sub(r"\W", "_", f"{verb}_{goal}_of_{crawl}" if crawl else f"{verb}_{goal}", flags=re.ASCII)
+        job = variant_job(name, names, crawl) if is_variant else dg.define_asset_job(name, names)
+        return dg.Definitions(ASSETS, jobs=[job], resources=resources()).resolve_job_def(name)
+
+    def materialize(self, names: Iterable[str], crawl: str = NO_SOURCE, refresh: bool = False) -> None:
+        from elmod_assets.assets.factory import CRAWLS
+        from elmod_assets.assets.making import NAMES_WHAT_IS_LEFT_OUT, REFRESH
+
+        job = self._job(list(names), crawl, refresh)
+        if job.partitions_def:
+            self._instance.add_dynamic_partitions(CRAWLS.name, [crawl])
         store = {
             "home": str(self.catalog.home.path),
             "recipe": self.recipe,
@@ -55,14 +71,11 @@ class Runner:
             "echo": True,
         }
         config = {"store": {"config": store}, "compute": {"config": {"workers": self.workers}}}
-        result = dg.materialize(
-            ASSETS,
-            selection=list(names),
-            partition_key=crawl or None,
+        result = job.execute_in_process(
+            partition_key=crawl if job.partitions_def else None,
             instance=self._instance,
-            resources=resources(),
             run_config={"resources": config, "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-            tags=REFRESH if refresh else KEEP_PINNED,
+            tags=NAMES_WHAT_IS_LEFT_OUT | (REFRESH if refresh else {}),
             raise_on_error=False,
         )
         self.catalog.release()

@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from typer import Option
 
@@ -18,6 +19,7 @@ from elmod_assets.errors import ElmodError
 
 _HOST = "127.0.0.1"
 _STOP_SECONDS = 20
+_STATUS_SECONDS = 3  # for correcting what Dagster shows before it starts; its sensor does the rest
 # The dagster-daemon command, which need not be on the PATH.
 _DAEMON = """
 from importlib.metadata import entry_points
@@ -47,17 +49,28 @@ def ui(
     port: Annotated[
         int, Option(min=1, max=65534, help="Dagster's port. The explorer takes the next one.")
     ] = 3000,
+    dagster_url: Annotated[
+        str | None, Option(metavar="URL", help="Where a browser reaches Dagster, behind a proxy.")
+    ] = None,
+    explorer_url: Annotated[
+        str | None, Option(metavar="URL", help="Where a browser reaches the explorer, behind a proxy.")
+    ] = None,
     home: o.HomeOption = None,
 ) -> None:
     """Starts Dagster's web server and daemon, and the explorer. Ctrl-C stops all."""
     from filelock import Timeout
 
     from elmod_assets.cli.runner import Runner
-    from elmod_assets.lineage.address import remember_port
+    from elmod_assets.lineage import address
     from elmod_assets.migration import migrate
     from elmod_assets.store.home import Home
     from elmod_assets.store.stage import Catalog
 
+    addresses = address.Addresses(
+        port=port,
+        dagster=address.public_url(dagster_url, "--dagster-url"),
+        explorer=address.public_url(explorer_url, "--explorer-url"),
+    )
     migrate(found := Home.at(home))
     catalog = Catalog(found, found.recipe())
     if taken := next((number for number in (port, port + 1) if _is_listening(number)), None):
@@ -69,11 +82,12 @@ def ui(
         raise ElmodError(
             f"`elmod ui` is running on {found.path} already; use that one, or stop it first."
         ) from None
-    Runner(catalog).add_partitions()
-    remember_port(found, port)
+    address.remember(found, addresses)
+    Runner(catalog).show_plan(_STATUS_SECONDS)
+    prefix = urlsplit(addresses.dagster or "").path
     location = ["-m", "elmod_assets.definitions", "-d", str(found.dagster)]
     commands = {
-        "web server": ["-m", "dagster_webserver", "-h", _HOST, "-p", str(port), *location],
+        "web server": ["-m", "dagster_webserver", "-h", _HOST, "-p", str(port), "-l", prefix, *location],
         "daemon": ["-c", _DAEMON, "run", *location],
         "explorer": ["-m", "elmod_assets.lineage.explorer", str(port + 1)],
     }
@@ -96,8 +110,8 @@ def ui(
             announced = False
             while not (dead := [name for name, server in servers.items() if server.poll() is not None]):
                 if not announced and (announced := _is_listening(port) and _is_listening(port + 1)):
-                    say(f"Dagster:  http://{_HOST}:{port}/asset-groups")
-                    say(f"Explorer: http://{_HOST}:{port + 1}\nCtrl-C stops both.")
+                    say(f"Dagster:  {address.dagster_url(found)}/asset-groups")
+                    say(f"Explorer: {address.explorer_url(found)}\nCtrl-C stops both.")
                 time.sleep(0.2)
             raise ElmodError(f"The {dead[0]} has stopped; {log} says why.")
         finally:

@@ -1,23 +1,43 @@
-"""Where a home's two web pages listen, so that each can link to the other."""
+"""Where a browser reaches a home's two web pages, so that each can link to the other."""
 
-from elmod_assets.store.files import read_json, write_json
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel
+
+from elmod_assets.errors import ElmodError
 from elmod_assets.store.home import Home
 
-_DEFAULT_PORT = 3000  # Dagster's; the explorer takes the next one
+_FILE = "ui.json"
 
 
-def _port(home: Home) -> int:
-    path = home.path / "ui.json"
-    return read_json(path)["port"] if path.exists() else _DEFAULT_PORT
+class Addresses(BaseModel):
+    port: int = 3000  # Dagster's; the explorer takes the next one
+    dagster: str | None = None  # behind a proxy
+    explorer: str | None = None
+
+
+def public_url(given: str | None, option: str) -> str | None:
+    if given is None:
+        return None
+    try:
+        parts = urlsplit(given := given.strip())
+        is_plain = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        is_plain = False
+    if not is_plain or any(mark in given for mark in "@?#()<> "):
+        raise ElmodError(f"{option} must be an address such as https://example.org/elmod, but is {given}.")
+    return given.rstrip("/")
 
 
 def dagster_url(home: Home) -> str:
-    return f"http://127.0.0.1:{_port(home)}"
+    addresses = home.read(_FILE, Addresses)
+    return addresses.dagster or f"http://127.0.0.1:{addresses.port}"
 
 
 def explorer_url(home: Home) -> str:
-    return f"http://127.0.0.1:{_port(home) + 1}"
+    addresses = home.read(_FILE, Addresses)
+    return addresses.explorer or f"http://127.0.0.1:{addresses.port + 1}"
 
 
-def remember_port(home: Home, port: int) -> None:
-    write_json(home.path / "ui.json", {"port": port})
+def remember(home: Home, addresses: Addresses) -> None:
+    home.write(_FILE, addresses)
