@@ -16,11 +16,12 @@ from elmod_assets.curate.corpus import DROPPING
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.rules import RULES
-from elmod_assets.lineage.search import shards_of
+from elmod_assets.lineage.search import shards_of, without_tracking
 from elmod_assets.lineage.views import Database
+from elmod_assets.lineage.withholding import WITHHELD, taken_spans
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
-from elmod_assets.text.spans import PLACEHOLDERS, Span, pieces
+from elmod_assets.text.spans import PLACEHOLDERS, Span, blank, pieces
 from elmod_assets.tokens.allot import ANNEAL, STABLE
 from elmod_assets.tokens.mix import MIX, stable_digest
 from elmod_assets.training.phases import ANNEALED, BASE
@@ -67,18 +68,25 @@ class Lookup:
             if row["doc_id"] not in masked:  # the stage has not run yet
                 found = masker_of(self.catalog, row["crawl"]).spans(pl.Series([row["text"]]))[0]
                 own += [(span["start"], span["end"], span["rule"]) for span in found]
-            texts[row["doc_id"]] = pieces(row["text"], own)
+            own += taken_spans(self.catalog, row["crawl"], pl.Series([row["text"]]))[0]
+            shown = pieces(blank(row["text"], [span for span in own if span[2] in WITHHELD]), own)
+            texts[row["doc_id"]] = [("" if rule in WITHHELD else text, rule) for text, rule in shown]
         return texts
 
 
-def find(catalog: Catalog, wanted: str) -> list[Row]:
-    """The rows of `documents` for an id, or for a URL however it is spelt."""
+def _find(catalog: Catalog, wanted: str) -> list[Row]:
     found = Lookup(catalog, candidate_ids(catalog, wanted)).documents()
     return [
         row
         for row in found
         if DOC_ID.fullmatch(wanted.strip().lower()) or canonical(row["url"]) == canonical(wanted)
     ]
+
+
+def find(catalog: Catalog, wanted: str) -> list[Row]:
+    """The rows of `documents` for an id, or for a URL however it is spelt."""
+    found, plain = _find(catalog, wanted), without_tracking(wanted)
+    return found if found or plain == wanted else _find(catalog, plain)
 
 
 def _cluster(catalog: Catalog, survivor: str) -> list[str]:

@@ -11,7 +11,9 @@ from elmod_assets.crawl.reading import has_pages
 from elmod_assets.crawl.saved_pages import read_page_at
 from elmod_assets.crawl.urls import canonical
 from elmod_assets.curate.masking.stage import masker_of
+from elmod_assets.curate.screening import TAKEDOWN_COPY
 from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.lineage.withholding import taken_spans
 from elmod_assets.store.stage import Catalog
 from elmod_assets.text.normalize import normalized
 from elmod_assets.text.spans import apply
@@ -22,7 +24,9 @@ Row = dict[str, Any]
 def _masked(catalog: Catalog, source: str, texts: list[str]) -> list[str]:
     """As one text, since a label such as "Telefon:" may be a block of its own."""
     texts = pl.DataFrame({"text": texts}).select(normalized(pl.col("text")))["text"].to_list()
-    spans = masker_of(catalog, source).spans(pl.Series(["\n".join(texts)]))[0].to_list()
+    whole = pl.Series(["\n".join(texts)])
+    spans = masker_of(catalog, source).spans(whole)[0].to_list()
+    spans += [{"start": a, "end": b, "rule": rule} for a, b, rule in taken_spans(catalog, source, whole)[0]]
     starts = accumulate((len(text) + 1 for text in texts), initial=0)
     return [
         apply(
@@ -40,8 +44,8 @@ def _masked(catalog: Catalog, source: str, texts: list[str]) -> list[str]:
 def blocks_of(catalog: Catalog, history: Row) -> list[Row]:
     """For a row of `explain`. The page is read from its input file again, and nothing of it is stored."""
     location, profile = history["location"], catalog.profile(history["crawl"])
-    if history["taken_down"]:
-        raise ElmodError("This page was taken down, so it is not shown.")
+    if history["taken_down"] or any(rule == TAKEDOWN_COPY for _, rule in history["pieces"]):
+        raise ElmodError("This text was taken down, so it is not shown.")
     if not profile.extract.trim_boilerplate:
         raise ElmodError("Without extract.trim_boilerplate, a page is not split into blocks.")
     if not has_pages(location, profile.language.code is None):

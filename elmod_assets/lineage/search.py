@@ -11,15 +11,21 @@ import polars as pl
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.urls import covering, host_and_path
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.errors import ElmodError
+from elmod_assets.errors import BadRequest
+from elmod_assets.lineage.withholding import without_taken
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Stage
-from elmod_assets.text.spans import PLACEHOLDERS
+from elmod_assets.text.normalize import normalized
 from elmod_assets.tokens.sources import DERIVED
 
 Row = dict[str, Any]
 MAX_PHRASE = 2000  # characters
 _AROUND = 80
+# A whole one, or what is left of one at either end of a phrase.
+_PLACEHOLDER = re.compile(r"<[\w -]{1,40}>|^[\w -]{0,40}>|<[\w -]{0,40}$", re.ASCII)
+_TRACKING = re.compile(
+    r"(?i)(utm_\w*|(fb|g|d|ms|tw|tt|y)cl(k?id)|[gw]braid|gad_source|igshid|mc_[ce]id|(pk|mtm)_\w+|_ga|_gl)(=|$)"
+)
 
 
 @dataclass
@@ -53,10 +59,17 @@ def shards_of(catalog: Catalog, sources: list[str], *stages: Stage) -> list[tupl
     return [(source, shard) for source, manifest in manifests if manifest for shard in manifest.shards()]
 
 
+def without_tracking(url: str) -> str:
+    """Leaves out the parameters that a newsletter, an advert or a social network adds to a link."""
+    address, _, query = url.partition("#")[0].partition("?")
+    kept = [parameter for parameter in query.split("&") if parameter and not _TRACKING.match(parameter)]
+    return f"{address}?{'&'.join(kept)}" if kept else address
+
+
 def by_site(
     catalog: Catalog, site: str, start: int = 0, limit: int = 100, seconds: float | None = None
 ) -> Found:
-    host, path = host_and_path(site)
+    host, path = host_and_path(without_tracking(site))
 
     def look(source: str, shard: Shard) -> list[Row]:
         near = pl.col("url").str.contains(f"(?i){re.escape(host)}") | ("xn--" in host)
@@ -82,16 +95,19 @@ def by_text(
     catalog: Catalog, phrase: str, start: int = 0, limit: int = 100, seconds: float | None = None
 ) -> Found:
     """In any case and wrapping, in dropped and derived documents too. What is masked cannot be found."""
+    # Spelt as stored text is: a pasted one may have soft hyphens, or an umlaut in two code points.
+    phrase = pl.select(normalized(pl.lit(phrase.encode("utf-8", "replace").decode()))).item()
     if not phrase.strip() or len(phrase) > MAX_PHRASE:
-        raise ElmodError(f"A phrase must have between 1 and {MAX_PHRASE:,} characters.")
+        raise BadRequest(f"A phrase must have between 1 and {MAX_PHRASE:,} characters.")
     # Stored text has no placeholders yet, so the longest stretch between them picks the candidates.
-    stretch = max(re.split("(?i)" + "|".join(PLACEHOLDERS.values()), phrase), key=len)
+    stretch = max(_PLACEHOLDER.split(" ".join(phrase.split())), key=len)
 
     def look(source: str, shard: Shard) -> list[Row]:
         rows = []
         for batch in shard.batches("doc_id", "text"):
             if (batch := batch.filter(pl.col("text").str.contains(_pattern(stretch)))).height:
-                excerpts = _excerpts(masker_of(catalog, source).masked(batch["text"]), phrase)
+                masked = masker_of(catalog, source).masked(without_taken(catalog, source, batch["text"]))
+                excerpts = _excerpts(masked, phrase)
                 rows += [
                     {"doc_id": i, "excerpt": e} for i, e in zip(batch["doc_id"], excerpts, strict=True) if e
                 ]

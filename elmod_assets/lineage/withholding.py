@@ -1,0 +1,31 @@
+"""Taken-down wording that other pages repeat. It stays in their stored text, and is never shown."""
+
+import polars as pl
+
+from elmod_assets.curate.phrases import echoes, read_phrases
+from elmod_assets.curate.screening import TAKEDOWN_COPY, TAKEDOWN_PASSAGE, shortest_passage
+from elmod_assets.store.stage import Catalog
+from elmod_assets.text.spans import Span, blank
+
+WITHHELD = (TAKEDOWN_COPY, TAKEDOWN_PASSAGE)
+
+
+def taken_spans(catalog: Catalog, source: str, texts: pl.Series) -> list[list[Span]]:
+    """Returns for each text the passages to withhold, or all of it if it is a copy."""
+    known = read_phrases(catalog.takedowns.phrases_file(catalog.home))
+    found: list[list[Span]] = [[] for _ in range(len(texts))]
+    for echo in echoes(texts, known, shortest_passage(catalog.profile(source))):
+        if echo.is_copy:
+            found[echo.row] = [(0, len(texts[echo.row]), TAKEDOWN_COPY)]
+        else:
+            found[echo.row] = [(start, end, TAKEDOWN_PASSAGE) for start, end in echo.passages]
+    return found
+
+
+def without_taken(catalog: Catalog, source: str, texts: pl.Series) -> pl.Series:
+    """Overwrites that wording with line breaks, so that the rest keeps its positions."""
+    if not catalog.takedowns.phrases:
+        return texts
+    return pl.Series(
+        list(map(blank, texts, taken_spans(catalog, source, texts), strict=True)), dtype=pl.String
+    )
