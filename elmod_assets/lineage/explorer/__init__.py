@@ -1,1 +1,1 @@
-"""The explorer: a read-only web page over a home."""
+"""The explorer: web pages for reading a home. They build nothing."""

@@ -1,8 +1,12 @@
 import sys
+from urllib.parse import urlsplit
 
 import waitress
 
+from elmod_assets.lineage.address import explorer_url
 from elmod_assets.lineage.explorer.app import create_app
 from elmod_assets.store.home import Home
 
-waitress.serve(create_app(Home.at()), host="127.0.0.1", port=int(sys.argv[1]))
+home = Home.at()
+prefix = urlsplit(explorer_url(home)).path
+waitress.serve(create_app(home), host="127.0.0.1", port=int(sys.argv[1]), url_prefix=prefix)

@@ -1,21 +1,25 @@
 """The explorer's pages. Templates escape everything, and the browser is told to load nothing else."""
 
-import math
 import re
+import secrets
 from typing import Any
+from urllib.parse import urlsplit
 
-from flask import Flask, Response, abort, g, redirect, render_template, request, url_for
-from werkzeug.exceptions import HTTPException
+from flask import Flask, Response, abort, current_app, g, redirect, render_template, request, url_for
+from werkzeug.exceptions import HTTPException, SecurityError
 
 from elmod_assets.crawl.identity import DOC_ID
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.display import cell
-from elmod_assets.errors import ElmodError
+from elmod_assets.errors import BadRequest, ElmodError
 from elmod_assets.lineage import history, search, trace
-from elmod_assets.lineage.address import dagster_url
-from elmod_assets.lineage.explorer import figures
+from elmod_assets.lineage.address import dagster_url, explorer_url
+from elmod_assets.lineage.explorer import corpus_pages, figures, reviews
+from elmod_assets.lineage.explorer.index import Index
+from elmod_assets.lineage.explorer.reasons import meaning
 from elmod_assets.lineage.page import blocks_of
 from elmod_assets.lineage.reading import readable
+from elmod_assets.lineage.withholding import WITHHELD
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
@@ -23,9 +27,11 @@ from elmod_assets.text.spans import PLACEHOLDERS
 from elmod_assets.tokens.sources import DERIVED
 
 _POLICY = (
-    "default-src 'none'; style-src 'self'; script-src 'self'; form-action 'self'; frame-ancestors 'none'"
+    "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
+    "form-action 'self'; frame-ancestors 'none'"
 )
 _SEARCH_SECONDS = 0.4  # then a search shows what it has, and offers to go on
+_INDEX_SECONDS = 2  # then the browser shows what is indexed so far, and says so
 _ADDRESS = re.compile(r"(\w+://)?[\w-]+(\.[\w-]+)+(:\d+)?([/?#]\S*)?")
 
 
@@ -60,20 +66,6 @@ def documents(name: str, stage: str) -> str:
     )
 
 
-def signals(name: str) -> str:
-    _funnel(name)
-    moved = {key: value for key in request.args if (value := request.args.get(key, type=float)) is not None}
-    charts, reach = figures.histograms(g.catalog, name, {k: v for k, v in moved.items() if math.isfinite(v)})
-    return render_template("signals.html", name=name, charts=charts, reach=reach)
-
-
-def domains(name: str) -> str:
-    _funnel(name)
-    at_least = request.args.get("at_least", 2, int)
-    rows, reach = figures.domains(g.catalog, name, at_least)
-    return render_template("domains.html", name=name, rows=rows, reach=reach, at_least=at_least)
-
-
 def find() -> Any:
     query = request.args.get("q", "").strip()
     is_address = bool(_ADDRESS.fullmatch(query)) and not request.args.get("text")
@@ -84,7 +76,9 @@ def find() -> Any:
     look = search.by_site if is_address else search.by_text
     found = search.Found(exact) if exact else look(g.catalog, query, _start(), figures.PAGE, _SEARCH_SECONDS)
     rows = trace.with_origins(g.catalog, found.rows)
-    return render_template("search.html", query=query, rows=rows, resume=found.resume, is_address=is_address)
+    return render_template(
+        "search.html", searched=query, rows=rows, resume=found.resume, is_address=is_address
+    )
 
 
 def _history(doc_id: str) -> dict[str, Any]:
@@ -105,7 +99,10 @@ def document(doc_id: str) -> str:
         copies[0] if copies else None,
     )
     pieces = history.Lookup(g.catalog, [beside["doc_id"]]).texts().get(beside["doc_id"], []) if beside else []
-    return render_template("document.html", row=row, copies=copies, beside=beside, beside_pieces=pieces)
+    marked = reviews.read(g.catalog.home).get(row["doc_id"])
+    return render_template(
+        "document.html", row=row, copies=copies, beside=beside, beside_pieces=pieces, review=marked
+    )
 
 
 def training() -> Any:
@@ -122,18 +119,50 @@ def step(number: int) -> str:
     return render_template("step.html", number=number, own=own, rows=trace.trace_step(g.catalog, number))
 
 
-def _problem(error: Exception) -> tuple[str, int]:
-    if isinstance(error, HTTPException) and error.code == 400:  # another Host, for which no link can be built
-        return "The explorer answers only at 127.0.0.1 and localhost.", 400
-    message, status = (
-        (error.description, error.code) if isinstance(error, HTTPException) else (str(error), None)
+def review(doc_id: str) -> Any:
+    """Another site cannot read the token, so it cannot make a reader's browser send this form."""
+    if not secrets.compare_digest(
+        request.form.get("token", "").encode(), current_app.config["TOKEN"].encode()
+    ):
+        abort(403, "The explorer has been restarted since this form was loaded; reload its page.")
+    given, home = request.form.get("score", ""), g.catalog.home
+    if not given:
+        reviews.record(home, doc_id, None)
+    elif given not in map(str, reviews.SCORES):
+        raise BadRequest(f"A score is a whole number from 0 to 5, but this is {given}.")
+    elif (row := _history(doc_id))["kept"]:
+        reviews.record(home, row["doc_id"], reviews.Review(score=int(given), url=row["url"]))
+    else:
+        raise BadRequest("Only a document of the corpus can be given a label.")
+    back = (
+        url_for("reviewed")
+        if "listed" in request.form
+        else url_for("document", doc_id=doc_id, _anchor="review")
     )
-    return render_template("problem.html", message=message), status or 404
+    return redirect(back, 303)
+
+
+def reviewed() -> str:
+    return render_template("reviews.html", rows=reviews.listed(g.catalog))
+
+
+def labels() -> Response:
+    headers = {"Content-Disposition": "attachment; filename=labels.jsonl"}
+    return Response("".join(reviews.labels(g.catalog)), mimetype="application/jsonl", headers=headers)
+
+
+def _problem(error: Exception) -> tuple[str, int]:
+    if isinstance(error, SecurityError):  # another Host, for which no link can be built
+        return "The explorer answers only at 127.0.0.1, localhost and its --explorer-url.", 400
+    if isinstance(error, HTTPException):
+        return render_template("problem.html", message=error.description), error.code or 404
+    return render_template("problem.html", message=str(error)), 400 if isinstance(error, BadRequest) else 404
 
 
 def _guarded(response: Response) -> Response:
     response.headers.update(
         {
+            "Cache-Control": "no-store",  # a text may be taken down at any time
             "Content-Security-Policy": _POLICY,
             "Referrer-Policy": "no-referrer",
             "X-Content-Type-Options": "nosniff",
@@ -142,33 +171,50 @@ def _guarded(response: Response) -> Response:
     return response
 
 
-def create_app(home: Home) -> Flask:
+def create_app(home: Home, index_seconds: float | None = _INDEX_SECONDS) -> Flask:
+    def read_the_home() -> None:
+        if request.endpoint != "static":
+            g.catalog = readable(Catalog(home, home.recipe()))
+
     app = Flask(__name__)
-    app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]  # so that no other site can pose as this one
-    app.jinja_env.filters["cell"] = cell
-    app.jinja_env.globals.update(placeholders=PLACEHOLDERS, dagster_url=lambda: dagster_url(home))
-    app.before_request(
-        lambda: (
-            setattr(g, "catalog", readable(Catalog(home, home.recipe())))
-            if request.endpoint != "static"
-            else None
-        )
+    app.config.update(
+        # So that no other site can pose as this one.
+        TRUSTED_HOSTS=["127.0.0.1", "localhost", urlsplit(explorer_url(home)).hostname],
+        TOKEN=secrets.token_hex(16),
+        INDEX_SECONDS=index_seconds,
     )
+    app.extensions["index"] = Index()
+    app.jinja_env.filters["cell"] = cell
+    app.jinja_env.globals.update(
+        browse=corpus_pages.browse,
+        dagster_url=lambda: dagster_url(home),
+        meaning=lambda source, stage, reason: meaning(g.catalog, source, stage, reason),
+        placeholders=PLACEHOLDERS,
+        withheld=WITHHELD,
+        within=corpus_pages.within,
+    )
+    app.before_request(read_the_home)
     app.after_request(_guarded)
     for kind in (ElmodError, HTTPException):
         app.register_error_handler(kind, _problem)
     routes: dict[str, Any] = {
         "/": overview,
+        "/corpus": corpus_pages.corpus,
+        "/signals": corpus_pages.signals,
+        "/effect": corpus_pages.effect,
         "/crawl/<name>": crawl,
         "/crawl/<name>/stage/<stage>": documents,
-        "/crawl/<name>/signals": signals,
-        "/crawl/<name>/domains": domains,
+        "/crawl/<name>/signals": corpus_pages.signals,
+        "/crawl/<name>/domains": corpus_pages.domains,
         "/search": find,
         "/document/<doc_id>": document,
         "/document/<doc_id>/blocks": blocks,
+        "/reviews": reviewed,
+        "/reviews/labels.jsonl": labels,
         "/training": training,
         "/step/<int:number>": step,
     }
     for rule, page in routes.items():
         app.add_url_rule(rule, view_func=page)
+    app.add_url_rule("/document/<doc_id>/review", view_func=review, methods=["POST"])
     return app

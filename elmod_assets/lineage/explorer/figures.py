@@ -1,28 +1,24 @@
-"""The numbers behind the explorer's lists and charts. Of a large crawl, they read a part and say so."""
+"""The numbers behind the explorer's lists and charts."""
 
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.urls import host_of
 from elmod_assets.curate.corpus import DROPPING
-from elmod_assets.curate.filters import FILTERED
-from elmod_assets.curate.rules import RULES
+from elmod_assets.lineage.explorer.columns import FILTER_WORDS
+from elmod_assets.lineage.explorer.index import Pages
 from elmod_assets.lineage.search import Found, scan
-from elmod_assets.quality.scores import SCORES
-from elmod_assets.store.funnel import PASSED
-from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.sources import DERIVED
 
 Row = dict[str, Any]
 PAGE = 50
-_RECORDS = 300_000
-_BINS, _CURVE_POINTS, _DOMAINS = 40, 400, 100
+_CURVE_POINTS, _DOMAINS = 400, 100
+_LOSSES = pl.Schema({"step": pl.Int64, "loss": pl.Float64})
+_NOISE_STEPS = 201
+# A spike exceeds both: so many times the noise, and this share of the loss.
+_SPIKE_NOISES, _SPIKE_SHARE = 7, 0.02
 
 
 def documents_with(catalog: Catalog, crawl: str, stage: str, reason: str | None, start: int) -> Found:
@@ -44,82 +40,18 @@ def documents_with(catalog: Catalog, crawl: str, stage: str, reason: str | None,
     return scan(shards, look, start, PAGE, None)
 
 
-@dataclass(frozen=True)
-class Reach:
-    """Which of a crawl's shards are read."""
-
-    places: list[int]
-    files: int
-
-    @classmethod
-    def of(cls, extracted: Manifest) -> Reach:
-        files = extracted.shard_count
-        return cls(list(range(0, files, 1 + extracted.count("records") // _RECORDS)), files)
-
-    def read(self, manifest: Manifest, *columns: str) -> pl.DataFrame:
-        return pl.concat(shard.read(*columns) for shard in manifest.shards(self.places))
-
-
-def _histogram(values: pl.Series, setting: str, threshold: float, below: bool, moved: float | None) -> Row:
-    shown = threshold if moved is None else moved
-    numbers = values.cast(pl.Float64).to_numpy()
-    # The long tail goes into the last bar, or it would squeeze the rest into the first.
-    high = (
-        max(1.25 * threshold, 1.1 * shown, float(np.quantile(numbers, 0.9)) * 1.2 if len(numbers) else 0) or 1
-    )
-    high = min(high, 1) if setting.endswith("share") else high
-    counts = np.histogram(numbers.clip(0, high), _BINS, (0, high))[0]
-    beyond = [int((numbers < t if below else numbers > t).sum()) for t in (threshold, shown)]
-    return {
-        "signal": values.name,
-        "setting": setting,
-        "threshold": threshold,
-        "shown": int(shown) if values.dtype.is_integer() else shown,
-        "below": below,
-        "high": high,
-        "step": 1 if values.dtype.is_integer() else 10 ** np.floor(np.log10(high / 100)),
-        "bars": [{"count": int(n), "height": float(np.sqrt(n / max(1, counts.max())))} for n in counts],
-        "beyond_before": beyond[0],
-        "beyond": beyond[1],
-        "documents": len(numbers),
-    }
-
-
-def histograms(catalog: Catalog, crawl: str, moved: dict[str, float]) -> tuple[list[Row], Reach]:
-    reach, filters = Reach.of(catalog.need(EXTRACTED, crawl)), catalog.profile(crawl).filters
-    signals = reach.read(catalog.need(FILTERED, crawl), *dict.fromkeys(rule.signal for rule in RULES))
-    section = "" if crawl in catalog.crawls else f"{'extra.' * (crawl in catalog.recipe.extra)}{crawl}."
-    wanted = [
-        (
-            signals[r.signal],
-            f"{section}filters.{r.stage}.{r.setting}",
-            r.threshold(filters),
-            r.setting.startswith("min_"),
-        )
-        for r in RULES
-        if r.signal in signals.columns
-    ]
-    if scores := catalog.find(SCORES, crawl):
-        wanted.append(
-            (reach.read(scores, "fwe_de")["fwe_de"], "mix.min_score", catalog.recipe.mix.min_score, True)
-        )
-    return [_histogram(*own, moved.get(own[1])) for own in wanted], reach
-
-
-def domains(catalog: Catalog, crawl: str, at_least: int) -> tuple[list[Row], Reach]:
+def domains(pages: Pages, at_least: int) -> list[Row]:
     """Among pages in the target language, by the share that was dropped."""
-    extracted, *later = (manifest for stage in DROPPING if (manifest := catalog.find(stage, crawl)))
-    reach = Reach.of(extracted)
-    pages = reach.read(extracted, "doc_id", "url", "reason").filter(PASSED)
-    for manifest in later:
-        pages = pages.update(reach.read(manifest, "doc_id", "reason").drop_nulls(), on="doc_id")
-    grouped = pages.group_by(domain=host_of(pl.col("url"))).agg(
-        documents=pl.len(), rate=(~PASSED).mean(), reason=pl.col("reason").drop_nulls().mode().sort().first()
-    )
-    ranked = grouped.drop_nulls("domain").filter(pl.col("documents") >= at_least)
-    return ranked.sort("rate", "documents", "domain", descending=[True, True, False]).head(
-        _DOMAINS
-    ).to_dicts(), reach
+    return pages.rows(f"""
+        SELECT domain, sum(n)::BIGINT AS documents,
+            coalesce(sum(n) FILTER (reason IS NOT NULL), 0) / sum(n) AS rate,
+            first(reason ORDER BY reason IS NULL, n DESC, reason) AS reason
+        FROM (
+            SELECT domain, reason, count(*) AS n FROM pages
+            WHERE {FILTER_WORDS} >= 0 AND domain IS NOT NULL GROUP BY ALL
+        )
+        GROUP BY domain HAVING sum(n) >= {min(max(at_least, 1), 10**12)}
+        ORDER BY rate DESC, documents DESC, domain LIMIT {_DOMAINS}""")
 
 
 def loss_curve(rows: list[Row]) -> list[Row]:
@@ -134,14 +66,14 @@ def loss_curve(rows: list[Row]) -> list[Row]:
 
 
 def spikes(rows: list[Row], count: int = 5) -> list[Row]:
-    """The steps whose loss lies furthest above that of the steps before them."""
-    if not rows:
-        return []
-    around = pl.col("loss").rolling_median(5, min_samples=1).shift().backward_fill().fill_null(pl.col("loss"))
-    frame = pl.DataFrame({name: [row[name] for row in rows] for name in ("step", "loss")})
-    return (
-        frame.with_columns(rise=pl.col("loss") - around)
-        .top_k(count, by="rise")
-        .sort("rise", descending=True)
-        .to_dicts()
+    """The steps whose loss has risen by far more than it usually changes."""
+    frame = pl.DataFrame([(row["step"], row["loss"]) for row in rows], _LOSSES, orient="row")
+    loss = pl.col("loss")
+    before = loss.rolling_median(5, min_samples=1).shift()
+    # For normal noise, the median change from one step to the next is about one standard deviation.
+    noise = loss.diff().abs().rolling_median(_NOISE_STEPS, min_samples=10, center=True)
+    found = frame.with_columns(rise=loss - before, noise=noise).filter(
+        pl.col("rise") > pl.max_horizontal(_SPIKE_NOISES * pl.col("noise"), _SPIKE_SHARE * loss),
+        pl.col("noise").is_not_null(),
     )
+    return found.sort("rise", descending=True).head(count).to_dicts()

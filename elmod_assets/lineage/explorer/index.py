@@ -1,0 +1,163 @@
+"""The browser's index: for each shard of text, its rows of `pages` in one Parquet file. It holds no text.
+
+The views join seven tables on ids, which takes seconds for ten million records. A file is written when it is
+first wanted, and named by the outputs that it was made from, so it is never out of date.
+"""
+
+import threading
+import uuid
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from elmod_assets.crawl.extract import EXTRACTED
+from elmod_assets.curate.corpus import CURATION
+from elmod_assets.errors import store_errors
+from elmod_assets.lineage.explorer import columns
+from elmod_assets.lineage.explorer.columns import literal
+from elmod_assets.lineage.views import Database
+from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
+from elmod_assets.store.files import fingerprint
+from elmod_assets.store.stage import Catalog
+
+Row = dict[str, Any]
+BEGINNING = 3000  # characters of a text within which the index knows the cuts
+_VERSION = 1
+_MOST_RECORDS = 20_000_000  # in all; beyond that, shards are taken at even distances
+_SMALL = 300_000  # records of a source that is always taken whole
+_PLACES = ("place", "row", "cuts")  # where its text is, and what to leave out of its beginning
+
+
+@dataclass(frozen=True)
+class Part:
+    source: str
+    place: int  # of its shard
+    path: Path
+
+
+def _parts(catalog: Catalog) -> list[Part]:
+    texts = {source: text for source in catalog.sources if (text := catalog.find(EXTRACTED, source))}
+    large = sum(text.count("records") > _SMALL for text in texts.values())
+    room, folder, parts = max(_SMALL, _MOST_RECORDS // max(1, large)), catalog.home.path / "copies", []
+    for source, text in texts.items():
+        outputs = [catalog.find(stage, source) for stage in (*CURATION, SCORES, TOPIC_LABELS)]
+        key = fingerprint(
+            _VERSION,
+            source,
+            [output and output.edition for output in outputs],
+            catalog.takedowns.blanked.get(source),
+            catalog.recipe.masking,
+        )
+        places = range(0, text.shard_count, 1 + text.count("records") // room)
+        parts += [Part(source, place, folder / "explorer" / f"{key}-{place}.parquet") for place in places]
+    return parts
+
+
+def _types(database: Database, view: str) -> dict[str, str]:
+    return {row["column_name"]: row["column_type"] for row in database.rows(f"DESCRIBE {view}")}
+
+
+def _write(catalog: Catalog, part: Part) -> None:
+    database, (shard,) = Database(), catalog.need(EXTRACTED, part.source).shards([part.place])
+    ids = shard.read("doc_id").with_row_index("row")
+    queries = database.queries(catalog, [part.source], keys={piece.key for piece in shard.pieces})
+    for view in ("documents", "signals", "decisions"):
+        database.rows(f"CREATE VIEW {view} AS {queries[view]}")
+    selected = columns.for_the_index(_types(database, "documents"), _types(database, "signals"))
+    unfinished = part.path.with_name(f".{uuid.uuid4().hex}.tmp")
+    with store_errors():
+        part.path.parent.mkdir(parents=True, exist_ok=True)
+        # In this order, a query for documents that reached the filters skips most groups of rows.
+        database.rows(f"""
+            COPY (
+                SELECT {selected}, {part.place} AS place, row, cuts
+                FROM documents JOIN {database.table(ids)} USING (doc_id) LEFT JOIN signals USING (doc_id)
+                LEFT JOIN (
+                    SELECT doc_id, list({{'start': "start", 'end': "end", 'rule': rule}}) AS cuts
+                    FROM decisions WHERE action = 'cut' AND "start" < {BEGINNING} GROUP BY doc_id
+                ) USING (doc_id)
+                ORDER BY signals.words IS NULL, row
+            ) TO {literal(str(unfinished))} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 32768)""")
+        unfinished.replace(part.path)
+
+
+@dataclass
+class Pages:
+    """The index of some sources, as far as it is written."""
+
+    database: Database
+    sources: list[str]
+    parts: list[Part]
+    wanted: int  # parts
+    shards: int
+
+    @cached_property
+    def _cursor(self) -> Any:
+        cursor = self.database.connection.cursor()
+        table = self.database.parquet([part.path for part in self.parts], pl.Schema(), by_name=True)
+        cursor.execute(f"CREATE TEMPORARY VIEW pages AS FROM {table}")
+        return cursor
+
+    def frame(self, query: str) -> pl.DataFrame:
+        return pl.DataFrame(self._cursor.sql(query).to_arrow_table())
+
+    def rows(self, query: str) -> list[Row]:
+        return self.frame(query).to_dicts()
+
+    def at(self, places: list[tuple[str, int, int]], selected: str) -> list[Row]:
+        """Takes each document's source, shard and row, and opens only the files that hold them."""
+        queries = []
+        for part in self.parts:
+            if rows := [str(row) for *own, row in places if own == [part.source, part.place]]:
+                table = self.database.parquet([part.path], pl.Schema())
+                queries.append(f"FROM {table} WHERE row IN ({', '.join(rows)})")
+        every = " UNION ALL BY NAME ".join(["FROM pages WHERE false", *queries])
+        return self.rows(f"SELECT {selected} FROM ({every})")
+
+    @cached_property
+    def measures(self) -> list[str]:
+        """The columns to narrow and sort by."""
+        described = self.rows("DESCRIBE pages") if self.parts else []
+        numbers = (row["column_name"] for row in described if columns.is_number(row["column_type"]))
+        return [name for name in numbers if name not in {*columns.CORE, *columns.DERIVED, *_PLACES}]
+
+
+class Index:
+    """Writes the files one at a time, and goes on when the request that asked for them has been answered."""
+
+    def __init__(self) -> None:
+        self._database = Database()
+        self._database.connection.execute("SET GLOBAL parquet_metadata_cache = true")
+        self._writer, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        self._writing: dict[Path, Future[None]] = {}
+
+    def _start(self, catalog: Catalog, wanted: list[Part], current: set[Path]) -> dict[Part, Future[None]]:
+        with self._lock:
+            missing = [part for part in wanted if not part.path.exists()]
+            if missing:
+                for path in set(missing[0].path.parent.glob("*.parquet")) - current:
+                    path.unlink(missing_ok=True)
+            for path, future in list(self._writing.items()):
+                if future.done() or (path not in current and future.cancel()):
+                    del self._writing[path]
+            for part in (part for part in missing if part.path not in self._writing):
+                self._writing[part.path] = self._writer.submit(_write, catalog, part)
+            return {part: self._writing[part.path] for part in missing}
+
+    def pages(self, catalog: Catalog, sources: list[str], seconds: float | None) -> Pages:
+        """Waits that long for files that are missing, and for the first one in any case."""
+        every = _parts(catalog)
+        wanted = [part for part in every if part.source in sources]
+        writing = self._start(catalog, wanted, {part.path for part in every})
+        wait(writing.values(), seconds)
+        if writing and len(writing) == len(wanted):
+            writing[wanted[0]].result()
+        for future in (future for future in writing.values() if future.done() and not future.cancelled()):
+            future.result()
+        shards = sum(text.shard_count for source in sources if (text := catalog.find(EXTRACTED, source)))
+        ready = [part for part in wanted if part.path.exists()]
+        return Pages(self._database, sources, ready, len(wanted), shards)

@@ -1,0 +1,125 @@
+"""A question to the corpus browser: read from the address, and written as SQL."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+from elmod_assets.crawl.urls import host_and_path
+from elmod_assets.errors import BadRequest
+from elmod_assets.lineage.explorer import thresholds
+from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, WORDS, literal, quoted
+from elmod_assets.lineage.explorer.index import Pages
+from elmod_assets.lineage.views import target_sources
+from elmod_assets.store.stage import Catalog
+
+PAGE = 25
+RANDOM = "random"
+LAST_PAGE = 400  # a later one would need the sorting of all before it
+SHOWN = ("doc_id", "crawl", "url", "kept", "stage", "reason", SCORE, "topic", WORDS)
+_VERDICTS = {"kept": "kept", "dropped": "NOT kept", "all": None}
+_BOUNDS = {"from": ">=", "below": "<"}
+_NAMES = {*"show crawl topic domain reason sort order seed page setting to change".split()}
+
+
+def tidied(given: Mapping[str, str]) -> dict[str, str]:
+    """Without a form's empty fields. Its `signal`, `from` and `below` become `from.SIGNAL` and so on."""
+    found = {name: value.strip() for name, value in given.items() if value.strip()}
+    bounds = {bound: found.pop(bound) for bound in _BOUNDS if bound in found}
+    if signal := found.pop("signal", None):
+        found |= {f"{bound}.{signal}": value for bound, value in bounds.items()}
+    elif bounds:
+        raise BadRequest("Choose the signal that the range is for.")
+    return found
+
+
+def _whole_number(arguments: Mapping[str, str], name: str, most: int) -> int:
+    given = arguments.get(name, "1")
+    if not (given.isdecimal() and len(given) < 19 and 1 <= int(given) <= most):
+        raise BadRequest(f"{name} must be a whole number from 1 to {most:,}, but is {given}.")
+    return int(given)
+
+
+def _choice(arguments: Mapping[str, str], name: str, choices: list[str], default: str) -> str:
+    if (given := arguments.get(name, default)) not in (*choices, default):
+        raise BadRequest(f"{name} cannot be {given}; choose one of {', '.join(choices)}.")
+    return given
+
+
+def _domain(given: str) -> str:
+    """With its subdomains, in both spellings of a name with umlauts."""
+    host = host_and_path(given)[0]
+    try:
+        names = dict.fromkeys((host, host.encode().decode("idna")))
+    except UnicodeError:
+        names = {host: None}
+    either = (f"domain = {literal(name)} OR suffix(domain, {literal('.' + name)})" for name in names)
+    return f"({' OR '.join(either)})"
+
+
+def _conditions(arguments: Mapping[str, str], catalog: Catalog, pages: Pages) -> Iterator[str]:
+    for name, given in arguments.items():
+        bound, _, column = name.partition(".")
+        if name in ("crawl", "topic", "reason"):
+            yield f"{name} = {literal(given)}"
+        elif name == "domain":
+            yield _domain(given)
+        elif bound in _BOUNDS and column in pages.measures:
+            yield f"{quoted(column)} {_BOUNDS[bound]} {literal(thresholds.number(given, name))}"
+        elif bound in _BOUNDS:
+            raise BadRequest(f"There is no signal {column}; these have {', '.join(pages.measures)}.")
+        elif name not in _NAMES:
+            raise BadRequest(f"The browser knows no {name}.")
+    if arguments.keys() & {"setting", "to", "change"}:
+        threshold = thresholds.named(catalog, pages, arguments.get("setting", "An empty setting"))
+        conditions = threshold.conditions(thresholds.number(arguments.get("to", "empty"), "to"))
+        yield f"{FILTER_WORDS} >= 0"
+        yield conditions[_choice(arguments, "change", list(conditions), thresholds.CHANGES[0])]
+
+
+@dataclass(frozen=True)
+class Query:
+    arguments: dict[str, str]
+    show: str
+    where: str
+    order: str
+    page: int
+    measures: list[str]  # those that it narrows or sorts by, beside the score and the words
+
+    @classmethod
+    def of(cls, arguments: dict[str, str], catalog: Catalog, pages: Pages) -> Self:
+        if any("\0" in given for given in arguments.values()):
+            raise BadRequest("The address holds a null character.")
+        usual = "all" if arguments.keys() & {"reason", "setting"} else "kept"
+        show = _choice(arguments, "show", list(_VERDICTS), usual)
+        conditions = [_VERDICTS[show], *_conditions(arguments, catalog, pages)]
+        if "crawl" not in arguments and pages.sources != target_sources(catalog):
+            conditions.append(f"crawl IN ({', '.join(map(literal, pages.sources))})")
+        sort = _choice(arguments, "sort", [RANDOM, *pages.measures], "")
+        direction = _choice(arguments, "order", ["asc", "desc"], "desc").upper()
+        order = 'crawl, file, "offset", draw'
+        if sort == RANDOM:
+            order = f"hash(draw, {_whole_number(arguments, 'seed', 10**9)})"
+        elif sort:
+            order = f"{quoted(sort)} {direction} NULLS LAST, draw"
+        named = [*(name.partition(".")[2] for name in arguments), sort]
+        return cls(
+            arguments,
+            show,
+            "\n    AND ".join(dict.fromkeys(filter(None, conditions))) or "true",
+            order,
+            _whole_number(arguments, "page", LAST_PAGE),
+            [name for name in dict.fromkeys(named) if name in pages.measures and name not in SHOWN],
+        )
+
+    def select(self, columns: str) -> str:
+        limit = f"LIMIT {PAGE} OFFSET {PAGE * (self.page - 1)}"
+        return f"SELECT {columns}\nFROM pages\nWHERE {self.where}\nORDER BY {self.order}\n{limit}"
+
+    @property
+    def columns(self) -> str:
+        return ", ".join([*SHOWN, *map(quoted, self.measures)])
+
+    def changed(self, **changes: object) -> dict[str, object]:
+        """Returns the address's arguments for the first page of a similar query. None takes one out."""
+        arguments = self.arguments | {"page": None} | changes
+        return {name: value for name, value in arguments.items() if value is not None}
