@@ -5,6 +5,7 @@
 One record in twenty is German. The folder is kept, so a second run builds nothing.
 """
 
+import shutil
 import statistics
 import subprocess
 import sys
@@ -20,14 +21,14 @@ from elmod_assets.store.stage import Catalog
 
 
 def report(name: str, call: Callable[[int], object]) -> None:
-    seconds = []
+    seconds, cpu = [], time.process_time()
     for attempt in range(7):
         started = time.perf_counter()
         assert call(attempt)
         seconds.append(time.perf_counter() - started)
-    print(
-        f"{name:48} median {1000 * statistics.median(seconds):5.0f} ms, slowest {1000 * max(seconds):5.0f} ms"
-    )
+    cpu = (time.process_time() - cpu) / len(seconds)
+    median, slowest, cpu = (1000 * value for value in (statistics.median(seconds), max(seconds), cpu))
+    print(f"{name:64} median {median:5.0f} ms, slowest {slowest:5.0f} ms, CPU {cpu:5.0f} ms", flush=True)
 
 
 def main(folder: Path, records: int = 10_000_000) -> None:
@@ -44,9 +45,27 @@ def main(folder: Path, records: int = 10_000_000) -> None:
             f"look-up by {name}",
             lambda n, wanted=wanted: history.find(Catalog(home, catalog.recipe), wanted[n]),
         )
-    client = create_app(home).test_client()
+    client = create_app(home, index_seconds=None).test_client()
+    shutil.rmtree(index := home.path / "copies" / "explorer", ignore_errors=True)
+    started, cpu = time.perf_counter(), time.process_time()
+    client.get("/corpus")
+    size = sum(path.stat().st_size for path in index.iterdir())
+    seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
+    print(f"the browser's index: {seconds:.0f} s, CPU {cpu:.0f} s, {size / 1e6:.0f} MB")
     pages = [
         "/",
+        "/corpus",
+        "/corpus?sort=random&seed=5",
+        "/corpus?sort=fwe_de&page=400",
+        "/corpus?from.fwe_de=1&from.words=100&below.junk=0.2&sort=stop_word_share",
+        "/corpus?reason=near_duplicate&crawl=own",
+        "/corpus?show=dropped",
+        "/corpus?show=all&sort=random&seed=5",
+        "/corpus?show=all&sort=words",
+        "/corpus?show=all&domain=site80.example",
+        "/corpus?setting=filters.document.max_junk&to=0.1&change=lost",
+        "/corpus?setting=filters.document.max_junk&to=0.1&change=gained",
+        "/effect?setting=filters.document.max_junk&to=0.1",
         "/crawl/own",
         "/crawl/own/signals",
         "/crawl/own/domains",
@@ -59,7 +78,7 @@ def main(folder: Path, records: int = 10_000_000) -> None:
         "/search?q=kommt nirgends vor",
     ]
     for page in pages:
-        report(page[:47], lambda _, page=page: client.get(page).status_code == 200)
+        report(page[:63], lambda _, page=page: client.get(page).status_code == 200)
     command = [Path(sys.executable).with_name("elmod"), "explain", "--home", home.path]
     report("elmod explain", lambda n: subprocess.run([*command, urls[n]], capture_output=True, check=True))
 

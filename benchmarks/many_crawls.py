@@ -14,8 +14,11 @@ from pathlib import Path
 
 import dagster as dg
 from support import ELMOD, browser_page, elmod, free_port, prose, screenshot, wait_for, write_jsonl
+from test_ui import shows_the_plan
 
 from benchmarks.homes import add_crawl, build, new_home
+from elmod_assets import definitions  # noqa: F401  (the assets describe their outputs)
+from elmod_assets.assets.status import show_plan
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.resources.store import StoreResource
 from elmod_assets.sensors.crawls import crawl_sensor
@@ -53,6 +56,10 @@ def main(folder: Path, paths: str) -> None:
     with timed("listing the large crawl"):
         print(Builder(catalog).make(RAW, LARGE)[0].facts["files"], "files")
     instance = dg.DagsterInstance.from_config(str(catalog.home.dagster))
+    with timed("telling Dagster of every asset and partition"):
+        state = show_plan(instance, catalog, seconds=3600).state
+    with timed("a look at the plan that changes nothing"):
+        show_plan(instance, catalog, 3600, state)
     for sensor in (crawl_sensor, mix_sensor, training_sensor):
         resources = {"store": StoreResource(home=str(catalog.home.path))}
         with timed(sensor.name), dg.build_sensor_context(instance, resources=resources) as context:
@@ -73,6 +80,11 @@ def main(folder: Path, paths: str) -> None:
                         tab.goto(f"http://127.0.0.1:{address}")
                         tab.get_by_text(text).first.wait_for()
                     screenshot(tab, text)
+                tab.goto("about:blank")
+                for words in (100, 50):
+                    elmod(catalog.home.path, "use", "--set", f"filters.document.min_words={words}")
+                    with timed(f"from min_words={words} until the UI shows the plan"):
+                        shows_the_plan(tab, f"http://127.0.0.1:{port}", catalog.home.path, 3600)
             write_jsonl(folder / "crawl-129.jsonl", {"new": prose("new")})
             elmod(catalog.home.path, "run", "--until", "topic_labels", "--set", f"crawl.exclude={LARGE}")
             elmod(catalog.home.path, "run", "--until", "rephrased_corpus", "--set", f"crawl.exclude={LARGE}")

@@ -111,7 +111,7 @@ def test_from_the_funnel_to_a_reason_a_document_and_its_duplicate(real):
             "dropped": "/corpus?show=dropped&sort=junk&from.junk=0.1",
             "signals": "/signals?filters.line.max_cut_share=0.5",
             "funnel": crawl,
-            "reason": f"{crawl}/stage/deduplicate?reason=near_duplicate",
+            "reason": f"{crawl}/stage/document?reason=junk",
             "domains": f"{crawl}/domains",
             "search": "/search?q=Deutschland",
             "document": document,

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
@@ -21,10 +22,12 @@ from support import (
     elmod,
     free_port,
     make_home,
+    prose,
     screenshot,
     serving,
     stored_files,
     wait_for,
+    write_jsonl,
 )
 
 from elmod_assets.graph import NODES
@@ -93,8 +96,102 @@ def test_the_daemon_builds_a_newly_listed_crawl_and_the_mix_follows(tmp_path, da
     assert not catalog.home.folder("base_checkpoint").exists()
 
 
-def test_a_click_on_materialize_builds_an_asset_whose_page_shows_the_funnel_and_plots(tmp_path):
-    catalog = make_home(tmp_path / "home", NO_LLM)
+def ask(tab, url, query):
+    reply = tab.request.post(f"{url}/graphql", data={"query": query}).json()
+    assert "errors" not in reply, reply
+    return reply["data"]
+
+
+def shown(tab, url):
+    """For each asset and partition, what the UI's own queries give: built, out of date or missing."""
+    crawls = ask(
+        tab, url, '{assetNodeOrError(assetKey: {path: "exclusions"}) {... on AssetNode {partitionKeys}}}'
+    )
+    crawls = crawls["assetNodeOrError"]["partitionKeys"]
+    query = """{assetNodes {assetKey {path} isPartitioned staleStatus
+        assetPartitionStatuses {... on DefaultPartitionStatuses {materializedPartitions}}}}"""
+    states, words = {}, {"FRESH": "built", "STALE": "out of date", "MISSING": "missing"}
+    for node in ask(tab, url, query)["assetNodes"]:
+        (name,) = node["assetKey"]["path"]
+        if not node["isPartitioned"]:
+            states[name, None] = words[node["staleStatus"]]
+            continue
+        query = f"""{{assetNodeOrError(assetKey: {{path: "{name}"}})
+            {{... on AssetNode {{staleStatusByPartition(partitions: {json.dumps(crawls)})}}}}}}"""
+        details = ask(tab, url, query)["assetNodeOrError"]["staleStatusByPartition"]
+        green = node["assetPartitionStatuses"]["materializedPartitions"]
+        for crawl, status in zip(crawls, details, strict=True):
+            states[name, crawl] = words[status] if (crawl in green) == (status == "FRESH") else "at odds"
+    return states
+
+
+def shows_the_plan(tab, url, home, seconds=240):
+    """Waits until it does, and returns what it shows."""
+    rows = json.loads(elmod(home, "plan", "--json").stdout)
+    plan, deadline = {(row["asset"], row["crawl"]): row["action"] for row in rows}, time.monotonic() + seconds
+    actions = {"built": "reuse", "out of date": "build", "missing": "build"}
+    while True:
+        states = shown(tab, url)
+        told = {key: actions.get(state, state) for key, state in states.items()}
+        if told == plan or time.monotonic() > deadline:
+            assert told == plan
+            return states
+        time.sleep(1)
+
+
+def go_through_changes(tab, url, instance, home):
+    selector = 'repositoryName: "__repository__", repositoryLocationName: "elmod_assets.definitions"'
+    selector += ', sensorName: "mix_sensor"'
+    query = f"{{sensorOrError(sensorSelector: {{{selector}}}) {{... on Sensor {{id}}}}}}"
+    ask(
+        tab,
+        url,
+        f'mutation {{stopSensor(id: "{ask(tab, url, query)["sensorOrError"]["id"]}") {{__typename}}}}',
+    )
+    files = {
+        name: write_jsonl(
+            home.parent / f"{name}.jsonl",
+            {f"https://{name}{n}.example/": prose(name + str(n), 80 + 40 * n) for n in range(9)},
+        )
+        for name in "ab"
+    }
+    make_home(home, crawls={name: [path] for name, path in files.items()})
+    tab.goto(f"{url}/locations/elmod_assets.definitions/jobs/build_all/playground")
+    tab.get_by_role("button", name="Launch Run").click()
+    tab.wait_for_url("**/runs/**")
+    tab.goto("about:blank")
+    wait_for(lambda: succeeded(instance, "build_all"))
+    states = shows_the_plan(tab, url, home)
+    assert (states["mixed_token_stream", None], states["base_checkpoint", None]) == ("built", "missing")
+    assert ("exclusions", "sample") not in states
+
+    write_jsonl(files["b"], {"https://new.example/": prose("new")})
+    states = shows_the_plan(tab, url, home)
+    assert [states["exclusions", crawl] for crawl in "ab"] == ["built", "out of date"]
+    assert (states["tokenizer", None], states["mixed_token_stream", None]) == ("built", "out of date")
+    tab.goto(f"{url}/assets/exclusions?view=partitions&partition=b")
+    tab.get_by_text("Out of date, as").first.wait_for()
+    screenshot(tab, "out-of-date-partition")
+    tab.goto(f"{url}/asset-groups/tokens")
+    tab.get_by_text("Unsynced").first.wait_for()
+    screenshot(tab, "out-of-date-graph")
+    tab.goto("about:blank")
+
+    elmod(home, "remove", "b")
+    assert ("exclusions", "b") not in shows_the_plan(tab, url, home)
+    make_home(home, {"filters": {"document": {"min_words": 100}}})
+    states = shows_the_plan(tab, url, home)
+    assert (states["extracted_shards", "a"], states["filtered_shards", "a"]) == ("built", "out of date")
+    make_home(home, {"filters": {"document": {"min_words": 50}}, "lists": {"exclude": ["a1.example"]}})
+    states = shows_the_plan(tab, url, home)
+    assert (states["filtered_shards", "a"], states["exclusions", "a"]) == ("built", "out of date")
+    elmod(home, "forget", "a2.example", "--yes")
+    states = shows_the_plan(tab, url, home)
+    assert (states["exclusions", "a"], states["mixed_token_stream", None]) == ("built", "out of date")
+
+
+def test_clicks_build_the_home_and_after_each_kind_of_change_the_ui_shows_the_plan(tmp_path):
+    catalog = make_home(tmp_path / "home", NO_LLM, {"crawl": {"poll_seconds": 4}, "mix": {"min_score": 0}})
     elmod(catalog.home.path, "run", "--until", "extracted_shards")
     elmod(catalog.home.path, "run", "--until", "url_blocklist")
     elmod(catalog.home.path, "run", "--until", "profanity_list")
@@ -115,6 +212,7 @@ def test_a_click_on_materialize_builds_an_asset_whose_page_shows_the_funnel_and_
         screenshot(tab, "plot")
         explorer = tab.locator("a[href$='/crawl/sample']").first.get_attribute("href")
         assert "too_few_words" in httpx.get(explorer, trust_env=False).text
+        go_through_changes(tab, url, instance, catalog.home.path)
         assert all(request.startswith((url, "data:", "blob:")) for request in tab.requested)
 
 

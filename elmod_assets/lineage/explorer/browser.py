@@ -8,7 +8,7 @@ import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.lineage.explorer.columns import SCORE, WORDS
+from elmod_assets.lineage.explorer.columns import SCORE, TOP_SCORE, WORDS
 from elmod_assets.lineage.explorer.index import BEGINNING, Pages
 from elmod_assets.lineage.explorer.query import Query
 from elmod_assets.lineage.withholding import taken_spans
@@ -18,7 +18,6 @@ from elmod_assets.text.spans import apply
 
 Row = dict[str, Any]
 _SCORE_STEP, _FEWEST_WORDS = 0.5, 25  # each bar of lengths is twice as wide as the one before
-_TOP_SCORE = 5
 
 
 def _bars(groups: pl.DataFrame, name: str, edges: list[float]) -> list[Row]:
@@ -34,14 +33,14 @@ def _ranked(groups: pl.DataFrame, name: str) -> list[Row]:
 
 
 def summary(pages: Pages, query: Query) -> Row:
-    steps = int(_TOP_SCORE / _SCORE_STEP)
+    steps = int(TOP_SCORE / _SCORE_STEP)
     groups = pages.frame(f"""
         SELECT stage, reason, topic,
             floor({SCORE} / {_SCORE_STEP})::INT AS score,
             if({WORDS} < {_FEWEST_WORDS}, 0, 1 + floor(log2({WORDS} // {_FEWEST_WORDS}))::INT) AS length,
             count(*) AS documents, coalesce(sum({WORDS}), 0)::BIGINT AS words
         FROM pages WHERE {query.where} GROUP BY ALL""").with_columns(pl.col("score").clip(0, steps - 1))
-    lengths = [0, *(_FEWEST_WORDS * 2**n for n in range(max(8, *groups["length"].fill_null(0), 0)))]
+    lengths = [0, *(_FEWEST_WORDS * 2**n for n in range(max([8, *groups["length"].drop_nulls()])))]
     return {
         "documents": groups["documents"].sum(),
         "words": groups["words"].sum(),

@@ -8,6 +8,7 @@ from elmod_assets.curate.filters import FILTERED
 _LEFT_OUT = {"bucket", "date", "truncated", "source_id", "metadata"}
 CORE = ("doc_id", "crawl", "url", "kept", "stage", "reason", "duplicate_of", "topic", "file", "offset")
 SCORE, WORDS = "fwe_de", "words"
+TOP_SCORE = 5
 FILTER_WORDS = "filter_words"  # as the filters counted them, before repeated passages were cut
 _NUMBER = re.compile("DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?")
 _HOST = r"(?i)^\w+://(?:[^/?#]*@)?(?:www\d?\.)?([^/?#:]+)"

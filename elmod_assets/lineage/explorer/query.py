@@ -70,8 +70,14 @@ def _conditions(arguments: Mapping[str, str], catalog: Catalog, pages: Pages) ->
         elif name not in _NAMES:
             raise BadRequest(f"The browser knows no {name}.")
     if arguments.keys() & {"setting", "to", "change"}:
-        threshold = thresholds.named(catalog, pages, arguments.get("setting", "An empty setting"))
-        conditions = threshold.conditions(thresholds.number(arguments.get("to", "empty"), "to"))
+        threshold, table = (
+            thresholds.named(catalog, pages, arguments.get("setting", "An empty setting")),
+            "pages",
+        )
+        if pages.sources != target_sources(catalog):  # the views have more than the threshold applies to
+            yield (scope := f"crawl IN ({', '.join(map(literal, pages.sources))})")
+            table = f"(FROM pages WHERE {scope})"
+        conditions = threshold.conditions(thresholds.number(arguments.get("to", "empty"), "to"), table)
         yield f"{FILTER_WORDS} >= 0"
         yield conditions[_choice(arguments, "change", list(conditions), thresholds.CHANGES[0])]
 
@@ -92,8 +98,6 @@ class Query:
         usual = "all" if arguments.keys() & {"reason", "setting"} else "kept"
         show = _choice(arguments, "show", list(_VERDICTS), usual)
         conditions = [_VERDICTS[show], *_conditions(arguments, catalog, pages)]
-        if "crawl" not in arguments and pages.sources != target_sources(catalog):
-            conditions.append(f"crawl IN ({', '.join(map(literal, pages.sources))})")
         sort = _choice(arguments, "sort", [RANDOM, *pages.measures], "")
         direction = _choice(arguments, "order", ["asc", "desc"], "desc").upper()
         order = 'crawl, file, "offset", draw'

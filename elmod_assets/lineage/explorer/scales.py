@@ -8,7 +8,8 @@ _BARS = 40
 
 
 def _round(value: float) -> float:
-    return float(f"{value:.10g}")
+    rounded = float(f"{value:.10g}")
+    return int(rounded) if rounded.is_integer() else rounded
 
 
 def _even(low: float, high: float, whole: bool) -> list[float]:
@@ -28,7 +29,7 @@ def _growing(first: float, high: float, whole: bool) -> list[float]:
 
 def edges(low: float, high: float, threshold: float, whole: bool) -> list[float]:
     """They span every value and the threshold, which is one of them. A long tail gets wider steps."""
-    low, high = min(0, low, threshold), max(1, high, threshold)
+    low, high = min(0, low, threshold), max(1, high, threshold if threshold <= 1 else 1.25 * threshold)
     if low == 0 and high > 100:
         found = _growing(1, high, whole)
     elif low == 0 and high == 1 and 0 < threshold < 0.2:

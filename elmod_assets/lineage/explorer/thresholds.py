@@ -11,7 +11,7 @@ from elmod_assets.curate.dedup.passages import REPEATED_PASSAGE
 from elmod_assets.curate.rules import RULES
 from elmod_assets.errors import BadRequest
 from elmod_assets.lineage.explorer import scales
-from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, WORDS, literal, quoted
+from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, TOP_SCORE, WORDS, literal, quoted
 from elmod_assets.lineage.explorer.index import Pages
 from elmod_assets.store.stage import Catalog
 
@@ -32,8 +32,8 @@ class Threshold:
     def _beyond(self, value: float, column: str | None = None) -> str:
         return f"{quoted(column or self.column)} {'<' if self.is_minimum else '>'} {literal(value)}"
 
-    def conditions(self, new: float) -> dict[str, str]:
-        """Returns the SQL that picks the documents of each of the `CHANGES`."""
+    def conditions(self, new: float, table: str = "pages") -> dict[str, str]:
+        """Returns the SQL that picks the documents of each of the `CHANGES`. Copies are sought in `table`."""
         before, after = self._beyond(self.value), self._beyond(new)
         if not self.reason:
             lost, gained = f"kept AND {after} AND NOT {before}", f"kept AND {before} AND NOT {after}"
@@ -44,10 +44,10 @@ class Threshold:
         if self.column == FILTER_WORDS:  # deduplication asks for as many words again, after its cuts
             lost = f"kept AND {self._beyond(new, WORDS)}"
             ways_in.append(f"reason = '{REPEATED_PASSAGE}' AND {WORDS} >= {literal(max(1, new))}")
-        ways_in.append(f"NOT {after} AND duplicate_of IN (SELECT doc_id FROM pages WHERE kept AND {after})")
+        ways_in.append(f"NOT {after} AND duplicate_of IN (SELECT doc_id FROM {table} WHERE kept AND {after})")
         either = "\n        OR ".join(f"({way})" for way in ways_in)
         gained = f"""{FILTER_WORDS} >= 0 AND draw IN (
-    SELECT min(draw) FROM pages
+    SELECT min(draw) FROM {table}
     WHERE {FILTER_WORDS} >= 0 AND ({either})
     GROUP BY coalesce(duplicate_of, likeness::VARCHAR))"""
         return dict(zip(CHANGES, (lost, gained, dropped, passed), strict=True))
@@ -92,13 +92,14 @@ def number(given: str, name: str) -> float:
     return value
 
 
-def effect(pages: Pages, threshold: Threshold, new: float) -> Row:
+def effect(pages: Pages, threshold: Threshold, new: float, crawl: str | None) -> Row:
     """Returns the documents and the words of each of the `CHANGES`, and of the corpus as it is."""
     now = "kept" if threshold.reason else f"kept AND {SCORE} >= {literal(threshold.value)}"
     conditions = {"now": now} | threshold.conditions(new)
+    own = f" AND crawl = {literal(crawl)}" if crawl else ""
     query = " UNION ALL ".join(
         f"SELECT '{name}' AS name, count(*) AS documents, coalesce(sum({WORDS}), 0)::BIGINT AS words "
-        f"FROM pages WHERE {FILTER_WORDS} >= 0 AND {condition}"
+        f"FROM pages WHERE {FILTER_WORDS} >= 0 AND {condition}{own}"
         for name, condition in conditions.items()
     )
     return {row["name"]: row for row in pages.rows(query)}
@@ -109,6 +110,7 @@ def _histogram(threshold: Threshold, values: pl.Series) -> Row:
     numbers = numbers[np.isfinite(numbers)]
     low, high = (numbers[0], numbers[-1]) if len(numbers) else (0, 0)
     whole = isinstance(threshold.value, int) and bool((numbers[:1000] % 1 == 0).all()) and high > 1
+    high = TOP_SCORE if threshold.column == SCORE else high
     edges = scales.edges(float(low), float(high), threshold.value, whole)
     counts = np.diff([*np.searchsorted(numbers, edges[:-1]), len(numbers)]).tolist()
     uppers: list[float | None] = [*edges[1:-1], None]
