@@ -97,8 +97,12 @@ def test_a_killed_run_goes_on_after_a_new_crawl_and_a_new_tokenizer_as_if_nothin
     assert build(make_home(home), MIX.name).need(MIX).facts["crawls"] == ["first", "second"]
 
 
-def test_a_resumed_run_reads_neither_a_forgotten_page_nor_one_that_has_been_excluded(tmp_path):
-    unwanted = {"https://example.org/source": prose(500), "https://example.com/other": prose(501)}
+def test_a_resumed_run_reads_neither_a_forgotten_page_nor_one_that_has_been_excluded_or_opted_out(tmp_path):
+    urls = ("https://example.org/source", "https://example.com/other", "https://example.net/barred")
+    unwanted = {url: prose(500 + n) for n, url in enumerate(urls)}
+    (robots := tmp_path / "robots.csv").write_text(
+        'url,text\nexample.net,"User-agent: GPTBot\nDisallow: /"\n'
+    )
     pages = {str(n): prose(n) for n in range(60)} | unwanted
     crawls = {"first": [write_jsonl(tmp_path / "a.jsonl", pages)]}
     all_german = {"mix": {"weights": {"german": 1}, "anneal_weights": {"german": 1}}}
@@ -118,9 +122,8 @@ def test_a_resumed_run_reads_neither_a_forgotten_page_nor_one_that_has_been_excl
     phrases = [{text[at : at + 60] for at in range(0, 600, 30)} for text in unwanted.values()]
     before = text_of(kill_after_a_checkpoint(home))
     elmod(home, "forget", "https://example.org/source", "--yes")
-    direct.build(
-        Builder(make_home(home, {"lists": {"exclude": ["example.com"]}}), trainer=watched), BASE.name
-    )
+    lists = {"exclude": ["example.com"], "robots": {"files": robots}}
+    direct.build(Builder(make_home(home, {"lists": lists}), trainer=watched), BASE.name)
     assert all(any(phrase in before for phrase in own) for own in phrases)
     assert not any(phrase in seen[0] for own in phrases for phrase in own)
     assert len(seen[0]) > 0.9 * len(before)

@@ -1,10 +1,11 @@
-"""The documents of a kept mix that have been taken down, excluded or blocked since it was made."""
+"""The documents of a kept mix that have been taken down, excluded, blocked or opted out since it was made."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+from elmod_assets.curate.exclusions import EXCLUSIONS, OPT_OUT
 from elmod_assets.curate.screening import SCHEMA, SCREENING
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
@@ -18,6 +19,11 @@ def _findings(screening: Manifest | None) -> pl.DataFrame:
     return pl.concat(frame.select("doc_id", "reason", "words") for frame in frames)
 
 
+def _opted_out(exclusions: Manifest) -> list[str]:
+    verdicts = (shard.read("doc_id", "reason") for shard in exclusions.shards())
+    return [doc_id for frame in verdicts for doc_id in frame.filter(reason=OPT_OUT)["doc_id"]]
+
+
 def write_skipped(job: Job) -> str | None:
     """Returns the file for `Plan.skipped`. A document that has only lost a passage is skipped whole."""
     catalog, mix, ids = job.catalog, job.input(MIX), list[str]()
@@ -27,9 +33,13 @@ def write_skipped(job: Job) -> str | None:
         if not then or then.digest != now.digest:
             found = _findings(now)
             ids += found.join(_findings(then), found.columns, "anti", nulls_equal=True)["doc_id"].to_list()
+        if (newest := catalog.need(EXCLUSIONS, source)).digest != exclusions[source].digest:
+            ids += _opted_out(newest)
     if not ids:
         return None
     uses = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))
     ranges = uses.select("position", end=pl.col("position") + pl.col("length")).collect()
+    if ranges.is_empty():
+        return None
     np.save(path := Path(job.scratch(), "skipped.npy"), ranges.to_numpy().flatten())
     return str(path)
