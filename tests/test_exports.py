@@ -32,6 +32,7 @@ def tuned(data, tmp_path_factory):
         "crawl": {"start_with": []},
         "extract": {"max_documents": 400},
         "english": {"paths": sorted(data.glob("text_en/*.jsonl*"))[0], "max_documents": 200},
+        "code": {"max_files": 60},  # Python's own, whose size depends on its version
         "mix": {"budget": 400_000, "min_score": 0},
         "tokenizer": {"vocab_size": 3000},
         "model": {"context": 384, "base_width": 64},
