@@ -16,6 +16,7 @@ from elmod_assets.tokens import bpe
 from elmod_assets.tokens.allot import Allotment, asked_shares
 from elmod_assets.tokens.mix import MIX, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.tokens.weights import cluster_sizes, with_weights
 
 TEXTS = [prose(n) + " Größe 1234567 Öl 😀" for n in range(30)]
 
@@ -159,6 +160,46 @@ def test_annealing_prefers_high_scores_and_a_topic_or_bucket_can_be_weighted_out
     assert sql(catalog, f"SELECT bool_or(topic = 'politics' OR bucket = 'poor') {used}") == [(False,)]
     means = dict(sql(catalog, f"SELECT phase, avg(fwe_de) {used} GROUP BY 1"))
     assert means["anneal"] > means["stable"]
+
+
+def test_a_document_is_repeated_by_its_copies_in_all_crawls_and_never_past_max_epochs(tmp_path):
+    copies = {n: (1, 2, 6)[n % 3] for n in range(60)}
+    first = {f"a/{n}": prose(n) for n in copies}
+    second = {f"b/{n}/{copy}": prose(n) for n, size in copies.items() for copy in range(1, size)}
+    crawls = {
+        name: [write_jsonl(tmp_path / f"{name}.jsonl", pages)]
+        for name, pages in [("a", first), ("b", second)]
+    }
+    only = {"german": 1}
+    mix = {"min_score": 0, "weights": only, "anneal_weights": only, "cluster_weights": {2: 2, 5: 9}}
+    catalog = build(make_home(tmp_path / "home", NO_LLM, {"mix": mix}, crawls=crawls), "mixed_token_stream")
+    uses = f"SELECT doc_id, count(*) AS uses FROM '{catalog.need(MIX).file('uses')}' GROUP BY 1"
+    found = (
+        f"SELECT coalesce(size, 1), median(uses), max(uses) FROM ({uses}) LEFT JOIN clusters USING (doc_id)"
+    )
+    rows = sql(catalog, f"{found} GROUP BY 1 ORDER BY 1")
+    assert [row[:2] for row in rows] == [(1, 1), (2, 2), (6, 4)]
+    assert max(row[2] for row in rows) == 4
+
+
+@given(st.lists(st.tuples(st.integers(0, 50), st.integers(1, 999)), min_size=1, max_size=200))
+def test_a_rising_curve_never_weighs_a_lower_score_higher_and_leaves_other_sources_alone(rows):
+    german = [(str(n), "german", tokens, score / 10) for n, (score, tokens) in enumerate(rows)]
+    frame = pl.DataFrame(
+        [*german, ("x", "english", 9, None)], ["doc_id", "source", "tokens", "fwe_de"], orient="row"
+    )
+    mix = Mix(score_curve={100: 7, 40: 0})
+    weighted = with_weights(frame.with_columns(topic=pl.lit("other")), cluster_sizes([]), mix)
+    assert weighted["weight"][-1] == 1
+    by_score = weighted[:-1].sort("fwe_de", "weight", descending=[False, True])["weight"]
+    assert by_score.is_sorted() and 0 < by_score[-1] <= mix.max_epochs
+
+
+def test_the_curve_is_read_at_percentiles_of_tokens():
+    frame = pl.DataFrame({"doc_id": list("abc"), "tokens": [840, 110, 50], "fwe_de": [2.0, 3.0, 4.0]})
+    frame = frame.with_columns(source=pl.lit("german"), topic=pl.lit("other"))
+    weights = with_weights(frame, cluster_sizes([]), Mix(score_curve={0: 0, 100: 4}))["weight"]
+    assert weights.to_list() == pytest.approx([1.7, 3.5, 3.9])
 
 
 def test_a_required_source_without_text_is_refused_by_name(sample):

@@ -7,7 +7,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 BUNDLED = "bundled:"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
-SHARES = ("weights", "anneal_weights")  # mappings that only mean something as a whole
+# Mappings that only mean something as a whole.
+SHARES = ("weights", "anneal_weights", "cluster_weights", "score_curve")
 
 
 class Settings(BaseModel):

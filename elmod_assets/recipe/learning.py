@@ -84,6 +84,10 @@ Bucket = Literal["poor", "low", "fair", "good", "best"]  # scores from 0, 1, 2, 
 Weights = dict[str, NonNegativeFloat]
 
 
+Percentile = Annotated[int, Field(ge=0, le=100)]
+_STORED_IF_SET = Field(exclude_if=lambda value: not value)  # so that stored mixes keep their addresses
+
+
 class Tokenizer(Settings):
     vocab_size: Annotated[int, Field(ge=300, le=65_536)] = 65_024  # ids are stored in two bytes
     digit_group: Literal[1, 3] = 3
@@ -108,6 +112,10 @@ class Mix(Settings):
     min_translation_quality: Share = 0.55
     bucket_weights: dict[Bucket, NonNegativeFloat] = {}  # within `german`; 1 where none is given
     topic_weights: Weights = {}  # likewise
+    # Within `german`: from this many copies on, itself included, a document is seen this many times as often.
+    cluster_weights: Annotated[dict[PositiveInt, NonNegativeFloat], _STORED_IF_SET] = {}
+    # Within `german`: percentiles of the score with their weights, joined by straight lines.
+    score_curve: Annotated[dict[Percentile, NonNegativeFloat], _STORED_IF_SET] = {}
     optional: Names = []  # sources that may fall short; `german` makes up for them
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.001
 

@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.quality.scores import TOPIC_LABELS
+from elmod_assets.recipe.learning import Mix
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog, Stage
 from elmod_assets.tokens.kept import kept_mix
@@ -17,17 +19,24 @@ _KINDS = {stage.name: kind for kind, stage in TOKENIZED.items()}
 class Feed(NamedTuple):
     name: str  # in the mix
     source: str
-    manifests: list[Manifest]  # its tokens, its exclusions and, for a crawl, its topics
+    manifests: list[
+        Manifest
+    ]  # its tokens and exclusions; for a crawl, then its topics and perhaps its copies
 
 
-def _stages(kind: Kind) -> list[Stage]:
-    return [TOKENIZED[kind], EXCLUSIONS, *[TOPIC_LABELS] * (kind is CRAWLED)]
+def _stages(kind: Kind, mix: Mix) -> list[Stage]:
+    stages = [TOKENIZED[kind], EXCLUSIONS]
+    if kind is CRAWLED:
+        stages.append(TOPIC_LABELS)
+        if mix.cluster_weights:
+            stages.append(DEDUPLICATED)
+    return stages
 
 
 def _present(catalog: Catalog, weights: dict[str, float]) -> list[Feed]:
     """A crawl that is not tokenized yet is left out. A corpus is waited for."""
     return [
-        Feed(name, source, [catalog.need(stage, source) for stage in _stages(kind)])
+        Feed(name, source, [catalog.need(stage, source) for stage in _stages(kind, catalog.recipe.mix)])
         for name, kind, source in feeds(catalog, weights)
         if source not in catalog.crawls or catalog.find(TOKENIZED[kind], source)
     ]

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import xxhash
 from pydantic import BaseModel
 
+from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.parts import draws
 from elmod_assets.errors import NotBuilt
 from elmod_assets.model.stream import ENTRY, Stream
-from elmod_assets.quality.scores import BUCKET
 from elmod_assets.recipe.learning import Mix
 from elmod_assets.recipe.settings import GERMAN, REPHRASED
 from elmod_assets.store.files import write_json
@@ -25,6 +25,7 @@ from elmod_assets.tokens.feeds import feeds_of
 from elmod_assets.tokens.kept import MIX_NAME
 from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
 from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.tokens.weights import cluster_sizes, with_weights
 
 MEETS_WEIGHTS, ANNEALS = "meets_its_weights", "has_text_to_anneal_on"
 VALIDATION = "validation"
@@ -85,19 +86,6 @@ def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
             "tokenized_shards is missing or out of date; materialize it first, or use `elmod run`."
         )
     return pl.concat(frames, rechunk=True), files
-
-
-def _weighted(documents: pl.DataFrame, mix: Mix) -> pl.DataFrame:
-    factors = [
-        names.replace_strict(weights, default=1.0, return_dtype=pl.Float64)
-        for names, weights in (
-            (BUCKET, dict(mix.bucket_weights)),
-            (pl.col("topic").cast(pl.String), mix.topic_weights),
-        )
-    ]
-    return documents.with_columns(
-        weight=pl.when(pl.col("source") == GERMAN).then(factors[0] * factors[1]).otherwise(1.0)
-    )
 
 
 def held_out(documents: pl.DataFrame, share: float) -> pl.Series:
@@ -184,9 +172,10 @@ def _build(job: Job) -> Output:
     documents = documents.with_row_index("row").with_columns(
         held_out=held_out(documents, mix.validation_share)
     )
+    clusters = cluster_sizes([m for m in _inputs(catalog) if m.stage == DEDUPLICATED.name])
     # The plan works on numbers. Ids, which take most of the memory, are added as it is written.
     training = (
-        _weighted(documents, mix)
+        with_weights(documents, clusters, mix)
         .filter(~pl.col("held_out"))
         .select("row", "source", "tokens", "fwe_de", "weight")
     )
