@@ -337,7 +337,9 @@ def test_a_split_model_is_checked_and_counted_whole_and_the_licence_is_kept(root
     (row,) = agreement.check("web", source, folder, [])
     assert row.get("problem") is None
     assert (len(parts), row["bytes"]) == (3, sum(part.stat().st_size for part in parts))
-    assert "MIT License" in (folder / "wllama-licence.txt").read_text()
+    assert all(
+        "MIT License" in (folder / f"{name}-licence.txt").read_text() for name in ("wllama", "llama-cpp")
+    )
     assert all(path.is_file() for path in folder.iterdir())  # as the store wants them
 
 

@@ -7,6 +7,7 @@ import subprocess
 import tarfile
 import tempfile
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -91,3 +92,6 @@ def unpack(folder: Path) -> None:
                 member = archive.extractfile(f"package/{inner}")
                 assert member
                 (folder / name).write_bytes(member.read())
+    # wllama is a build of llama.cpp, whose licence it lacks. `gguf` is llama.cpp's own Python package.
+    licence = next(file for file in metadata.files("gguf") or () if file.name == "LICENSE")
+    (folder / "llama-cpp-licence.txt").write_bytes(licence.read_binary())
