@@ -1,5 +1,7 @@
 import json
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from resiliparse.parse.html import HTMLTree
 from support import curated, prose, sql, write_warc
@@ -10,6 +12,9 @@ from elmod_assets.cli.fitting import fit_extractor
 from elmod_assets.cli.main import app
 from elmod_assets.crawl.html import Extractor
 from elmod_assets.crawl.page import fitting
+from elmod_assets.crawl.page.blocks import main_text
+from elmod_assets.crawl.page.layout import read_layout
+from elmod_assets.crawl.page.markdown import run_texts
 from elmod_assets.crawl.page.model import load_model
 from elmod_assets.crawl.record import Record
 from elmod_assets.errors import ElmodError
@@ -91,6 +96,38 @@ def test_an_article_may_end_in_a_list_or_code(ending, wanted):
     assert text_of(site(f"<article><h1>Die Ernte im Tal</h1>{BEFORE}{AFTER}{ending}</article>")).endswith(
         wanted
     )
+
+
+VARIETIES = (
+    "Boskop Gravensteiner Goldparmäne Berlepsch Jonathan Glockenapfel Brettacher Bohnapfel Klarapfel".split()
+)
+
+
+def with_scores(markup, score_of):
+    """The kept text under scores that the test gives, so that the choice is tested apart from the model."""
+    layout = read_layout(HTMLTree.parse(markup), False)
+    scores = np.array(list(map(score_of, run_texts(layout))), np.float32)
+    return main_text(layout, SimpleNamespace(scores=lambda page: scores))
+
+
+@pytest.mark.parametrize(
+    ("before", "item", "after", "score", "stays"),
+    [
+        ("</div><h2>Weitere Sorten</h2>", "", "", 0.7, False),
+        ("<h2>Weitere Sorten</h2>", "", "", 0.7, False),
+        ("<h2>Weitere Sorten</h2>", "", AFTER, 0.7, True),
+        ("<p>Weitere Sorten sind diese:</p>", "", "", 0.7, True),
+        ("</div><h2>Weitere Sorten</h2>", "<img src=a.jpg>", "", 0.7, True),
+        ("</div><h2>Weitere Sorten</h2>", "", "", 0.95, True),
+    ],
+    ids=["beside the text", "after it", "inside it", "announced", "with pictures", "likelier than it"],
+)
+def test_a_list_of_bare_links_is_left_out_unless_it_is_a_part_of_the_text(before, item, after, score, stays):
+    links = "".join(f"<li>{item}<a href=/{name}>Die Sorte {name} im Tal</a>" for name in VARIETIES)
+    markup = f"<div><h1>Die Ernte</h1>{BEFORE}{before}<ul>{links}</ul>{after}</div>"
+    text = with_scores(markup, lambda run: score if run.startswith("Die Sorte") else 0.9)
+    assert text.startswith("\n\n".join(["# Die Ernte", *SENTENCES[:3]]))
+    assert ("Weitere Sorten" in text, "Boskop" in text) == (stays, stays)
 
 
 @pytest.mark.parametrize("links", [2, 30])

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from elmod_assets.crawl.page.choice import LOW_SCORE, REASONS, Choice, choose
+from elmod_assets.crawl.page.choice import REASONS, Choice, choose
 from elmod_assets.crawl.page.features import describe
 from elmod_assets.crawl.page.layout import Layout
 from elmod_assets.crawl.page.markdown import Writer
@@ -25,10 +25,11 @@ def _choice(layout: Layout, model: Model) -> Choice:
 def all_blocks(layout: Layout, model: Model) -> list[Block]:
     if not len(layout.runs):
         return []
-    (blocks, threshold), writer = _choice(layout, model), Writer(layout)
+    choice, writer = _choice(layout, model), Writer(layout)
+    rows = choice.blocks[["start", "end", "reason", "score"]].tolist()
     return [
-        Block(text, reason != LOW_SCORE, REASONS[reason], score, threshold)
-        for start, end, reason, score in blocks[["start", "end", "reason", "score"]].tolist()
+        Block(text, kept, REASONS[reason], score, choice.threshold)
+        for (start, end, reason, score), kept in zip(rows, choice.kept.tolist(), strict=True)
         if (text := writer.block(start, end))
     ]
 
@@ -36,7 +37,7 @@ def all_blocks(layout: Layout, model: Model) -> list[Block]:
 def main_text(layout: Layout, model: Model) -> str:
     if not len(layout.runs):
         return ""
-    blocks, writer = _choice(layout, model).blocks, Writer(layout)
-    kept = blocks["reason"] != LOW_SCORE
+    choice, writer = _choice(layout, model), Writer(layout)
+    blocks, kept = choice.blocks, choice.kept
     texts = map(writer.block, blocks["start"][kept].tolist(), blocks["end"][kept].tolist(), strict=True)
     return "\n\n".join(filter(None, texts))

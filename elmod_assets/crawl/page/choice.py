@@ -11,9 +11,10 @@ from elmod_assets.crawl.page.layout import Layout
 from elmod_assets.crawl.page.regions import Floats
 from elmod_assets.crawl.page.scanning import Bytes
 
-# Why a block is kept, or with the first, why it is not.
-REASONS = "low_score high_score plain_page continues inside_text announced heading headline".split()
-LOW_SCORE, _HIGH_SCORE, _PLAIN_PAGE, _CONTINUES, _INSIDE_TEXT, _ANNOUNCED, _HEADING, _HEADLINE = range(8)
+# Why a block is kept, or with the first and the last, why it is not.
+REASONS = "low_score high_score plain_page continues inside_text announced heading headline link_list".split()
+_LOW_SCORE, _HIGH_SCORE, _PLAIN_PAGE, _CONTINUES, _INSIDE_TEXT, _ANNOUNCED, _HEADING, _HEADLINE = range(8)
+_LINK_LIST = 8
 BLOCK = np.dtype(
     [
         ("within", np.int64),  # the marks around its first run
@@ -23,6 +24,7 @@ BLOCK = np.dtype(
         ("parent_end", np.int32),  # the first run that is not in its parent
         ("size", np.int32),  # bytes
         ("linked", np.int32),
+        ("cards", np.int32),  # its runs that have a picture or are a heading, as a shop's items do
         ("box", np.int32),  # the nearest block-level node with a class
         ("score", np.float32),
         ("reason", np.int32),
@@ -39,6 +41,7 @@ _LOWEST_BESIDE_TEXT, _LOWEST_QUOTED, _LOWEST_INSIDE_TEXT = 0.1, 0.2, 0.3
 _SHARE_OF_NEIGHBOUR = 0.4
 _PLAIN_PAGE_LINKS = 8  # runs that are mostly links, on a page that has next to no navigation
 _TINY_PAGE, _LONGEST_LABEL, _SHORTEST_PARAGRAPH = 300, 20, 60  # bytes
+_LINKED_SHARE, _FEWEST_LINKS, _SHORTEST_LINK_LIST, _CARD_SHARE = 0.75, 8, 150, 0.1  # of a list of bare links
 _SET_ASIDE = marks.NAVIGATION | marks.ASIDE | marks.FOOTER | marks.DIALOG | marks.HIDDEN | marks.CAPTION
 _CODE = marks.PRE | marks.FORMULA
 _COLON = ord(":")
@@ -47,6 +50,10 @@ _COLON = ord(":")
 class Choice(NamedTuple):
     blocks: np.ndarray
     threshold: float
+
+    @property
+    def kept(self) -> np.ndarray:
+        return (self.blocks["reason"] != _LOW_SCORE) & (self.blocks["reason"] != _LINK_LIST)
 
 
 def _threshold(scores: Floats, sizes: Floats) -> float:
@@ -78,6 +85,8 @@ def _group(
         block, size, last_whole = blocks[count - 1], run.end - run.start, whole
         block.end, block.size, block.linked = index + 1, block.size + size, block.linked + run.linked
         block.score += (scores[index] - block.score) * size / max(block.size, 1)
+        if run.preceded_by & marks.IMAGE or run.within & marks.HEADING:
+            block.cards += 1
         block.ends_in_colon = size > 0 and text[run.end - 1] == _COLON
     return count
 
@@ -180,6 +189,54 @@ def _keep_headings(blocks: np.ndarray, headline: int) -> None:
         text_follows = text_follows or block.reason > 0
 
 
+@subroutine
+def _is_links(block: np.record) -> bool:
+    return block.linked >= _LINKED_SHARE * block.size and not block.is_table
+
+
+@kernel
+def _text_score(blocks: np.ndarray) -> float:
+    """The mean score of what is kept besides links."""
+    size, total = 0, 0.0
+    for block in blocks:
+        if block.reason and not _is_links(block):
+            size, total = size + block.size, total + block.score * block.size
+    return total / max(size, 1)
+
+
+@kernel
+def _is_link_list(stretch: np.ndarray, text_score: float) -> bool:
+    """Links that are likelier than the page's text are what the page is about, as in a forum's index."""
+    links, size, cards, total = 0, 0, 0, 0.0
+    for block in stretch:
+        if block.reason:
+            links, cards = links + block.end - block.start, cards + block.cards
+            size, total = size + block.size, total + block.score * block.size
+    is_long = links >= _FEWEST_LINKS and size >= _SHORTEST_LINK_LIST
+    return is_long and cards <= _CARD_SHARE * links and total < text_score * size
+
+
+@kernel
+def _leave_out_link_lists(blocks: np.ndarray, text_score: float, headline: int) -> None:
+    """Tag clouds, indexes and related links go, with their heading, unless they are a part of the text."""
+    start = container_end = 0  # the first run after the container of the last kept paragraph
+    for end in range(len(blocks) + 1):
+        after, is_last = blocks[min(end, len(blocks) - 1)], end == len(blocks)
+        if not is_last and _is_links(after):
+            continue
+        before = blocks[max(start - 1, 0)]
+        is_titled = start > 0 and before.within & marks.HEADING > 0
+        is_announced = before.reason > 0 and before.ends_in_colon and not is_titled
+        text_goes_on = not is_last and after.reason > 0 and after.start < container_end
+        if not is_announced and not text_goes_on and _is_link_list(blocks[start:end], text_score):
+            for block in blocks[start - 1 if is_titled else start : end]:
+                if block.reason and not (block.within & marks.TITLE and block.start == headline):
+                    block.reason = _LINK_LIST
+        if after.reason and not after.within & marks.HEADING:
+            container_end = after.parent_end
+        start = end + 1
+
+
 def choose(layout: Layout, page: Page, scores: Floats) -> Choice:
     blocks = np.zeros(len(layout.runs), BLOCK)
     blocks = blocks[: _group(layout.runs, layout.nodes, layout.around, layout.text, scores, blocks)]
@@ -192,4 +249,5 @@ def choose(layout: Layout, page: Page, scores: Floats) -> Choice:
     _keep_continuations(blocks)
     _close_holes(blocks)
     _keep_headings(blocks, page.headline)
+    _leave_out_link_lists(blocks, _text_score(blocks), page.headline)
     return Choice(blocks, threshold)

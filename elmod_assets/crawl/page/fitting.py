@@ -32,7 +32,7 @@ _LEAST_FOUND = 0.7  # of a main text's words in its page; with fewer, a script w
 _EXTRA_WORDS = 4  # added to each run's, since a stray line harms more than its words tell
 _SNIPPET_WEIGHT = 0.05  # a page's whole main text weighs 1
 _SAMPLED_WEIGHT = 0.01  # lighter runs are sampled, and then stand for the others
-_REGULARIZATION = 2.0  # the inverse of its strength
+_REGULARIZATION = 0.5
 _FIRST_TREES, _SECOND_TREES, _ADAPTING_TREES = 80, 120, 60
 _BOOSTING = {
     "objective": "cross_entropy",
@@ -107,9 +107,7 @@ def _as_rows(bags: Bags) -> sparse.csr_array:
 
 
 def _fit_words(rows: sparse.csr_array, targets: Floats, weights: Floats) -> Floats:
-    regression = LogisticRegression(
-        C=_REGULARIZATION, solver="liblinear", fit_intercept=False, tol=0.01, random_state=0
-    )
+    regression = LogisticRegression(alpha=_REGULARIZATION, solver="newton-cg", fit_intercept=False, tol=1e-5)
     return regression.fit(rows, targets > 0.5, weights).coef_[0].astype(np.float32)
 
 
