@@ -12,6 +12,7 @@ _PARTS = re.compile(
     r"(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\d?\.|\*?\.)?([^/?#]*?)\.?(?::\d*)?([/?][^#]*)?(?:#.*)?",
     re.DOTALL,
 )
+HOST = r"(?i)^\w+://(?:[^/?#]*@)?(?:www\d?\.)?([^/?#:]+)"  # Polars and DuckDB read it
 _BOUNDARY = re.compile(r"[/?&.]")
 _MAX_PARTS = 32
 
@@ -50,4 +51,4 @@ def covering(url: str) -> list[str]:
 
 
 def host_of(urls: pl.Expr) -> pl.Expr:
-    return urls.str.extract(r"(?i)^\w+://(?:[^/?#]*@)?(?:www\d?\.)?([^/?#:]+)").str.to_lowercase()
+    return urls.str.extract(HOST).str.to_lowercase()
