@@ -117,4 +117,4 @@ def out_of_date(last: dg.AssetMaterialization) -> dg.AssetMaterialization:
         if not isinstance(value, dg.MarkdownMetadataValue | dg.UrlMetadataValue)
     }
     tags = {**(last.tags or {}), _CODE_VERSION: _OUT_OF_DATE}
-    return dg.AssetMaterialization(last.asset_key, note, figures, last.partition, tags)
+    return dg.AssetMaterialization(last.asset_key, None, {"state": note} | figures, last.partition, tags)

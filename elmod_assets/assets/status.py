@@ -10,10 +10,12 @@ from elmod_assets.assets.factory import CRAWLS
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.graph import NODES, Node
 from elmod_assets.store.files import fingerprint
+from elmod_assets.store.runs import live_runs
 from elmod_assets.store.stage import NO_SOURCE, SAMPLE, Catalog
 from elmod_assets.work import Work, all_work, pending
 
 _EVENTS_AT_ONCE = 150
+_ENDED = [dg.DagsterRunStatus[name] for name in ("SUCCESS", "FAILURE", "CANCELED")]
 
 
 @dataclass
@@ -56,6 +58,8 @@ def _correct(
         return False
     has_failed = bool(run and run.is_failure)
     if built:
+        if not {manifest.run_id for manifest in built.manifests}.isdisjoint(live_runs(built.catalog.home)):
+            return False  # that run is about to report it
         inputs = input_versions(instance, work.node)
         if shown and not has_failed and built.is_told_by(shown, inputs):
             return False
@@ -119,9 +123,8 @@ def show_plan(
         now = fingerprint(
             [(work.crawl, built and built.key) for work, built in plan.items()],
             sorted(entry.last_materialization_storage_id or 0 for entry in entries),
-            instance.get_runs_count(dg.RunsFilter(statuses=[dg.DagsterRunStatus.FAILURE])),
-            instance.get_runs_count(dg.RunsFilter(statuses=[dg.DagsterRunStatus.CANCELED])),
-            instance.get_runs_count(dg.RunsFilter(statuses=[dg.DagsterRunStatus.SUCCESS])),
+            instance.get_runs_count(dg.RunsFilter(statuses=_ENDED)),
+            sorted(live_runs(catalog.home)),
         )
         status = Status(len(todo), state=now)
         for node in NODES.values():

@@ -2,7 +2,10 @@
 
 import re
 
+from elmod_assets.crawl.urls import HOST
+from elmod_assets.curate.corpus import DROPPING
 from elmod_assets.curate.filters import FILTERED
+from elmod_assets.tokens.sources import DERIVED as WRITTEN_BY_MODELS
 
 # Those of `documents` that are no measure of a text, or that the index has no use for.
 _LEFT_OUT = {"bucket", "date", "truncated", "source_id", "metadata"}
@@ -11,7 +14,6 @@ SCORE, WORDS = "fwe_de", "words"
 TOP_SCORE = 5
 FILTER_WORDS = "filter_words"  # as the filters counted them, before repeated passages were cut
 _NUMBER = re.compile("DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?")
-_HOST = r"(?i)^\w+://(?:[^/?#]*@)?(?:www\d?\.)?([^/?#:]+)"
 
 
 def literal(value: str | float) -> str:
@@ -30,13 +32,14 @@ def is_number(sql_type: str) -> bool:
 
 
 def _derived(schema: str = "") -> dict[str, str]:
-    steps = ", ".join(map(literal, FILTERED.steps))
+    others = (stage for stage in (*DROPPING, *WRITTEN_BY_MODELS) if stage is not FILTERED)
+    steps = ", ".join(literal(step) for stage in others for step in stage.steps)
     return {
-        "domain": f"nullif(lower(regexp_extract(url, '{_HOST}', 1)), '')",
+        "domain": f"nullif(lower(regexp_extract(url, '{HOST}', 1)), '')",
         "draw": "hash(documents.doc_id)",
         FILTER_WORDS: "signals.words",
         "failed_rules": f"""(SELECT count(*) FROM {schema}decisions WHERE decisions.doc_id = documents.doc_id
-            AND action = 'drop' AND decisions.stage IN ({steps}))""",
+            AND action = 'drop' AND decisions.stage NOT IN ({steps}))""",
         # Texts that agree in every signal are taken for exact copies.
         "likeness": "hash(*COLUMNS(signals.* EXCLUDE (doc_id, crawl)))",
     }
