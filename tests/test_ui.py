@@ -171,10 +171,11 @@ def go_through_changes(tab, url, instance, home):
     assert (states["tokenizer", None], states["mixed_token_stream", None]) == ("built", "out of date")
     tab.goto(f"{url}/assets/exclusions?view=partitions&partition=b")
     tab.get_by_text("Out of date, as").first.wait_for()
+    tab.get_by_text("Missing (1)").wait_for()
     screenshot(tab, "out-of-date-partition")
-    tab.goto(f"{url}/asset-groups/tokens")
+    tab.goto(f"{url}/assets/mixed_token_stream")
     tab.get_by_text("Unsynced").first.wait_for()
-    screenshot(tab, "out-of-date-graph")
+    screenshot(tab, "out-of-date-asset")
     tab.goto("about:blank")
 
     elmod(home, "remove", "b")
