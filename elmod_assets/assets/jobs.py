@@ -66,7 +66,7 @@ def build_what_is_out_of_date(
                 built, reused = maker.make(work)
                 if not maker.is_variant:
                     for event in built.events(input_versions(context.instance, work.node), reused):
-                        context.log_event(event)
+                        context.log_event(event)  # type: ignore[arg-type]  # it takes checks too
         catalog.release()
         record_current(catalog)
 
