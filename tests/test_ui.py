@@ -19,6 +19,7 @@ from support import (
     REAL,
     ROOT,
     browser_page,
+    build,
     elmod,
     free_port,
     make_home,
@@ -165,6 +166,9 @@ def go_through_changes(tab, url, instance, home):
     assert (states["mixed_token_stream", None], states["base_checkpoint", None]) == ("built", "missing")
     assert ("exclusions", "sample") not in states
 
+    elmod(home, "forget", "a2.example", "--yes")
+    assert shows_the_plan(tab, url, home)["mixed_token_stream", None] == "out of date"
+
     write_jsonl(files["b"], {"https://new.example/": prose("new")})
     states = shows_the_plan(tab, url, home)
     assert [states["exclusions", crawl] for crawl in "ab"] == ["built", "out of date"]
@@ -186,23 +190,20 @@ def go_through_changes(tab, url, instance, home):
     make_home(home, {"filters": {"document": {"min_words": 50}}, "lists": {"exclude": ["a1.example"]}})
     states = shows_the_plan(tab, url, home)
     assert (states["filtered_shards", "a"], states["exclusions", "a"]) == ("built", "out of date")
-    elmod(home, "forget", "a2.example", "--yes")
-    states = shows_the_plan(tab, url, home)
-    assert (states["exclusions", "a"], states["mixed_token_stream", None]) == ("built", "out of date")
 
 
 def test_clicks_build_the_home_and_after_each_kind_of_change_the_ui_shows_the_plan(tmp_path):
     catalog = make_home(tmp_path / "home", NO_LLM, {"crawl": {"poll_seconds": 4}, "mix": {"min_score": 0}})
     elmod(catalog.home.path, "run", "--until", "extracted_shards")
-    elmod(catalog.home.path, "run", "--until", "url_blocklist")
-    elmod(catalog.home.path, "run", "--until", "profanity_list")
+    build(catalog, "url_blocklist", "profanity_list")
     with ui(catalog.home.path) as (url, instance), browser_page() as tab:
         tab.goto(f"{url}/assets/filtered_shards")
         tab.get_by_role("button", name="Materialize").click()
         dialog = tab.get_by_role("dialog")
         dialog.get_by_role("button", name="All", exact=True).click()
         dialog.get_by_role("button", name="Launch").click()
-        wait_for(lambda: instance.get_runs_count() == 4 and succeeded(instance, None))
+        wait_for(lambda: instance.get_runs_count() == 2 and succeeded(instance, None))
+        assert instance.get_runs()[-1].job_name == "build_extracted_shards_of_sample"
         tab.goto(f"{url}/assets/filtered_shards?view=partitions&partition=sample")
         tab.get_by_text("funnel_plot").first.wait_for()
         screenshot(tab, "asset")

@@ -8,9 +8,9 @@ import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.lineage.explorer.columns import SCORE, TOP_SCORE, WORDS
+from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, TOP_SCORE, WORDS
 from elmod_assets.lineage.explorer.index import BEGINNING, Pages
-from elmod_assets.lineage.explorer.query import Query
+from elmod_assets.lineage.explorer.query import INPUT_ORDER, Query
 from elmod_assets.lineage.withholding import taken_spans
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog
@@ -28,18 +28,22 @@ def _bars(groups: pl.DataFrame, name: str, edges: list[float]) -> list[Row]:
 
 
 def _ranked(groups: pl.DataFrame, name: str) -> list[Row]:
-    counts = groups.drop_nulls(name).group_by(name).agg(pl.col("stage").min(), count=pl.sum("documents"))
+    counts = groups.drop_nulls(name).group_by(name).agg(count=pl.sum("documents"))
     return counts.rename({name: "name"}).sort("count", "name", descending=[True, False]).to_dicts()
 
 
 def summary(pages: Pages, query: Query) -> Row:
     steps = int(TOP_SCORE / _SCORE_STEP)
+    # Most records never reach the filters, and have nothing but a reason to be grouped by.
     groups = pages.frame(f"""
-        SELECT stage, reason, topic,
-            floor({SCORE} / {_SCORE_STEP})::INT AS score,
+        SELECT reason, topic, floor({SCORE} / {_SCORE_STEP})::INT AS score,
             if({WORDS} < {_FEWEST_WORDS}, 0, 1 + floor(log2({WORDS} // {_FEWEST_WORDS}))::INT) AS length,
-            count(*) AS documents, coalesce(sum({WORDS}), 0)::BIGINT AS words
-        FROM pages WHERE {query.where} GROUP BY ALL""").with_columns(pl.col("score").clip(0, steps - 1))
+            count(*) AS documents, sum({WORDS})::BIGINT AS words
+        FROM pages WHERE {FILTER_WORDS} >= 0 AND {query.where} GROUP BY ALL
+        UNION ALL BY NAME
+        SELECT reason, count(*) AS documents, sum({WORDS})::BIGINT AS words
+        FROM pages WHERE {FILTER_WORDS} IS NULL AND {query.where} GROUP BY ALL""")
+    groups = groups.with_columns(pl.col("score").clip(0, steps - 1))
     lengths = [0, *(_FEWEST_WORDS * 2**n for n in range(max([8, *groups["length"].drop_nulls()])))]
     return {
         "documents": groups["documents"].sum(),
@@ -75,13 +79,12 @@ def _add_beginnings(catalog: Catalog, source: str, rows: list[Row]) -> None:
 
 
 def documents(catalog: Catalog, pages: Pages, query: Query) -> list[Row]:
-    # Sorting is quick while it carries no strings along.
-    found = pages.frame(query.select("crawl, place, row")).rows()
-    rows = {
-        (row["crawl"], row["place"], row["row"]): row
-        for row in pages.at(found, f"{query.columns}, place, row, cuts")
-    }
-    with_text = [rows[key] for key in sorted(rows) if rows[key][WORDS] is not None]
+    # Sorting is quick while it has no strings to compare or to carry along.
+    order = "part, row" if query.order == INPUT_ORDER else None
+    rows = pages.at(
+        pages.frame(query.select("part, part_row", order)).rows(), f"{query.columns}, place, row, cuts"
+    )
+    with_text = sorted((row for row in rows if row[WORDS]), key=lambda row: (row["part"], row["row"]))
     for source, own in groupby(with_text, lambda row: row["crawl"]):
         _add_beginnings(catalog, source, list(own))
-    return [rows[key] for key in found]
+    return rows

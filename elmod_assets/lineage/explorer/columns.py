@@ -8,8 +8,8 @@ from elmod_assets.curate.filters import FILTERED
 from elmod_assets.tokens.sources import DERIVED as WRITTEN_BY_MODELS
 
 # Those of `documents` that are no measure of a text, or that the index has no use for.
-_LEFT_OUT = {"bucket", "date", "truncated", "source_id", "metadata"}
-CORE = ("doc_id", "crawl", "url", "kept", "stage", "reason", "duplicate_of", "topic", "file", "offset")
+_LEFT_OUT = {"bucket", "date", "offset", "truncated", "source_id", "metadata"}
+CORE = ("doc_id", "crawl", "url", "kept", "stage", "reason", "duplicate_of", "topic")
 SCORE, WORDS = "fwe_de", "words"
 TOP_SCORE = 5
 FILTER_WORDS = "filter_words"  # as the filters counted them, before repeated passages were cut

@@ -9,6 +9,7 @@ import uuid
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,9 @@ BEGINNING = 3000  # characters of a text within which the index knows the cuts
 _VERSION = 1
 _MOST_RECORDS = 20_000_000  # in all; beyond that, shards are taken at even distances
 _SMALL = 300_000  # records of a source that is always taken whole
-_PLACES = ("place", "row", "cuts")  # where its text is, and what to leave out of its beginning
+_GROUP_ROWS = 16384
+_PLACES = ("place", "row", "part", "part_row")  # of its text in the store, and of its row in the index
+_WHERE_IT_IS = "file_index AS part, file_row_number AS part_row"
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ def _parts(catalog: Catalog) -> list[Part]:
     texts = {source: text for source in catalog.sources if (text := catalog.find(EXTRACTED, source))}
     large = sum(text.count("records") > _SMALL for text in texts.values())
     room, folder, parts = max(_SMALL, _MOST_RECORDS // max(1, large)), catalog.home.path / "copies", []
-    for source, text in texts.items():
+    for source, text in sorted(texts.items()):
         outputs = [catalog.find(stage, source) for stage in (*CURATION, SCORES, TOPIC_LABELS)]
         key = fingerprint(
             _VERSION,
@@ -71,7 +74,8 @@ def _write(catalog: Catalog, part: Part) -> None:
     unfinished = part.path.with_name(f".{uuid.uuid4().hex}.tmp")
     with store_errors():
         part.path.parent.mkdir(parents=True, exist_ok=True)
-        # In this order, a query for documents that reached the filters skips most groups of rows.
+        # In this order, a query for documents that reached the filters skips most groups of
+        # rows, and one for a domain compares each name once.
         database.rows(f"""
             COPY (
                 SELECT {selected}, {part.place} AS place, row, cuts
@@ -80,8 +84,8 @@ def _write(catalog: Catalog, part: Part) -> None:
                     SELECT doc_id, list({{'start': "start", 'end': "end", 'rule': rule}}) AS cuts
                     FROM decisions WHERE action = 'cut' AND "start" < {BEGINNING} GROUP BY doc_id
                 ) USING (doc_id)
-                ORDER BY signals.words IS NULL, row
-            ) TO {literal(str(unfinished))} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE 32768)""")
+                ORDER BY signals.words IS NULL, domain
+            ) TO {literal(str(unfinished))} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_GROUP_ROWS})""")
         unfinished.replace(part.path)
 
 
@@ -99,7 +103,7 @@ class Pages:
     def _cursor(self) -> Any:
         cursor = self.database.connection.cursor()
         table = self.database.parquet([part.path for part in self.parts], pl.Schema(), by_name=True)
-        cursor.execute(f"CREATE TEMPORARY VIEW pages AS FROM {table}")
+        cursor.execute(f"CREATE TEMPORARY VIEW pages AS SELECT *, {_WHERE_IT_IS} FROM {table}")
         return cursor
 
     def frame(self, query: str) -> pl.DataFrame:
@@ -108,15 +112,16 @@ class Pages:
     def rows(self, query: str) -> list[Row]:
         return self.frame(query).to_dicts()
 
-    def at(self, places: list[tuple[str, int, int]], selected: str) -> list[Row]:
-        """Takes each document's source, shard and row, and opens only the files that hold them."""
-        queries = []
-        for part in self.parts:
-            if rows := [str(row) for *own, row in places if own == [part.source, part.place]]:
-                table = self.database.parquet([part.path], pl.Schema())
-                queries.append(f"FROM {table} WHERE row IN ({', '.join(rows)})")
-        every = " UNION ALL BY NAME ".join(["FROM pages WHERE false", *queries])
-        return self.rows(f"SELECT {selected} FROM ({every})")
+    def at(self, places: list[tuple[int, int]], selected: str) -> list[Row]:
+        """Takes pairs of `part` and `part_row`, and reads only the groups of rows that hold them."""
+        queries = ["FROM pages WHERE false"]
+        for (part, _), own in groupby(sorted(places), lambda place: (place[0], place[1] // _GROUP_ROWS)):
+            rows, table = [row for _, row in own], self.database.parquet([self.parts[part].path], pl.Schema())
+            queries.append(f"""SELECT *, {part} AS part, file_row_number AS part_row FROM {table}
+                WHERE part_row BETWEEN {rows[0]} AND {rows[-1]} AND list_contains({rows}, part_row)""")
+        every = " UNION ALL BY NAME ".join(queries)
+        found = self.rows(f"SELECT {selected}, part, part_row FROM ({every})")
+        return sorted(found, key=lambda row: places.index((row["part"], row["part_row"])))
 
     @cached_property
     def measures(self) -> list[str]:

@@ -13,7 +13,7 @@ from elmod_assets.lineage.views import target_sources
 from elmod_assets.store.stage import Catalog
 
 PAGE = 25
-RANDOM = "random"
+RANDOM, INPUT_ORDER = "random", 'crawl, file, "offset"'
 LAST_PAGE = 400  # a later one would need the sorting of all before it
 SHOWN = ("doc_id", "crawl", "url", "kept", "stage", "reason", SCORE, "topic", WORDS)
 _VERDICTS = {"kept": "kept", "dropped": "NOT kept", "all": None}
@@ -100,7 +100,7 @@ class Query:
         conditions = [_VERDICTS[show], *_conditions(arguments, catalog, pages)]
         sort = _choice(arguments, "sort", [RANDOM, *pages.measures], "")
         direction = _choice(arguments, "order", ["asc", "desc"], "desc").upper()
-        order = 'crawl, file, "offset", draw'
+        order = INPUT_ORDER
         if sort == RANDOM:
             order = f"hash(draw, {_whole_number(arguments, 'seed', 10**9)})"
         elif sort:
@@ -115,9 +115,9 @@ class Query:
             [name for name in dict.fromkeys(named) if name in pages.measures and name not in SHOWN],
         )
 
-    def select(self, columns: str) -> str:
+    def select(self, columns: str, order: str | None = None) -> str:
         limit = f"LIMIT {PAGE} OFFSET {PAGE * (self.page - 1)}"
-        return f"SELECT {columns}\nFROM pages\nWHERE {self.where}\nORDER BY {self.order}\n{limit}"
+        return f"SELECT {columns}\nFROM pages\nWHERE {self.where}\nORDER BY {order or self.order}\n{limit}"
 
     @property
     def columns(self) -> str:
