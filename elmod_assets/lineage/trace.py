@@ -9,6 +9,7 @@ from elmod_assets.crawl.identity import DOC_ID
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.lineage.history import Lookup, uses_of
 from elmod_assets.lineage.search import by_text
+from elmod_assets.lineage.withholding import repeats_taken
 from elmod_assets.model.plan import METRICS
 from elmod_assets.model.stream import Steps
 from elmod_assets.store.manifest import Manifest
@@ -112,7 +113,7 @@ def trace_step(catalog: Catalog, step: int) -> list[Row]:
                     "doc_id": entry["doc_id"],
                     "source": entry["source"],
                     "tokens": 0,
-                    "excerpt": excerpt,
+                    "excerpt": "" if repeats_taken(catalog, excerpt) else excerpt,
                 }
             found[entry["doc_id"]]["tokens"] += end - start
     return with_origins(catalog, sorted(found.values(), key=lambda row: -row["tokens"]))

@@ -22,6 +22,11 @@ def taken_spans(catalog: Catalog, source: str, texts: pl.Series) -> list[list[Sp
     return found
 
 
+def repeats_taken(catalog: Catalog, excerpt: str) -> bool:
+    """For a few words, which cannot show how long the passage is that they belong to."""
+    return bool(echoes(pl.Series([excerpt]), read_phrases(catalog.takedowns.phrases_file(catalog.home)), 0))
+
+
 def without_taken(catalog: Catalog, source: str, texts: pl.Series) -> pl.Series:
     """Overwrites that wording with line breaks, so that the rest keeps its positions."""
     if not catalog.takedowns.phrases:
