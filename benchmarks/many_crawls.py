@@ -84,7 +84,7 @@ def main(folder: Path, paths: str) -> None:
                 for words in (100, 50):
                     elmod(catalog.home.path, "use", "--set", f"filters.document.min_words={words}")
                     with timed(f"from min_words={words} until the UI shows the plan"):
-                        shows_the_plan(tab, f"http://127.0.0.1:{port}", catalog.home.path, 3600)
+                        shows_the_plan(f"http://127.0.0.1:{port}", catalog.home.path, 3600)
             write_jsonl(folder / "crawl-129.jsonl", {"new": prose("new")})
             elmod(catalog.home.path, "run", "--until", "topic_labels", "--set", f"crawl.exclude={LARGE}")
             elmod(catalog.home.path, "run", "--until", "rephrased_corpus", "--set", f"crawl.exclude={LARGE}")

@@ -8,13 +8,17 @@ import time
 
 import dagster as dg
 import pytest
-from support import NO_LLM, build, make_home, prose, stored_files, write_jsonl, write_warc
+from faults import format_1_home
+from support import NO_LLM, build, make_home, prose, sql, stored_files, write_jsonl, write_warc
 
 from elmod_assets.assets.status import show_plan
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.definitions import ASSETS, defs
 from elmod_assets.lineage import address
+from elmod_assets.lineage.explorer.app import create_app
+from elmod_assets.migration import migrate
 from elmod_assets.resources.store import StoreResource
+from elmod_assets.store.home import Home
 from elmod_assets.store.runs import live_runs
 from elmod_assets.store.stage import Catalog
 
@@ -185,6 +189,18 @@ def test_the_mix_does_not_lose_a_crawl_and_the_sample_does_not_come_back(sample,
         launch(instance, catalog, "build_crawl", ["raw_snapshot"], "sample")
     )
     assert make_home(catalog.home.path).crawls == ["a", "b"]
+
+
+def test_a_home_of_format_version_1_shows_whole_in_both_uis(tmp_path, instance):
+    migrate(home := Home.at(format_1_home(tmp_path)))
+    catalog = Catalog(home, home.recipe())
+    show_plan(instance, catalog, seconds=600)
+    assert latest(instance, "annealed_checkpoint").metadata["loss"].value > 0
+    client = create_app(home, index_seconds=None).test_client()
+    for path in ("/signals", "/crawl/sample", "/crawl/sample/domains", "/training", "/corpus?crawl=english"):
+        assert client.get(path).status_code == 200
+    ((kept,),) = sql(catalog, "SELECT count(*) FROM corpus")
+    assert f'id="total">{kept}<' in client.get("/corpus").text
 
 
 def test_training_follows_the_mix_once_and_a_killed_run_is_closed(sample, instance):

@@ -78,13 +78,14 @@ def test_the_daemon_builds_a_newly_listed_crawl_and_the_mix_follows(tmp_path, da
         catalog = make_home(tmp_path / "home", REAL, {"crawl": crawl})
         elmod(catalog.home.path, "run", "--crawl", FIRST, "--until", "data_card")
         before = stored_files(catalog.home)
-        with ui(catalog.home.path) as (_, instance):
+        with ui(catalog.home.path) as (url, instance):
             runs = instance.get_runs_count()
             wait_for(lambda: "CC-MAIN-2089-50" in instance.get_dynamic_partitions("crawl"))
             assert instance.get_runs_count() == runs
             shutil.copy(data / "mirror" / "collinfo.json", mirror)
             wait_for(lambda: succeeded(instance, "build_crawl") and succeeded(instance, "build_mix"))
             assert instance.get_runs_count() == runs + 2
+            assert shows_the_plan(url, catalog.home.path)["tokenizer", None] == "built"
     catalog.reload()
     assert catalog.need(MIX).facts["crawls"] == [FIRST, SECOND]
     after = stored_files(catalog.home)
@@ -97,42 +98,42 @@ def test_the_daemon_builds_a_newly_listed_crawl_and_the_mix_follows(tmp_path, da
     assert not catalog.home.folder("base_checkpoint").exists()
 
 
-def ask(tab, url, query):
-    reply = tab.request.post(f"{url}/graphql", data={"query": query}).json()
+def ask(url, query):
+    reply = httpx.post(f"{url}/graphql", json={"query": query}, trust_env=False, timeout=240).json()
     assert "errors" not in reply, reply
     return reply["data"]
 
 
-def shown(tab, url):
+def shown(url):
     """For each asset and partition, what the UI's own queries give: built, out of date or missing."""
-    crawls = ask(
-        tab, url, '{assetNodeOrError(assetKey: {path: "exclusions"}) {... on AssetNode {partitionKeys}}}'
-    )
+    crawls = ask(url, '{assetNodeOrError(assetKey: {path: "exclusions"}) {... on AssetNode {partitionKeys}}}')
     crawls = crawls["assetNodeOrError"]["partitionKeys"]
     query = """{assetNodes {assetKey {path} isPartitioned staleStatus
         assetPartitionStatuses {... on DefaultPartitionStatuses {materializedPartitions}}}}"""
     states, words = {}, {"FRESH": "built", "STALE": "out of date", "MISSING": "missing"}
-    for node in ask(tab, url, query)["assetNodes"]:
+    for node in ask(url, query)["assetNodes"]:
         (name,) = node["assetKey"]["path"]
         if not node["isPartitioned"]:
             states[name, None] = words[node["staleStatus"]]
             continue
         query = f"""{{assetNodeOrError(assetKey: {{path: "{name}"}})
             {{... on AssetNode {{staleStatusByPartition(partitions: {json.dumps(crawls)})}}}}}}"""
-        details = ask(tab, url, query)["assetNodeOrError"]["staleStatusByPartition"]
+        details = ask(url, query)["assetNodeOrError"]["staleStatusByPartition"]
         green = node["assetPartitionStatuses"]["materializedPartitions"]
         for crawl, status in zip(crawls, details, strict=True):
             states[name, crawl] = words[status] if (crawl in green) == (status == "FRESH") else "at odds"
     return states
 
 
-def shows_the_plan(tab, url, home, seconds=240):
+def shows_the_plan(url, home, seconds=240):
     """Waits until it does, and returns what it shows."""
     rows = json.loads(elmod(home, "plan", "--json").stdout)
     plan, deadline = {(row["asset"], row["crawl"]): row["action"] for row in rows}, time.monotonic() + seconds
     actions = {"built": "reuse", "out of date": "build", "missing": "build"}
     while True:
-        states = shown(tab, url)
+        states = shown(url)
+        # A crawl that the index lists has a partition before the home has the crawl.
+        states = {key: state for key, state in states.items() if key in plan or state != "missing"}
         told = {key: actions.get(state, state) for key, state in states.items()}
         if told == plan or time.monotonic() > deadline:
             assert told == plan
@@ -145,9 +146,8 @@ def go_through_changes(tab, url, instance, home):
     selector += ', sensorName: "mix_sensor"'
     query = f"{{sensorOrError(sensorSelector: {{{selector}}}) {{... on Sensor {{id}}}}}}"
     ask(
-        tab,
         url,
-        f'mutation {{stopSensor(id: "{ask(tab, url, query)["sensorOrError"]["id"]}") {{__typename}}}}',
+        f'mutation {{stopSensor(id: "{ask(url, query)["sensorOrError"]["id"]}") {{__typename}}}}',
     )
     files = {
         name: write_jsonl(
@@ -162,15 +162,15 @@ def go_through_changes(tab, url, instance, home):
     tab.wait_for_url("**/runs/**")
     tab.goto("about:blank")
     wait_for(lambda: succeeded(instance, "build_all"))
-    states = shows_the_plan(tab, url, home)
+    states = shows_the_plan(url, home)
     assert (states["mixed_token_stream", None], states["base_checkpoint", None]) == ("built", "missing")
-    assert ("exclusions", "sample") not in states
+    assert instance.get_dynamic_partitions("crawl") == ["a", "b"]
 
     elmod(home, "forget", "a2.example", "--yes")
-    assert shows_the_plan(tab, url, home)["mixed_token_stream", None] == "out of date"
+    assert shows_the_plan(url, home)["mixed_token_stream", None] == "out of date"
 
     write_jsonl(files["b"], {"https://new.example/": prose("new")})
-    states = shows_the_plan(tab, url, home)
+    states = shows_the_plan(url, home)
     assert [states["exclusions", crawl] for crawl in "ab"] == ["built", "out of date"]
     assert (states["tokenizer", None], states["mixed_token_stream", None]) == ("built", "out of date")
     tab.goto(f"{url}/assets/exclusions?view=partitions&partition=b")
@@ -183,12 +183,13 @@ def go_through_changes(tab, url, instance, home):
     tab.goto("about:blank")
 
     elmod(home, "remove", "b")
-    assert ("exclusions", "b") not in shows_the_plan(tab, url, home)
+    shows_the_plan(url, home)
+    assert instance.get_dynamic_partitions("crawl") == ["a"]
     make_home(home, {"filters": {"document": {"min_words": 100}}})
-    states = shows_the_plan(tab, url, home)
+    states = shows_the_plan(url, home)
     assert (states["extracted_shards", "a"], states["filtered_shards", "a"]) == ("built", "out of date")
     make_home(home, {"filters": {"document": {"min_words": 50}}, "lists": {"exclude": ["a1.example"]}})
-    states = shows_the_plan(tab, url, home)
+    states = shows_the_plan(url, home)
     assert (states["filtered_shards", "a"], states["exclusions", "a"]) == ("built", "out of date")
 
 

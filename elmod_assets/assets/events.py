@@ -15,11 +15,13 @@ from elmod_assets.graph import NODES, Node
 from elmod_assets.lineage.address import explorer_url
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.manifest import Manifest
+from elmod_assets.store.shard import Damaged
 from elmod_assets.store.stage import Catalog
 
 Metadata = dict[str, Any]
 Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
-_OUTPUT = "elmod/output"  # a hash of what the metadata describes and links to
+_OUTPUT, _LINKS = "elmod/output", "elmod/links"  # hashes of what the metadata describes and links to
+_WITH_LINKS = {"explorer", "examples"}
 _CODE_VERSION, _DATA_VERSION = "dagster/code_version", "dagster/data_version"
 _INPUT_VERSION, _INPUT_EVENT = "dagster/input_data_version/", "dagster/input_event_pointer/"
 _NO_VERSION = "INITIAL"  # Dagster's word for that of an input without a materialization
@@ -64,22 +66,29 @@ class Built:
 
     @property
     def key(self) -> str:
-        return fingerprint([m.edition for m in self.manifests], explorer_url(self.catalog.home))
+        return fingerprint([manifest.edition for manifest in self.manifests])
 
-    @property
-    def tags(self) -> dict[str, str]:
+    def tags(self, metadata: Metadata) -> dict[str, str]:
         """They keep Dagster from comparing partitions: a new crawl does not put a tokenizer out of date."""
         crawled = [dep for dep in self.node.deps if NODES[dep].per_crawl]
-        return {_OUTPUT: self.key} | {_INPUT_EVENT + dep: _NO_LATER_EVENT for dep in crawled}
+        tags = {_OUTPUT: self.key} | {_INPUT_EVENT + dep: _NO_LATER_EVENT for dep in crawled}
+        return tags | (self._links if metadata.keys() & _WITH_LINKS else {})
+
+    @property
+    def _links(self) -> dict[str, str]:
+        return {_LINKS: fingerprint(explorer_url(self.catalog.home))}
 
     def metadata(self, reused: bool) -> Metadata:
-        own = DESCRIBE[self.name](self) if self.manifests else {"note": "The recipe has none."}
+        try:
+            own = DESCRIBE[self.name](self) if self.manifests else {"note": "The recipe has none."}
+        except (Damaged, FileNotFoundError) as error:  # the other assets must still be shown
+            own = {"note": f"It cannot be described: {error}"}
         return own | {"reused": reused, "seconds": round(sum(m.seconds for m in self.manifests), 2)}
 
     def is_told_by(self, event: dg.AssetMaterialization, inputs: Mapping[str, str]) -> bool:
         """Whether Dagster shows this output, and shows it as up to date."""
         wanted = {_OUTPUT: self.key, _CODE_VERSION: code_version(self.node), **inputs}
-        return wanted.items() <= (event.tags or {}).items()
+        return (wanted | self._links).items() <= (self._links | dict(event.tags or {})).items()
 
     def events(self, inputs: Mapping[str, str], reused: bool) -> list[Event]:
         """Returns what the asset's own step would report. `inputs` is from `input_versions`."""
@@ -87,9 +96,9 @@ class Built:
         for dep in self.node.deps:
             versions[_INPUT_VERSION + dep] = inputs.get(_INPUT_VERSION + dep, _NO_VERSION)
             versions[_INPUT_EVENT + dep] = _NO_LATER_EVENT
-        key, partition = dg.AssetKey(self.name), self.crawl or None
+        key, partition, metadata = dg.AssetKey(self.name), self.crawl or None, self.metadata(reused)
         return [
-            dg.AssetMaterialization(key, None, self.metadata(reused), partition, versions | self.tags),
+            dg.AssetMaterialization(key, None, metadata, partition, versions | self.tags(metadata)),
             *(
                 dg.AssetCheckEvaluation(
                     key,

@@ -30,11 +30,12 @@ def _build(maker: Maker, work: Work) -> Iterator[Any]:
     except CheckFailed as error:
         yield checks.result(error.check.name, [error.check])
         raise
+    metadata = built.metadata(reused)
     yield dg.MaterializeResult(
-        metadata=built.metadata(reused),
+        metadata=metadata,
         data_version=dg.DataVersion(built.data_version),
         check_results=checks.results(work.node, built.manifests),
-        tags=built.tags,
+        tags=built.tags(metadata),
     )
 
 

@@ -9,6 +9,7 @@ from elmod_assets.assets.events import Built, input_versions, out_of_date, says_
 from elmod_assets.assets.factory import CRAWLS
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.graph import NODES, Node
+from elmod_assets.lineage.address import explorer_url
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.runs import live_runs
 from elmod_assets.store.stage import NO_SOURCE, SAMPLE, Catalog
@@ -124,6 +125,7 @@ def show_plan(
             [(work.crawl, built and built.key) for work, built in plan.items()],
             sorted(entry.last_materialization_storage_id or 0 for entry in entries),
             instance.get_runs_count(dg.RunsFilter(statuses=_ENDED)),
+            explorer_url(catalog.home),
             sorted(live_runs(catalog.home)),
         )
         status = Status(len(todo), state=now)

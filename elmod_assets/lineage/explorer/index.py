@@ -85,7 +85,8 @@ def _write(catalog: Catalog, part: Part) -> None:
                     FROM decisions WHERE action = 'cut' AND "start" < {BEGINNING} GROUP BY doc_id
                 ) USING (doc_id)
                 ORDER BY signals.words IS NULL, domain
-            ) TO {literal(str(unfinished))} (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_GROUP_ROWS})""")
+            ) TO {literal(str(unfinished))}
+            (FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_GROUP_ROWS})""")
         unfinished.replace(part.path)
 
 
