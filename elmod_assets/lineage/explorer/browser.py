@@ -8,7 +8,7 @@ import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, TOP_SCORE, WORDS
+from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, TOP_SCORE, WORDS, quoted
 from elmod_assets.lineage.explorer.index import BEGINNING, Pages
 from elmod_assets.lineage.explorer.query import INPUT_ORDER, Query
 from elmod_assets.lineage.withholding import taken_spans
@@ -32,17 +32,36 @@ def _ranked(groups: pl.DataFrame, name: str) -> list[Row]:
     return counts.rename({name: "name"}).sort("count", "name", descending=[True, False]).to_dicts()
 
 
-def summary(pages: Pages, query: Query) -> Row:
+def narrow(pages: Pages, query: Query) -> None:
+    """Gives `pages` the table `matching`. A threshold's subqueries are run once, and not for each look."""
+    kind = "TABLE" if "setting" in query.arguments else "VIEW"
+    columns = {
+        "reason",
+        "topic",
+        SCORE,
+        WORDS,
+        FILTER_WORDS,
+        "draw",
+        "row",
+        "part",
+        "part_row",
+        *query.measures,
+    }
+    listed = ", ".join(map(quoted, sorted(columns)))
+    pages.execute(f"CREATE TEMPORARY {kind} matching AS SELECT {listed} FROM pages WHERE {query.where}")
+
+
+def summary(pages: Pages) -> Row:
     steps = int(TOP_SCORE / _SCORE_STEP)
     # Most records never reach the filters, and have nothing but a reason to be grouped by.
     groups = pages.frame(f"""
         SELECT reason, topic, floor({SCORE} / {_SCORE_STEP})::INT AS score,
             if({WORDS} < {_FEWEST_WORDS}, 0, 1 + floor(log2({WORDS} // {_FEWEST_WORDS}))::INT) AS length,
             count(*) AS documents, sum({WORDS})::BIGINT AS words
-        FROM pages WHERE {FILTER_WORDS} >= 0 AND {query.where} GROUP BY ALL
+        FROM matching WHERE {FILTER_WORDS} >= 0 GROUP BY ALL
         UNION ALL BY NAME
         SELECT reason, count(*) AS documents, sum({WORDS})::BIGINT AS words
-        FROM pages WHERE {FILTER_WORDS} IS NULL AND {query.where} GROUP BY ALL""")
+        FROM matching WHERE {FILTER_WORDS} IS NULL GROUP BY ALL""")
     groups = groups.with_columns(pl.col("score").clip(0, steps - 1))
     lengths = [0, *(_FEWEST_WORDS * 2**n for n in range(max([8, *groups["length"].drop_nulls()])))]
     return {
@@ -80,10 +99,9 @@ def _add_beginnings(catalog: Catalog, source: str, rows: list[Row]) -> None:
 
 def documents(catalog: Catalog, pages: Pages, query: Query) -> list[Row]:
     # Sorting is quick while it has no strings to compare or to carry along.
-    order = "part, row" if query.order == INPUT_ORDER else None
-    rows = pages.at(
-        pages.frame(query.select("part, part_row", order)).rows(), f"{query.columns}, place, row, cuts"
-    )
+    order = "part, row" if query.order == INPUT_ORDER else query.order
+    places = pages.frame(f"SELECT part, part_row FROM matching ORDER BY {order} {query.limit}").rows()
+    rows = pages.at(places, f"{query.columns}, place, row, cuts")
     with_text = sorted((row for row in rows if row[WORDS]), key=lambda row: (row["part"], row["row"]))
     for source, own in groupby(with_text, lambda row: row["crawl"]):
         _add_beginnings(catalog, source, list(own))

@@ -60,7 +60,8 @@ def corpus() -> Any:
     name, main = arguments.get("crawl"), target_sources(catalog)
     pages = _sharing_settings(name) if "setting" in arguments else _pages(name, main)
     query = Query.of(arguments, catalog, pages)
-    summary = browser.summary(pages, query)
+    browser.narrow(pages, query)
+    summary = browser.summary(pages)
     return render_template(
         "corpus.html",
         query=query,
@@ -72,7 +73,7 @@ def corpus() -> Any:
         has_more=PAGE * query.page < summary["documents"],
         is_last=query.page == LAST_PAGE,
         seed=random.randint(1, 10**6),
-        sql=over_the_views(query.select(query.columns), pages.measures, name if name not in main else None),
+        sql=over_the_views(query.sql, pages.measures, name if name not in main else None),
     )
 
 

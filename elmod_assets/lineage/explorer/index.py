@@ -107,6 +107,9 @@ class Pages:
         cursor.execute(f"CREATE TEMPORARY VIEW pages AS SELECT *, {_WHERE_IT_IS} FROM {table}")
         return cursor
 
+    def execute(self, statement: str) -> None:
+        self._cursor.execute(statement)
+
     def frame(self, query: str) -> pl.DataFrame:
         return pl.DataFrame(self._cursor.sql(query).to_arrow_table())
 

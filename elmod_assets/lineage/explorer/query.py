@@ -115,13 +115,17 @@ class Query:
             [name for name in dict.fromkeys(named) if name in pages.measures and name not in SHOWN],
         )
 
-    def select(self, columns: str, order: str | None = None) -> str:
-        limit = f"LIMIT {PAGE} OFFSET {PAGE * (self.page - 1)}"
-        return f"SELECT {columns}\nFROM pages\nWHERE {self.where}\nORDER BY {order or self.order}\n{limit}"
+    @property
+    def limit(self) -> str:
+        return f"LIMIT {PAGE} OFFSET {PAGE * (self.page - 1)}"
 
     @property
     def columns(self) -> str:
         return ", ".join([*SHOWN, *map(quoted, self.measures)])
+
+    @property
+    def sql(self) -> str:
+        return f"SELECT {self.columns}\nFROM pages\nWHERE {self.where}\nORDER BY {self.order}\n{self.limit}"
 
     def changed(self, **changes: object) -> dict[str, object]:
         """Returns the address's arguments for the first page of a similar query. None takes one out."""
