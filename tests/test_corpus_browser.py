@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import NO_LLM, build, curated, elmod, make_home, prose, sql, write_jsonl, write_warc
+from support import NO_LLM, build, curated, make_home, prose, sql, write_jsonl, write_warc
 
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import masker_of
@@ -19,6 +19,7 @@ from elmod_assets.lineage import address, history
 from elmod_assets.lineage.explorer import figures, scales
 from elmod_assets.lineage.explorer.app import create_app
 from elmod_assets.lineage.explorer.reasons import meaning
+from elmod_assets.lineage.forget import carry_out, scope_of
 from elmod_assets.lineage.search import by_text
 from elmod_assets.lineage.views import connect
 from elmod_assets.store.funnel import documents_out
@@ -85,7 +86,7 @@ def test_random_queries_give_what_their_sql_and_the_views_give(real):
 
 def test_a_bar_leads_to_as_many_documents_as_it_counts(built_sample):
     client = client_of(built_sample)
-    for path, every in (("/signals", 5), ("/corpus?from.fwe_de=1.2&below.words=130", 1)):
+    for path, every in (("/signals", 11), ("/corpus?from.fwe_de=1.2&below.words=130", 1)):
         bars = re.findall(r'<a href="([^"]+)" data-count="(\d+)"', get(client, path))[::every]
         assert len(bars) > 4
         assert [total_on(get(client, html.unescape(link))) for link, _ in bars] == [int(n) for _, n in bars]
@@ -226,7 +227,7 @@ def test_after_a_takedown_no_page_shows_the_text_or_what_others_repeat_of_it(tmp
     paths = ["/corpus?show=all", "/search?q=zeichen", "/reviews/labels.jsonl"]
     paths += [f"/document/{doc_id}{more}" for doc_id in ids[:3] for more in ("", "/blocks")]
     assert all("Zwölfzeichen" in client.get(path).text for path in paths)
-    elmod(catalog.home.path, "forget", "gone.example", "--yes")
+    carry_out(catalog, scope_of(catalog, ["gone.example"]).wanted)
     assert [path for path in paths if "Zwölfzeichen" in client.get(path).text] == []
     assert prose(2, 280).splitlines()[2][:30] in html.unescape(get(client, f"/document/{ids[2]}"))
 

@@ -8,5 +8,6 @@ from elmod_assets.lineage.explorer.app import create_app
 from elmod_assets.store.home import Home
 
 home = Home.at()
-prefix = urlsplit(explorer_url(home)).path
-waitress.serve(create_app(home), host="127.0.0.1", port=int(sys.argv[1]), url_prefix=prefix)
+app, prefix = create_app(home), urlsplit(explorer_url(home)).path
+waitress.serve(app, host="127.0.0.1", port=int(sys.argv[1]), url_prefix=prefix)
+app.extensions["index"].close()

@@ -144,6 +144,10 @@ class Index:
         self._writer, self._lock = ThreadPoolExecutor(1), threading.Lock()
         self._writing: dict[Path, Future[None]] = {}
 
+    def close(self) -> None:
+        """Gives up the files that it has not begun."""
+        self._writer.shutdown(cancel_futures=True)
+
     def _start(self, catalog: Catalog, wanted: list[Part], current: set[Path]) -> dict[Part, Future[None]]:
         with self._lock:
             missing = [part for part in wanted if not part.path.exists()]
