@@ -58,8 +58,9 @@ def main(folder: Path, paths: str) -> None:
     instance = dg.DagsterInstance.from_config(str(catalog.home.dagster))
     with timed("telling Dagster of every asset and partition"):
         state = show_plan(instance, catalog, seconds=3600).state
-    with timed("a look at the plan that changes nothing"):
-        show_plan(instance, catalog, 3600, state)
+    for look in ("a look after new events", "a look after none"):
+        with timed(look):
+            state = show_plan(instance, catalog, 3600, state).state
     for sensor in (crawl_sensor, mix_sensor, training_sensor):
         resources = {"store": StoreResource(home=str(catalog.home.path))}
         with timed(sensor.name), dg.build_sensor_context(instance, resources=resources) as context:

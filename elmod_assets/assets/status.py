@@ -1,6 +1,7 @@
 """Making Dagster's UI show what `elmod plan` says. It adds events, and deletes none."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import dagster as dg
@@ -51,7 +52,11 @@ def _later_run(
 
 
 def _correct(
-    instance: dg.DagsterInstance, work: Work, built: Built | None, last: dg.EventLogRecord | None
+    instance: dg.DagsterInstance,
+    work: Work,
+    built: Built | None,
+    last: dg.EventLogRecord | None,
+    inputs: dict[str, str],
 ) -> bool:
     """Whether Dagster had to be told. `built` is None for work that the plan would build."""
     shown, run = last and last.asset_materialization, _later_run(instance, work, last)
@@ -61,7 +66,6 @@ def _correct(
     if built:
         if not {manifest.run_id for manifest in built.manifests}.isdisjoint(live_runs(built.catalog.home)):
             return False  # that run is about to report it
-        inputs = input_versions(instance, work.node)
         if shown and not has_failed and built.is_told_by(shown, inputs):
             return False
         events = built.events(inputs, reused=True)
@@ -74,6 +78,28 @@ def _correct(
         for event in events:
             instance.report_runless_asset_event(event)
     return True
+
+
+def _to_look_at(
+    instance: dg.DagsterInstance, node: Node, plan: dict[Work, Built | None]
+) -> Iterator[tuple[Work, Built | None, dg.EventLogRecord | None, dict[str, str]]]:
+    """Leaves out the partitions that are shown rightly, without a query for each."""
+    crawls, inputs = [work.crawl for work in plan], input_versions(instance, node)
+    latest = _latest(instance, node, set(crawls))
+    statuses = (
+        instance.get_status_by_partition(dg.AssetKey(node.name), crawls, CRAWLS) if node.per_crawl else {}
+    )
+    failed = {crawl for crawl, status in (statuses or {}).items() if status and status.name == "FAILED"}
+    for work, built in plan.items():
+        shown = (last := latest.get(work.crawl)) and last.asset_materialization
+        if built:
+            is_right = bool(
+                shown and node.per_crawl and work.crawl not in failed and built.is_told_by(shown, inputs)
+            )
+        else:
+            is_right = not shown or says_out_of_date(shown)
+        if not is_right:
+            yield work, built, last, inputs
 
 
 def _show_partitions(instance: dg.DagsterInstance, node: Node, built: list[str]) -> None:
@@ -132,9 +158,8 @@ def show_plan(
         for node in NODES.values():
             own = {work: built for work, built in plan.items() if work.node is node}
             if now != state and status.state:
-                latest = _latest(instance, node, {work.crawl for work in own})
-                for work, built in own.items():
-                    status.corrected += _correct(instance, work, built, latest.get(work.crawl))
+                for doubtful in _to_look_at(instance, node, own):
+                    status.corrected += _correct(instance, *doubtful)
                     if status.corrected and time.monotonic() > deadline:
                         status.state = None
                         break
