@@ -68,7 +68,7 @@ def test_dclms_nested_address_is_found_and_an_email_in_it_is_not_stored(tmp_path
     ("content", "cause"),
     [
         (CLEAN + b'\n{"text": "abgebro', "not valid JSON in line 4"),
-        (CLEAN.replace(b'"text"', b'"body"'), "no column `text` in row 1, only body"),
+        (CLEAN.replace(b'"text"', b'"body"'), "no column `text` in line 1, only body"),
         (CLEAN.decode().encode("cp1252"), "not UTF-8"),
     ],
     ids=range(3),

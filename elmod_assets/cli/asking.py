@@ -118,14 +118,18 @@ def explain(
 
 def anonymize(
     language: Annotated[str, Option(help="de, en, code, or a language file.")] = "de",
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
     home: o.HomeOption = None,
 ) -> None:
-    """Masks standard input to standard output. It needs no home."""
+    """Masks standard input to standard output. It needs no home, but adds `masking.own` if there is one."""
     from elmod_assets.curate.masking.masker import Masker
     from elmod_assets.recipe.curation import Masking
     from elmod_assets.recipe.language import load_language
+    from elmod_assets.store.home import Home
 
-    masker = Masker.of(load_language(language), Masking().entities)
+    own = Home.at(home).recipe(recipe, settings or ()).masking.own
+    masker = Masker.of(load_language(language), Masking().entities, own)
     while lines := sys.stdin.buffer.readlines(1 << 22):
         try:
             sys.stdout.buffer.write(masker.mask(b"".join(lines).decode()).encode())

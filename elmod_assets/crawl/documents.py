@@ -6,14 +6,15 @@ from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.takedowns import TAKEDOWN, cover
 from elmod_assets.crawl.url_masking import with_masked_urls
 from elmod_assets.recipe.language import Language
-from elmod_assets.store.funnel import decision, with_verdict
+from elmod_assets.store.funnel import PASSED, decision, with_verdict
 from elmod_assets.store.takedowns import Takedowns
 from elmod_assets.text.lines import count_words
 from elmod_assets.text.normalize import language_of, normalized
 
 _COLUMNS = {
     **dict.fromkeys(
-        ("doc_id", "url", "date", "source_id", "opt_out", "text", "stage", "reason", "detail"), pl.String
+        ("doc_id", "url", "date", "source_id", "metadata", "opt_out", "text", "stage", "reason", "detail"),
+        pl.String,
     ),
     **dict.fromkeys(("value", "threshold"), pl.Float64),
     "offset": pl.UInt64,
@@ -42,5 +43,5 @@ def to_documents(
             decision("language", "other_language", detail=pl.col("detected")),
         ),
     ]
-    frame = with_verdict(frame, rules).with_columns(text=pl.when(pl.col("reason").is_null()).then(text))
+    frame = with_verdict(frame, rules).with_columns(pl.when(PASSED).then(pl.col("text", "metadata")))
     return frame.with_columns(words=count_words(frame["text"]))

@@ -21,12 +21,12 @@ Format = Literal["warc", "wacz", "html", "jsonl", "parquet", "arrow", "plain"]
 Wanted = Callable[[str], object]  # by a file's name
 _FORMATS: dict[str, Format] = {
     **dict.fromkeys((".warc", ".wet", ".arc"), "warc"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".jsonlines", ".json"), "jsonl"),
     **dict.fromkeys((".txt", ".md"), "plain"),
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     ".wacz": "wacz",
-    ".parquet": "parquet",
-    ".arrow": "arrow",
+    **dict.fromkeys((".parquet", ".parq", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
 }
 _CODE = re.compile(r"\.(py|c|h|cc|cpp|hpp|cs|go|rs|java|kt|js|jsx|ts|tsx|rb|php|sh|sql|r|jl|lua|scala|swift)")
 _NOT_DATA = re.compile(
@@ -62,6 +62,12 @@ def format_of(location: str, code: bool = False) -> Format | None:
     if code and _FORMATS.get(suffix) == "html":  # such as a repository's generated manual
         return None
     return _FORMATS.get(suffix) or ("plain" if code and _CODE.fullmatch(suffix) else None)
+
+
+def is_input(location: str, code: bool = False) -> bool:
+    """Whether it is read if it lies in a folder. A name such as RC_2023-01.zst says only the codec."""
+    suffix, codec = suffixes(location)
+    return bool(format_of(location, code) or (codec and not suffix))
 
 
 def stamp_of(location: str | None) -> str | None:
@@ -166,7 +172,7 @@ def comes_from(location: str, given: str) -> bool:
     return f"{location}/".startswith(f"{named}/") or any(fnmatchcase(location, p) for p in patterns)
 
 
-def list_inputs(inputs: list[str], wanted: Wanted = format_of, before: Sequence[InputFile] = ()) -> Listing:
+def list_inputs(inputs: list[str], wanted: Wanted = is_input, before: Sequence[InputFile] = ()) -> Listing:
     """Files that were listed `before` keep their names, and stand in for an input that has none left."""
     listing, known = Listing(), {file.location: file for file in before}
     for given in inputs:

@@ -5,15 +5,16 @@ import shutil
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Self, cast
 
 import numpy as np
 import xxhash
 
-from elmod_assets.crawl.locations import Opener, local_path, required
+from elmod_assets.crawl.locations import Opener, local_path, required, suffixes
 from elmod_assets.crawl.urls import canonical, covering
-from elmod_assets.errors import BadFile, ElmodError
+from elmod_assets.errors import BadFile, ElmodError, NotBuilt
 from elmod_assets.recipe.yaml_file import nearest
 from elmod_assets.store.files import file_digest, fingerprint, local
 from elmod_assets.store.job import Job
@@ -33,9 +34,33 @@ def _keys(entries: Iterable[str]) -> np.ndarray:
     return np.fromiter((xxhash.xxh3_64_intdigest(e.encode()) for e in entries), np.uint64) & ~_CATEGORY_BITS
 
 
+def address_in(entry: str) -> str:
+    """Returns the last field, since hosts files put an address before each domain."""
+    return canonical(entry.partition(" #")[0].split()[-1])
+
+
 def _list_keys(lines: Iterable[str]) -> np.ndarray:
-    # The last field, since hosts files put an address before each domain.
-    return _keys(canonical(entry.partition(" #")[0].split()[-1]) for entry in _entries(lines))
+    return _keys(map(address_in, _entries(lines)))
+
+
+@lru_cache(16)
+def _entries_in(location: str, _edition: object) -> list[str]:
+    with Opener().open_text(location) as text:
+        if suffixes(location)[0] in (".csv", ".tsv"):
+            raise BadFile("is a table, and no list with one entry on each line")
+        return list(_entries(text))
+
+
+def with_files_read(entries: Iterable[str], setting: str) -> Iterator[str]:
+    """For a setting of the type `Entries`. Without one of its files, nothing made from it is up to date."""
+    for entry in entries:
+        if not (path := Path(entry)).is_absolute():
+            yield entry
+            continue
+        try:
+            yield from _entries_in(entry, path.exists() and (path.stat().st_ctime_ns, path.stat().st_size))
+        except BadFile as error:
+            raise NotBuilt(f"{entry} {error}; fix that, or change {setting}.") from None
 
 
 class BlocklistFacts(Facts):

@@ -1,11 +1,13 @@
 """Opening a location: a path, a URL, or something bundled with ELMOD."""
 
 import io
+import lzma
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import pyarrow as pa
 
@@ -15,7 +17,15 @@ from elmod_assets.recipe.fields import BUNDLED, is_url
 from elmod_assets.sample.pack import bundled_path
 from elmod_assets.store.home import Home
 
-CODECS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".lz4": "lz4", ".bz2": "bz2"}
+CODECS = {
+    **dict.fromkeys((".gz", ".gzip", ".deflate"), "gzip"),  # the last is Spark's name for zlib
+    **dict.fromkeys((".zst", ".zstd"), "zstd"),
+    **dict.fromkeys((".xz", ".lzma"), "xz"),
+    ".lz4": "lz4",
+    ".bz2": "bz2",
+    ".br": "brotli",
+}
+_ZSTD_WINDOW_BITS = 31  # as `zstd --long=31` writes; by default a reader stops at 27
 
 
 def local_path(location: str) -> Path | None:
@@ -64,9 +74,22 @@ class Opener:
     @contextmanager
     def open_text(self, location: str) -> Iterator[io.TextIOWrapper]:
         """Decompressed as its name says, and read as UTF-8 with any line ends."""
-        codec = suffixes(location)[1]
         with self.open(location) as stream, text_errors():
-            yield as_text(io.BufferedReader(pa.CompressedInputStream(stream, codec)) if codec else stream)
+            yield as_text(decompressed(stream, location))
+
+
+def decompressed(stream: BinaryIO, location: str) -> BinaryIO:
+    """As its name says. Read it within `text_errors`."""
+    match suffixes(location)[1]:
+        case None:
+            return stream
+        case "zstd":
+            options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_BITS}
+            return cast(BinaryIO, zstd.ZstdFile(stream, options=options))
+        case "xz":
+            return cast(BinaryIO, lzma.LZMAFile(stream))
+        case codec:
+            return io.BufferedReader(pa.CompressedInputStream(stream, codec))
 
 
 def as_text(stream: BinaryIO) -> io.TextIOWrapper:
@@ -79,8 +102,8 @@ def text_errors() -> Iterator[None]:
         yield
     except UnicodeDecodeError:
         raise BadFile("is not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        if error.errno:  # the system's fault, such as a full disk, and not this file's
+    except (OSError, EOFError, lzma.LZMAError, zstd.ZstdError) as error:
+        if getattr(error, "errno", None):  # the system's fault, such as a full disk, and not this file's
             raise
         raise BadFile(f"is cut off or corrupt ({error})") from None
 

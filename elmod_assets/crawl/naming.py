@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from elmod_assets.crawl.commoncrawl import expand, warc_files
 from elmod_assets.crawl.inputs import comes_from, list_inputs
-from elmod_assets.crawl.locations import Opener, local_path
+from elmod_assets.crawl.locations import CODECS, Opener, local_path
 from elmod_assets.crawl.reading import read_records
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.recipe.fields import NAME_PATTERN, absolute
@@ -19,7 +19,8 @@ from elmod_assets.store.registry import CrawlEntry, Registry
 from elmod_assets.store.stage import SAMPLE
 
 _SUFFIXES = re.compile(
-    r"(\.(warc|wet|jsonl|ndjson|json|txt|md|parquet|arrow|gz|zst|zstd|lz4|bz2))+$", re.IGNORECASE
+    rf"(\.(warc|wet|jsonl|ndjson|json|txt|md|parquet|arrow)|{'|'.join(map(re.escape, CODECS))})+$",
+    re.IGNORECASE,
 )
 
 

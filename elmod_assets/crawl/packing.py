@@ -12,7 +12,15 @@ import polars as pl
 
 from elmod_assets.crawl.identity import KEY_LENGTH
 from elmod_assets.crawl.takedowns import TAKEDOWN
-from elmod_assets.crawl.text_shards import BATCH_BYTES, BATCH_ROWS, STEPS, add_rows, write_text_shard
+from elmod_assets.crawl.text_shards import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    SCHEMA,
+    STEPS,
+    add_rows,
+    stored_bytes,
+    write_text_shard,
+)
 from elmod_assets.store.files import fingerprint, remove
 from elmod_assets.store.funnel import decision, with_verdict
 from elmod_assets.store.job import Job
@@ -46,7 +54,7 @@ def _rows(group: list[Stored]) -> Iterator[pl.DataFrame]:
     for _, run in groupby(group, lambda stored: stored[1].stem):
         pieces, (shard, *_) = zip(*run, strict=True)
         wanted = pl.col("doc_id").str.head(KEY_LENGTH).is_in([piece.key for piece in pieces])
-        yield from (batch.filter(wanted) for batch in shard.batches())
+        yield from (batch.filter(wanted) for batch in shard.batches(*SCHEMA))
 
 
 def _without_blanks(batch: pl.DataFrame) -> pl.DataFrame:
@@ -62,7 +70,7 @@ def _without_blanks(batch: pl.DataFrame) -> pl.DataFrame:
 
 def _copy(group: list[Stored], out: ShardWriter) -> None:
     def size(batch: pl.DataFrame) -> float:
-        return max(int(batch["text"].str.len_bytes().sum()), batch.height * BATCH_BYTES / BATCH_ROWS)
+        return max(int(stored_bytes(batch).sum()), batch.height * BATCH_BYTES / BATCH_ROWS)
 
     for batches in runs_of(_rows(group), size, BATCH_BYTES):
         add_rows(out, _without_blanks(pl.concat(batches, rechunk=True)))

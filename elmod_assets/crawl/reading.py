@@ -10,10 +10,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from elmod_assets.crawl.identity import Namer, key_of
 from elmod_assets.crawl.inputs import InputFile, format_of
-from elmod_assets.crawl.locations import Opener, local_path
+from elmod_assets.crawl.locations import Opener, decompressed, local_path, text_errors
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.stretches import Stretch
-from elmod_assets.crawl.text_shards import BATCH_BYTES, BATCH_ROWS, ROW_WEIGHT, add_rows, write_text_shard
+from elmod_assets.crawl.text_shards import (
+    BATCH_BYTES,
+    BATCH_ROWS,
+    ROW_WEIGHT,
+    add_rows,
+    stored_bytes,
+    write_text_shard,
+)
 from elmod_assets.errors import BadFile
 from elmod_assets.recipe.curation import Extract
 from elmod_assets.recipe.language import Language
@@ -29,7 +36,7 @@ if TYPE_CHECKING:
     from elmod_assets.crawl.html import Extractor
 
 # Raise it when a page would give other text. Stored text stays until `elmod refresh extracted_shards`.
-EXTRACTOR = 2
+EXTRACTOR = 3
 _SMALL_FILE, _SMALL_FILES_AT_ONCE = 1 << 20, 4 << 20  # bytes
 
 
@@ -50,20 +57,30 @@ def has_pages(location: str, code: bool) -> bool:
     return format_of(location, code) in ("warc", "wacz", "html", None)
 
 
+def _holds_json(location: str, opener: Opener) -> bool:
+    with opener.open(location) as stream, text_errors():
+        return decompressed(stream, location).read(4096).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
+def _size_in_batch(record: Record) -> float:
+    return max(len(record.text or "") + len(record.metadata or ""), BATCH_BYTES / BATCH_ROWS)
+
+
 def read_records(
     location: str, opener: Opener, settings: Extract, code: bool, stretch: Stretch | None = None
 ) -> Iterator[Record]:
+    from elmod_assets.crawl.rows import read_table
     from elmod_assets.crawl.saved_pages import read_html, read_wacz
-    from elmod_assets.crawl.tables import read_plain, read_table
-    from elmod_assets.crawl.warc import read_warc
+    from elmod_assets.crawl.tables import read_plain
+    from elmod_assets.crawl.warc import read_warc, warc_stream
 
     if ".wat" in location.lower()[-8:]:
         raise BadFile("is a WAT file, which holds no pages; use the WARC or WET file")
     if (kind := format_of(location, code)) in ("wacz", "html"):
         yield from (read_wacz if kind == "wacz" else read_html)(location, opener, settings)
-    elif has_pages(location, code):
-        with opener.open(location) as stream:
-            yield from read_warc(stream, settings.max_page_bytes)
+    elif kind == "warc" or not (kind or _holds_json(location, opener)):
+        with opener.open(location) as stream, text_errors():
+            yield from read_warc(warc_stream(stream, location), settings.max_page_bytes)
     elif kind == "plain":
         yield from read_plain(location, opener, settings)
     else:
@@ -133,11 +150,9 @@ class _Reading:
         from elmod_assets.crawl.documents import to_documents
 
         rows, weights = Counter[str](), Counter[str]()
-        for records in runs_of(
-            self._records(), lambda r: max(len(r.text or ""), BATCH_BYTES / BATCH_ROWS), BATCH_BYTES
-        ):
+        for records in runs_of(self._records(), _size_in_batch, BATCH_BYTES):
             add_rows(out, batch := to_documents(records, self.reader.language, self.reader.takedowns))
-            for record, size in zip(records, batch["text"].str.len_bytes().fill_null(0), strict=True):
+            for record, size in zip(records, stored_bytes(batch), strict=True):
                 rows[key := key_of(record.doc_id)] += 1
                 weights[key] += size + ROW_WEIGHT
         for file, _, _, key, address in self.portions:

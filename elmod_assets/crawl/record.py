@@ -10,6 +10,7 @@ class Record:
     url: str | None = None
     date: str | None = None
     source_id: str | None = None  # the id that a row has in its data set
+    metadata: str | None = None  # a row's other columns, as a JSON object
     truncated: bool = False
     html: bytes | None = None
     charset: str | None = None  # as the server declared it
@@ -30,5 +31,5 @@ class Record:
         detail: str | None = None,
     ) -> Record:
         self.reason, self.value, self.threshold, self.detail = reason, value, threshold, detail
-        self.html = self.text = None
+        self.html = self.text = self.metadata = None
         return self

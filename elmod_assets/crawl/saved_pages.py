@@ -9,12 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO, cast
 
-import pyarrow as pa
-
 from elmod_assets.crawl.inputs import format_of
-from elmod_assets.crawl.locations import Opener, suffixes
+from elmod_assets.crawl.locations import Opener, decompressed, suffixes, text_errors
 from elmod_assets.crawl.record import Record
-from elmod_assets.crawl.warc import read_record_at, read_warc
+from elmod_assets.crawl.warc import read_record_at, read_warc, warc_stream
 from elmod_assets.errors import BadFile
 from elmod_assets.recipe.curation import Extract
 
@@ -90,12 +88,9 @@ def _url_of(page: bytes) -> str | None:
 
 
 def read_html(location: str, opener: Opener, settings: Extract) -> Iterator[Record]:
-    limit, codec = settings.max_page_bytes, suffixes(location)[1]
-    with opener.open(location) as file:
-        try:
-            page = (pa.CompressedInputStream(file, codec) if codec else file).read(limit + 1)
-        except OSError as error:
-            raise BadFile(f"is cut off or corrupt ({error})") from None
+    limit = settings.max_page_bytes
+    with opener.open(location) as file, text_errors():
+        page = decompressed(file, location).read(limit + 1)
     record = Record(0, url=_url_of(page), html=page)
     yield record.drop("too_large", len(page), limit) if len(page) > limit else record
 
@@ -104,5 +99,7 @@ def read_page_at(location: str, offset: int, opener: Opener, settings: Extract) 
     """The record to which the reader of a WARC, WACZ or .html file gave this offset."""
     if (kind := format_of(location)) == "html":
         return next(read_html(location, opener, settings))
-    with opener.open(location) as file:
-        return (_wacz_page_at if kind == "wacz" else read_record_at)(file, offset, settings.max_page_bytes)
+    with opener.open(location) as file, text_errors():
+        if kind == "wacz":
+            return _wacz_page_at(file, offset, settings.max_page_bytes)
+        return read_record_at(warc_stream(file, location), offset, settings.max_page_bytes)

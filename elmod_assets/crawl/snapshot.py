@@ -8,8 +8,8 @@ from elmod_assets.crawl.inputs import (
     InputFile,
     Listing,
     Wanted,
-    format_of,
     inputs_have_changed,
+    is_input,
     list_inputs,
     spread,
     stamps_of,
@@ -35,7 +35,7 @@ class RawFacts(Facts):
 
 
 def wanted_by(catalog: Catalog, source: str) -> Wanted:
-    return partial(format_of, code=catalog.profile(source).language.code is None)
+    return partial(is_input, code=catalog.profile(source).language.code is None)
 
 
 def files_of(manifest: Manifest) -> list[InputFile]:

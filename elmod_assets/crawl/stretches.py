@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from elmod_assets.crawl.locations import suffixes
+from elmod_assets.crawl.locations import decompressed, suffixes, text_errors
+from elmod_assets.errors import BadFile
 
 STRETCH_BYTES = 32 << 20
 _LONGEST_LINE = 1 << 30  # in bytes; more than the reader accepts
@@ -25,14 +26,10 @@ class Stretch(NamedTuple):
     digest: str = ""  # of its lines; without one, it changes whenever its file does
 
 
-def _plain(path: Path) -> BinaryIO:
-    codec = suffixes(path.name)[1]
-    return io.BufferedReader(pa.CompressedInputStream(str(path), codec)) if codec else path.open("rb")
-
-
 def _jsonl_stretches(path: Path) -> Iterator[Stretch]:
     start, line = 0, 1
-    with _plain(path) as file:
+    with path.open("rb") as stream, text_errors():
+        file = decompressed(stream, path.name)
         while data := file.read(STRETCH_BYTES):
             if not start and not data[:4096].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
                 return  # one JSON array, or no JSON at all
@@ -53,6 +50,7 @@ def _parquet_stretches(path: Path) -> Iterator[Stretch]:
 
 def stretches_of(path: Path, kind: str | None) -> list[Stretch]:
     """None for a file that is read as a whole. What is wrong with a damaged one, its reader says."""
+    kind = kind or "jsonl"  # if its name does not say, its first bytes do
     is_compressed = kind == "parquet" or suffixes(path.name)[1]
     if kind not in ("jsonl", "parquet") or path.stat().st_size <= STRETCH_BYTES // (
         16 if is_compressed else 1
@@ -60,7 +58,7 @@ def stretches_of(path: Path, kind: str | None) -> list[Stretch]:
         return []
     try:
         found = list(_jsonl_stretches(path) if kind == "jsonl" else _parquet_stretches(path))
-    except OSError, pa.ArrowException:
+    except OSError, BadFile, pa.ArrowException:
         return []
     return found if len(found) > 1 else []
 
@@ -78,7 +76,7 @@ def lines_in(path: Path, stretch: Stretch) -> BinaryIO:
     file, position = _left_open.pop(edition, (None, 0))
     _left_open.clear()
     if not file or position > stretch.start:
-        file, position = _plain(path), 0
+        file, position = decompressed(path.open("rb"), path.name), 0
     while position < stretch.start and (skipped := file.read(min(_CHUNK, stretch.start - position))):
         position += len(skipped)
     data = file.read(stretch.end - stretch.start)

@@ -1,4 +1,4 @@
-"""Reading rows from JSONL, Parquet, Arrow, CSV and YAML, and documents from those and from plain text."""
+"""Reading rows from JSONL, Parquet, Arrow, CSV and YAML, and documents from plain text."""
 
 import csv
 import json
@@ -25,6 +25,7 @@ Row = dict[str, Any]
 MAX_LINE_CHARACTERS = 256 << 20
 _ROWS_AT_ONCE = 256
 _SEPARATED = (".csv", ".tsv")
+_ARROW_FILE = b"ARROW1"
 
 
 def _lines(text: TextIO, first: int = 1) -> Iterator[tuple[int, str]]:
@@ -35,18 +36,19 @@ def _lines(text: TextIO, first: int = 1) -> Iterator[tuple[int, str]]:
 
 
 def _json_values(text: TextIO, first: int = 1) -> Iterator[tuple[int, Any]]:
-    for number, line in _lines(text, first):
-        if not line.strip():
-            continue
+    lines = ((number, line) for number, line in _lines(text, first) if line.strip())
+    for place, (number, line) in enumerate(lines):
+        # One JSON array rather than an object a line.
+        is_array = (place, first) == (0, 1) and line.lstrip().startswith("[")
         try:
-            if line.lstrip().startswith("["):  # one JSON array rather than an object a line
+            if is_array:
                 yield from enumerate(json.loads(line + text.read(MAX_LINE_CHARACTERS), strict=False), 1)
             else:
                 # Files joined with cat have a byte-order mark in their middle.
                 yield number, json.loads(line.lstrip("\ufeff"), strict=False)
         except json.JSONDecodeError as error:
-            place = number + (error.lineno - 1 if line.lstrip().startswith("[") else 0)
-            raise BadFile(f"is not valid JSON in line {place} ({error.msg.removesuffix(' at')})") from None
+            at = number + (error.lineno - 1 if is_array else 0)
+            raise BadFile(f"is not valid JSON in line {at} ({error.msg.removesuffix(' at')})") from None
         except RecursionError:
             raise BadFile(f"is nested too deeply in line {number}") from None
 
@@ -104,7 +106,7 @@ def is_table(location: str) -> bool:
 
 def place_name(location: str) -> str:
     """What the numbers of its rows count."""
-    return "line" if suffixes(location)[0] in (*_SEPARATED, ".jsonl", ".ndjson") else "row"
+    return "line" if suffixes(location)[0] in (*_SEPARATED, ".jsonl", ".ndjson", ".jsonlines", "") else "row"
 
 
 def _parquet_batches(stream: BinaryIO, stretch: Stretch | None) -> Iterator[Any]:
@@ -112,14 +114,25 @@ def _parquet_batches(stream: BinaryIO, stretch: Stretch | None) -> Iterator[Any]
     return batches_in(file, stretch, _ROWS_AT_ONCE) if stretch else file.iter_batches(_ROWS_AT_ONCE)
 
 
+def _arrow_batches(stream: BinaryIO) -> Iterator[Any]:
+    """`datasets` writes Arrow's stream format; Polars and pandas write its file format."""
+    is_file = stream.read(len(_ARROW_FILE)) == _ARROW_FILE
+    stream.seek(0)
+    if is_file:
+        file = pa.ipc.open_file(stream)
+        return map(file.get_batch, range(file.num_record_batches))
+    return pa.ipc.open_stream(stream)
+
+
 def read_values(location: str, opener: Opener, stretch: Stretch | None = None) -> Iterator[tuple[int, Any]]:
     kind, first = format_of(location), stretch.first if stretch else 1
     if kind in ("parquet", "arrow"):
         with opener.open(location, seekable=True) as file:
             try:
-                parts = _parquet_batches(file, stretch) if kind == "parquet" else pa.ipc.open_stream(file)
-                yield from enumerate(chain.from_iterable(part.to_pylist() for part in parts), first)
-            except (pa.ArrowException, OSError) as error:
+                parts = _parquet_batches(file, stretch) if kind == "parquet" else _arrow_batches(file)
+                rows = (part.to_pylist(maps_as_pydicts="lossy") for part in parts)
+                yield from enumerate(chain.from_iterable(rows), first)
+            except (pa.ArrowException, OSError, OverflowError, UnicodeDecodeError) as error:
                 raise BadFile(f"is cut off, corrupt or not {kind.title()} ({error})") from None
     elif stretch:
         with opener.open(location), text_errors():  # opening it says if it is gone
@@ -142,7 +155,11 @@ def read_rows(location: str, opener: Opener, stretch: Stretch | None = None) -> 
     for number, value in read_values(location, opener, stretch):
         if not isinstance(value, dict):
             raise BadFile(f"has no columns in row {number}; each row must be an object")
-        yield number, {str(key).strip().lower(): cell for key, cell in value.items()}
+        yield number, with_plain_names(value)
+
+
+def with_plain_names(row: dict[Any, Any]) -> Row:
+    return {str(key).strip().lower(): cell for key, cell in row.items()}
 
 
 def column(row: Row, name: str, number: int) -> Any:
@@ -162,47 +179,16 @@ def score_in(row: Row, name: str, number: int, highest: int) -> float:
     )
 
 
-def _first(row: Row, *names: str) -> str | None:
-    """DCLM and Dolma keep these under `metadata`."""
-    nested = row.get("metadata")
-    places = (row, nested) if isinstance(nested, dict) else (row,)
-    found = next((place[name] for place in places for name in names if place.get(name) is not None), None)
-    return None if found is None else encodable(str(found))
-
-
 def encodable(text: str) -> str:
     """JSON can spell half a surrogate pair, which UTF-8 cannot."""
     return text if text.isascii() else text.encode("utf-8", "ignore").decode()
 
 
-def _sized(record: Record, text: str, max_bytes: int) -> Record:
+def sized(record: Record, text: str, max_bytes: int) -> Record:
     if 4 * len(text) > max_bytes and (size := len(text.encode())) > max_bytes:
         return record.drop("too_large", size, max_bytes)
     record.text = text
     return record
-
-
-def read_table(
-    location: str, opener: Opener, settings: Extract, stretch: Stretch | None = None
-) -> Iterator[Record]:
-    for number, row in read_rows(location, opener, stretch):
-        if not row:
-            continue
-        try:
-            text = column(row, settings.text_column, number)
-        except BadFile as error:
-            raise BadFile(f"{error} (set text_column)") from None
-        if not isinstance(text, str | None):
-            raise BadFile(
-                f"has no text but a {type(text).__name__} as `{settings.text_column}` in row {number}"
-            )
-        record = Record(
-            number,
-            url=_first(row, "url", "WARC-Target-URI"),
-            date=_first(row, "date", "WARC-Date"),
-            source_id=_first(row, "id"),
-        )
-        yield _sized(record, encodable(text or ""), settings.max_page_bytes)
 
 
 def read_plain(location: str, opener: Opener, settings: Extract) -> Iterator[Record]:
@@ -218,4 +204,4 @@ def read_plain(location: str, opener: Opener, settings: Extract) -> Iterator[Rec
             if blank:
                 continue
             for lines in ([line] for line in group) if settings.split == "line" else [list(group)]:
-                yield _sized(Record(lines[0][0]), "".join(line for _, line in lines), limit)
+                yield sized(Record(lines[0][0]), "".join(line for _, line in lines), limit)

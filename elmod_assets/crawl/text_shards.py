@@ -22,6 +22,7 @@ SCHEMA = pl.Schema(
         "truncated": pl.Boolean(),
         "opt_out": pl.String(),
         "text": pl.String(),  # null for a page that is dropped here, and empty once it is taken down
+        "metadata": pl.String(),  # null without a text; the shards of earlier extractors lack the column
     }
 )
 # Later stages hold one batch in memory at a time.
@@ -30,7 +31,12 @@ ROW_WEIGHT = 20  # what a row counts for beside its text, in bytes
 
 
 def hands_on(batch: pl.DataFrame) -> pl.DataFrame:
-    return batch.select("doc_id", "url", "reason", "opt_out", "text")
+    return batch.select("doc_id", "url", "reason", "opt_out", "text", "metadata")
+
+
+def stored_bytes(batch: pl.DataFrame) -> pl.Series:
+    """Of each row's text and metadata."""
+    return batch.select(pl.sum_horizontal(pl.col("text", "metadata").str.len_bytes())).to_series()
 
 
 def add_rows(out: ShardWriter, batch: pl.DataFrame) -> None:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
 from elmod_assets.crawl import responses
+from elmod_assets.crawl.locations import decompressed, suffixes
 from elmod_assets.crawl.optout import in_headers
 from elmod_assets.crawl.record import Record
 from elmod_assets.errors import BadFile
@@ -60,6 +61,11 @@ class _WithEndRecord(io.RawIOBase):
             while len(parts) < 64 and (part := plain.read(_HEAD_BYTES // 64)):
                 parts.append(part)
         return b"".join(parts)
+
+
+def warc_stream(file: BinaryIO, location: str) -> BinaryIO:
+    """FastWARC knows the codecs that are made for WARC. Any other has been applied to the whole file."""
+    return file if suffixes(location)[1] in _MAGIC.values() else decompressed(file, location)
 
 
 def _not_warc(stream: _WithEndRecord) -> BadFile:

@@ -12,9 +12,9 @@ from pathlib import Path
 import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.lists import FIRST, LATEST, URL_BLOCKLIST, Blocklist
+from elmod_assets.crawl.lists import FIRST, LATEST, URL_BLOCKLIST, Blocklist, address_in, with_files_read
 from elmod_assets.crawl.takedowns import TAKEDOWN, cover
-from elmod_assets.crawl.urls import canonical, covering
+from elmod_assets.crawl.urls import covering
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.parts import Part, part_tasks, parts_of
 from elmod_assets.curate.phrases import COPY_SHARE, SHORTEST_PASSAGE, echoes, read_phrases
@@ -113,7 +113,8 @@ def _hands_on(batch: pl.DataFrame) -> pl.DataFrame:
 def _lists(catalog: Catalog, source: str) -> tuple[str | None, list[str]]:
     editions = catalog.need(URL_BLOCKLIST).files
     refreshed = editions[LATEST] != editions[FIRST] and catalog.profile(source).filters.url.enabled
-    return editions[LATEST] if refreshed else None, sorted(map(canonical, catalog.recipe.lists.exclude))
+    entries = with_files_read(filter(str.strip, catalog.recipe.lists.exclude), "lists.exclude")
+    return editions[LATEST] if refreshed else None, sorted(map(address_in, entries))
 
 
 def _settings(catalog: Catalog, source: str) -> object:

@@ -7,7 +7,7 @@ import polars as pl
 
 from elmod_assets.crawl.inputs import stamp_of
 from elmod_assets.crawl.locations import Opener, required
-from elmod_assets.crawl.tables import read_table
+from elmod_assets.crawl.rows import read_table
 from elmod_assets.curate.benchmarks import BENCHMARKS
 from elmod_assets.errors import BadFile, ElmodError
 from elmod_assets.evaluate.probe import probe_items

@@ -18,7 +18,7 @@ _NO_TEXT = pl.when(pl.col("text").is_not_null()).then(pl.lit(""))
 
 
 def _rewrite(path: Path, rows: pl.Series, **values: pl.Expr) -> None:
-    """Gives these rows new values, and keeps the file's batches as they are."""
+    """Gives these rows new values in those columns that the file has. Its batches stay as they are."""
     with (
         opened(path) as stream,
         pq.ParquetFile(stream) as file,
@@ -29,7 +29,11 @@ def _rewrite(path: Path, rows: pl.Series, **values: pl.Expr) -> None:
         for group in range(file.num_row_groups):
             batch = pl.DataFrame(file.read_row_group(group))
             own = rows.slice(done, batch.height)
-            changed = {name: pl.when(own).then(value).otherwise(name) for name, value in values.items()}
+            changed = {
+                name: pl.when(own).then(value).otherwise(name)
+                for name, value in values.items()
+                if name in batch.columns
+            }
             writer.write_table(batch.with_columns(**changed).to_arrow().cast(file.schema_arrow))
             done += batch.height
 
@@ -40,7 +44,7 @@ def _with_text(shard: Shard, rows: pl.Series) -> bool:
 
 def blank_texts(shard: Shard, rows: pl.Series) -> None:
     if _with_text(shard, rows):
-        _rewrite(shard.path, rows, text=_NO_TEXT)
+        _rewrite(shard.path, rows, text=_NO_TEXT, metadata=pl.lit(None))
     if rows.any():
         entomb(shard)
 

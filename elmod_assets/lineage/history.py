@@ -20,7 +20,7 @@ from elmod_assets.lineage.search import shards_of
 from elmod_assets.lineage.views import Database
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
-from elmod_assets.text.spans import PLACEHOLDERS, Span, pieces
+from elmod_assets.text.spans import Span, pieces, placeholder_of
 from elmod_assets.tokens.allot import ANNEAL, STABLE
 from elmod_assets.tokens.mix import MIX, stable_digest
 from elmod_assets.training.phases import ANNEALED, BASE
@@ -73,12 +73,11 @@ class Lookup:
 
 def find(catalog: Catalog, wanted: str) -> list[Row]:
     """The rows of `documents` for an id, or for a URL however it is spelt."""
-    found = Lookup(catalog, candidate_ids(catalog, wanted)).documents()
-    return [
-        row
-        for row in found
-        if DOC_ID.fullmatch(wanted.strip().lower()) or canonical(row["url"]) == canonical(wanted)
-    ]
+    lookup = Lookup(catalog, candidate_ids(catalog, wanted))
+    if DOC_ID.fullmatch(wanted.strip().lower()):
+        return lookup.documents()
+    ids = {row["doc_id"] for row in lookup.rows("urls") if canonical(row["url"]) == canonical(wanted)}
+    return [row for row in lookup.documents() if row["doc_id"] in ids]
 
 
 def _cluster(catalog: Catalog, survivor: str) -> list[str]:
@@ -179,7 +178,7 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
             "cuts": [
                 {"rule": rule, "text": text.strip()}
                 for text, rule in texts.get(doc_id, ())
-                if rule and rule not in PLACEHOLDERS
+                if rule and not placeholder_of(rule)
             ],
             "taken_down": covers_url(catalog.takedowns, row["url"])
             or doc_id in blanked_ids(catalog.takedowns, crawl, _text_digests(catalog, crawl)),

@@ -4,6 +4,8 @@ import glob
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,7 +23,8 @@ from elmod_assets.curate.decontaminate import DECONTAMINATED
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.filters import FILTERED
-from elmod_assets.curate.masking.stage import ANONYMIZED
+from elmod_assets.curate.masking.columns import MASKED_ON_READING
+from elmod_assets.curate.masking.stage import ANONYMIZED, masker_of
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION, EvaluationFacts
 from elmod_assets.instruct.data import INSTRUCTIONS
@@ -51,6 +54,7 @@ _STORED = {
     "q": TRANSLATION_SCORES,
 }
 _URL_COLUMNS = ("url", "source_id")
+_HIDDEN_SCHEMA = "_internal"  # no corpus can have this name
 _SPANS = 'STRUCT("start" UINTEGER, "end" UINTEGER, "rule" VARCHAR)[]'
 
 
@@ -79,6 +83,11 @@ def _kept(reason: str) -> str:
     return f"CASE WHEN {reason} IS NOT NULL THEN false WHEN x.doc_id IS NOT NULL THEN true END"
 
 
+def _masked(column: str, table: str) -> str:
+    return f"masked_on_reading({{maskers}}, crawl, '{column}', {table}.{column}) AS {column}"
+
+
+_ORIGIN = f"{_masked('source_id', 'e')}, {_masked('metadata', 'e')}"
 _REASON = "coalesce(e.reason, f.reason, d.reason, c.reason, x.reason)"
 _DECISIONS = [
     *map(_fired, "efdcx"),
@@ -90,10 +99,10 @@ _DECISIONS = [
 ]
 _VIEWS = {
     "documents": f"""
-        SELECT e.doc_id, crawl, e.url, {_kept(_REASON)} AS kept,
+        SELECT e.doc_id, crawl, {{url}}, {_kept(_REASON)} AS kept,
             coalesce(e.stage, f.stage, d.stage, c.stage, x.stage) AS stage, {_REASON} AS reason,
             duplicate_of, fwe_de, topic, {[*BUCKETS, BUCKETS[-1]]}[floor(fwe_de)::INT + 1] AS bucket,
-            coalesce(d.words, f.words, e.words) AS words, e.date, file, e."offset", truncated, source_id
+            coalesce(d.words, f.words, e.words) AS words, e.date, file, e."offset", truncated, {_ORIGIN}
         FROM {_with_crawl("e")} {_joins("fdcxst")}""",
     "decisions": f"""
         SELECT doc_id, stage, rule, value, threshold, detail, action, "start"::BIGINT AS "start",
@@ -107,18 +116,18 @@ _VIEWS = {
         SELECT e.doc_id, crawl, url, text, with_spans(text, f.cuts) AS cleaned
         FROM {_with_crawl("e")} {_joins("f")} WHERE e.reason IS NULL""",
     "corpus": f"""
-        SELECT e.doc_id, crawl, url,
-            with_spans(text, f.cuts || d.cuts || masks) AS text, fwe_de, topic
+        SELECT e.doc_id, crawl, {{url}},
+            with_spans(text, f.cuts || d.cuts || masks) AS text, fwe_de, topic, e.date, {_ORIGIN}
         FROM {_with_crawl("e")} {_joins("fdmxst")} WHERE x.doc_id IS NOT NULL AND x.reason IS NULL""",
     "clusters": """
         SELECT duplicate_of AS doc_id,
             count(*) + 1 AS size FROM {d} WHERE duplicate_of IS NOT NULL GROUP BY 1""",
     "rephrased": f"""
-        SELECT r.doc_id, parent_id, crawl, url, style, {_kept("coalesce(r.reason, x.reason)")} AS kept,
+        SELECT r.doc_id, parent_id, crawl, {{url}}, style, {_kept("coalesce(r.reason, x.reason)")} AS kept,
             coalesce(r.reason, x.reason) AS reason, parent_score, fwe_de, text
         FROM {_with_crawl("r")} LEFT JOIN {{x}} ON x.doc_id = parent_id""",
     "translated": f"""
-        SELECT l.doc_id, parent_id, crawl, url, source_id, route,
+        SELECT l.doc_id, parent_id, crawl, {{url}}, {_masked("source_id", "l")}, route,
             {_kept("coalesce(l.reason, x.reason)")} AS kept,
             coalesce(l.reason, x.reason) AS reason, untranslated_share, length_ratio,
             quality, split, too_short, text
@@ -128,6 +137,7 @@ _VIEWS = {
 _INTERNAL = {
     "texts": f"SELECT doc_id, crawl, text FROM {_with_crawl('e')} WHERE text IS NOT NULL",
     "masks": "SELECT doc_id FROM {m}",
+    "urls": "SELECT doc_id, url FROM {e}",
 }
 _FUNNEL = {"crawl": pl.String, "stage": pl.String} | dict.fromkeys(
     ("documents_in", "documents_out", "words_out"), pl.Int64
@@ -147,6 +157,27 @@ def _masked_urls(urls: pa.ChunkedArray) -> pa.Array:
 
 def _masked_ids(ids: pa.ChunkedArray) -> pa.Array:
     return masked_ids(pl.Series(ids)).to_arrow()
+
+
+def _masked_on_reading(
+    catalogs: list[Catalog], numbers: Any, sources: Any, columns: Any, values: Any
+) -> pa.Array:
+    """All rows of one call have the same catalog and the same column. DuckDB passes no row with a NULL."""
+    frame = pl.DataFrame({"source": pl.Series(sources), "value": pl.Series(values)}).with_row_index()
+    masked = frame["value"].clone()
+    for (source,), own in frame.group_by("source"):
+        mask, catalog = MASKED_ON_READING[columns[0].as_py()], catalogs[numbers[0].as_py()]
+        masked.scatter(own["index"], mask(masker_of(catalog, source), own["value"]))
+    return masked.to_arrow()
+
+
+def _distinct(names: list[str]) -> list[str]:
+    """A second column of the same name gets a number, as in DuckDB's subqueries."""
+    found: list[str] = []
+    for name in names:
+        numbered = (f"{name}_{n}" for n in count(1) if f"{name}_{n}" not in (*names, *found))
+        found.append(next(numbered) if name in found else name)
+    return found
 
 
 def _with_masked_urls(table: str, stage: Stage) -> str:
@@ -188,11 +219,23 @@ class Database:
         )  # type: ignore[call-overload]
         for name, mask in zip(_URL_COLUMNS, (_masked_urls, _masked_ids), strict=True):
             self.connection.create_function(f"masked_{name}", mask, ["VARCHAR"], "VARCHAR", type="arrow")  # type: ignore[call-overload]
-        self._tables = 0
+        self.connection.create_function(
+            "masked_on_reading",
+            partial(_masked_on_reading, catalogs := list[Catalog]()),
+            ["INTEGER", "VARCHAR", "VARCHAR", "VARCHAR"],
+            "VARCHAR",
+            type="arrow",
+        )  # type: ignore[call-overload]
+        self.connection.execute(f"CREATE SCHEMA {_HIDDEN_SCHEMA}")
+        self._catalogs, self._tables = catalogs, 0
 
     def table(self, frame: pl.DataFrame) -> str:
+        """Returns the name of a copy, which SHOW TABLES does not list."""
         self._tables += 1
-        self.connection.register(name := f"_table_{self._tables}", frame.to_arrow())
+        name = f"{_HIDDEN_SCHEMA}.table_{self._tables}"
+        self.connection.register("frame", frame.to_arrow())
+        self.connection.execute(f"CREATE TABLE {name} AS FROM frame")
+        self.connection.unregister("frame")
         return name
 
     def stored(self, shards: list[Shard], stage: Stage, by_name: bool = False) -> str:
@@ -235,10 +278,12 @@ class Database:
                     shards[table] += manifest.shards(places)
             taken += blanked_ids(catalog.takedowns, source, {shard.digest for shard in shards["e"]})
         formats = {own.format for source in sources if (own := catalog.find(FILTERED, source))}
+        differ = {"e": has_older_text, "f": len(formats) > 1}
         tables = {
-            table: self.stored(own, _STORED[table], table == "f" and len(formats) > 1)
-            for table, own in shards.items()
+            table: self.stored(own, _STORED[table], differ.get(table, False)) for table, own in shards.items()
         }
+        if has_older_text:  # perhaps none of its shards has `metadata`
+            tables["e"] = f"(FROM {tables['e']} UNION ALL BY NAME FROM {self.stored([], EXTRACTED)})"
         tables["files"] = self.table(
             pl.DataFrame(files, dict.fromkeys(("key", "crawl", "file"), pl.String), orient="row")
         )
@@ -252,6 +297,10 @@ class Database:
         if has_older_text:  # format 1 stored URLs as they came
             tables |= {table: _with_masked_urls(tables[table], _STORED[table]) for table in "erl"}
         named = {table: f"{source} AS {table}" for table, source in tables.items()}
+        self._catalogs.append(catalog)
+        named["maskers"], named["url"] = str(len(self._catalogs) - 1), "url"
+        if catalog.recipe.masking.own:
+            named["url"] = f"masked_on_reading({named['maskers']}, crawl, 'url', url) AS url"
         return {view: sql.format(**named) for view, sql in (_VIEWS | _INTERNAL).items()}
 
     @_naming_damage()
@@ -270,7 +319,7 @@ class Database:
     @_naming_damage()
     def rows(self, sql: str, *parameters: object, limit: int | None = None) -> list[dict[str, Any]]:
         cursor = self.connection.execute(sql, parameters)
-        names = [column[0] for column in cursor.description]
+        names = _distinct([column[0] for column in cursor.description])
         return [
             dict(zip(names, row, strict=True))
             for row in (cursor.fetchmany(limit) if limit else cursor.fetchall())

@@ -1,10 +1,21 @@
 """Settings of the stages from a file list to a masked, deduplicated corpus."""
 
+import re
 from typing import Annotated, Literal, Self, get_args
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from elmod_assets.recipe.fields import Location, Locations, Names, Settings, Share
+from elmod_assets.recipe.fields import (
+    Call,
+    Entries,
+    Location,
+    Locations,
+    Names,
+    Settings,
+    Share,
+    is_unset,
+    without_nulls,
+)
 
 
 class Download(Settings):
@@ -141,7 +152,7 @@ class Lists(Settings):
     blocklist: Blocklist = Blocklist()
     robots: Robots = Robots()
     profanity: Locations = [f"{_LDNOOBW}/master/de", f"{_LDNOOBW}/master/en"]
-    exclude: Names = []  # domains and URL prefixes taken out of crawls that are already built
+    exclude: Entries = []  # domains and URL prefixes, or files of them, taken out of built crawls too
 
 
 class Dedup(Settings):
@@ -177,8 +188,29 @@ Entity = Literal[
 ]
 
 
+class OwnMask(Settings):
+    """What it finds is replaced by its name in capitals, such as <CUSTOMER>. It has one of these two."""
+
+    pattern: str | None = None  # a regular expression, as Python reads it
+    call: Call | None = None  # a function from a text to a list of (start, end)
+
+    @model_validator(mode="after")
+    def _has_one_way(self) -> Self:
+        if bool(self.pattern) == bool(self.call):
+            raise ValueError("it should have either `pattern` or `call`")
+        try:
+            re.compile(self.pattern or "")
+        except re.PatternError as error:
+            raise ValueError(f"its pattern is no regular expression ({error})") from None
+        return self
+
+
+MaskName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,39}$")]
+
+
 class Masking(Settings):
-    entities: list[Entity] = list(get_args(Entity))
+    entities: list[Entity] = list(get_args(Entity))  # the built-in ones that are masked in text and metadata
+    own: Annotated[dict[MaskName, OwnMask], BeforeValidator(without_nulls)] = Field({}, exclude_if=is_unset)
 
 
 class Decontamination(Settings):

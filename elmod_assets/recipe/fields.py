@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 BUNDLED = "bundled:"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
 SHARES = ("weights", "anneal_weights")  # mappings that only mean something as a whole
+_LIST_SUFFIXES = (".txt", ".list", ".lst", ".csv", ".tsv", ".gz", ".zst", ".xz")
 
 
 class Settings(BaseModel):
@@ -29,6 +30,43 @@ def anchor(location: str, info: ValidationInfo) -> str:
     return absolute(location, (info.context or {}).get("base", Path.cwd()))
 
 
+def entry_or_file(entry: str, info: ValidationInfo) -> str:
+    """Returns an entry of a list as it is, and the name of a file of entries as an absolute path."""
+    first, slash, _ = entry.partition("/")
+    if is_url(entry) or not entry.strip():
+        return entry
+    # A dot before the first slash makes it a domain, as in example.org/robots.txt.
+    has_domain = "." in first.strip(".")
+    is_list = entry.lower().endswith(_LIST_SUFFIXES)
+    if slash:
+        is_file = first in ("", ".", "..", "~") or (not has_domain and (is_list or _exists(entry, info)))
+    else:
+        is_file = is_list or (has_domain and _exists(entry, info))
+    return anchor(entry, info) if is_file else entry
+
+
+def _exists(path: str, info: ValidationInfo) -> bool:
+    return Path(anchor(path, info)).is_file()
+
+
+def _call(call: str, info: ValidationInfo) -> str:
+    where, _, name = call.strip().rpartition(":")
+    is_file = where.lower().endswith(".py")
+    if not name.isidentifier() or not (is_file or all(map(str.isidentifier, where.split(".")))):
+        raise ValueError("it should be FILE.py:FUNCTION or MODULE:FUNCTION")
+    return f"{anchor(where, info) if is_file else where}:{name}"
+
+
+def is_unset(value: object) -> bool:
+    """For `exclude_if`: a setting that a release adds changes no fingerprint until it is used."""
+    return value is None or value == {}
+
+
+def without_nulls(named: Any) -> Any:
+    """A name that is set to null takes away what an extended recipe has under it."""
+    return {name: own for name, own in named.items() if own is not None} if isinstance(named, dict) else named
+
+
 def as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -36,6 +74,8 @@ def as_list(value: Any) -> Any:
 Location = Annotated[str, Field(min_length=1), AfterValidator(anchor)]
 Locations = Annotated[list[Location], BeforeValidator(as_list)]
 Names = Annotated[list[str], BeforeValidator(as_list)]
+Entries = Annotated[list[Annotated[str, AfterValidator(entry_or_file)]], BeforeValidator(as_list)]
+Call = Annotated[str, AfterValidator(_call)]
 SourceName = Annotated[str, Field(pattern=NAME_PATTERN)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Score = Annotated[float, Field(ge=0, le=5)]

@@ -80,7 +80,7 @@ class Draft:
 def _pick(values: Any, shape: Any) -> Any:
     """The parts of `values` that `shape` mentions."""
     if isinstance(shape, dict) and isinstance(values, dict):
-        return {key: _pick(values[key], inner) for key, inner in shape.items()}
+        return {key: _pick(values[key], own) if key in values else own for key, own in shape.items()}
     return values
 
 

@@ -23,6 +23,7 @@ from elmod_assets.store.files import (
 )
 
 PARQUET = {"compression": "zstd", "write_statistics": ["doc_id"], "write_page_checksum": True}
+ADDED_COLUMNS = {"metadata": pl.String}  # null where an earlier release has written the shard
 
 
 class Piece(NamedTuple):
@@ -77,8 +78,11 @@ class Shard:
     def batches(self, *columns: str) -> Iterator[pl.DataFrame]:
         """The batches as they were written, so memory does not grow with the shard."""
         with self.parquet() as file:
+            lacking = [name for name in columns if name in ADDED_COLUMNS.keys() - file.schema_arrow.names]
+            own = [name for name in columns if name not in lacking]
             for group in range(file.num_row_groups):
-                yield pl.DataFrame(file.read_row_group(group, columns or None, use_threads=False))
+                batch = pl.DataFrame(file.read_row_group(group, own or None, use_threads=False))
+                yield batch.with_columns(pl.lit(None, ADDED_COLUMNS[name]).alias(name) for name in lacking)
 
 
 class Damaged(ElmodError):

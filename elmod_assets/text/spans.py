@@ -1,5 +1,6 @@
 """Stages never rewrite text. They store spans of the extracted text, which are applied on reading."""
 
+import re
 from collections.abc import Callable, Iterable
 
 import polars as pl
@@ -20,8 +21,18 @@ PLACEHOLDERS = {
     "id_card": "<ID CARD>",
     "account_number": "<ACCOUNT NUMBER>",
 }
+PLACEHOLDER = re.compile(r"<[A-Z][A-Z0-9_ -]{0,39}>")
 Span = tuple[int, int, str]
 _CUT = "\ud800"  # stands for a cut; no stored text can hold a lone surrogate
+
+
+def placeholder_of(rule: str) -> str | None:
+    """None for a rule that cuts. The entities of `masking.own` are in capitals."""
+    return PLACEHOLDERS.get(rule) or (f"<{rule}>" if rule.isupper() else None)
+
+
+def _in_order(spans: Iterable[Span]) -> list[Span]:
+    return sorted(spans, key=lambda span: (span[0], -span[1], bool(placeholder_of(span[2]))))
 
 
 def _closed(text: str) -> str:
@@ -43,18 +54,18 @@ def apply(text: str, spans: Iterable[Span]) -> str:
     """Cuts each span out, or masks it if its rule has a placeholder. Spans may overlap."""
     pieces: list[str] = []
     done, cut = 0, False
-    for start, end, rule in sorted(spans, key=lambda span: (span[0], -span[1], span[2] in PLACEHOLDERS)):
+    for start, end, rule in _in_order(spans):
         if end > done:
-            pieces += text[done:start], PLACEHOLDERS.get(rule, _CUT)
-            done, cut = end, cut or rule not in PLACEHOLDERS
+            pieces += text[done:start], placeholder_of(rule) or _CUT
+            done, cut = end, cut or not placeholder_of(rule)
     result = "".join([*pieces, text[done:]])
     return _closed(result).strip() if cut else result
 
 
 def pieces(text: str, spans: Iterable[Span]) -> list[tuple[str, str | None]]:
     """For showing a document: its stretches with the rule of each, if any. What is cut is masked too."""
-    spans = sorted(spans, key=lambda span: (span[0], -span[1], span[2] in PLACEHOLDERS))
-    masks = [span for span in spans if span[2] in PLACEHOLDERS]
+    spans = _in_order(spans)
+    masks = [span for span in spans if placeholder_of(span[2])]
     found: list[tuple[str, str | None]] = []
     done = 0
     for start, end, rule in spans:

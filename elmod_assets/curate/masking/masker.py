@@ -1,6 +1,6 @@
 """Finding what to mask in a batch of texts. Polars picks the few lines that the finders need to see."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,8 +10,10 @@ from elmod_assets.curate.masking import accounts, addresses, emails, phones, sec
 from elmod_assets.curate.masking.context import REACH, Context
 from elmod_assets.curate.masking.fields import TABLE_ROW, Field, field_of_line, fields_of_row
 from elmod_assets.curate.masking.identifiers import IDENTIFIERS
+from elmod_assets.curate.masking.own import OwnFinder
+from elmod_assets.recipe.curation import OwnMask
 from elmod_assets.recipe.language import Language
-from elmod_assets.text.spans import applied, by_document
+from elmod_assets.text.spans import Span, applied, by_document
 
 Finder = Callable[[str, Context], Iterator[tuple[int, int]]]
 _ODD_SPACES = "[\xa0\u2002-\u200a\u202f]"
@@ -23,14 +25,19 @@ _HIDDEN = "\0"  # for characters that no finder should read
 class Masker:
     context: Context
     entities: Sequence[str]
+    own: tuple[OwnFinder, ...] = ()
 
     @classmethod
-    def of(cls, language: Language, entities: Sequence[str]) -> Masker:
-        return cls(Context(language.masking, language.code is None), entities)
+    def of(
+        cls, language: Language, entities: Sequence[str], own: Mapping[str, OwnMask] | None = None
+    ) -> Masker:
+        finders = tuple(OwnFinder.of(*named) for named in sorted((own or {}).items()))
+        return cls(Context(language.masking, language.code is None), entities, finders)
 
     @property
     def settings(self) -> object:
-        return self.context.words, self.context.is_code, sorted(self.entities)
+        entities = [*sorted(self.entities), *(finder.settings for finder in self.own)]
+        return self.context.words, self.context.is_code, entities
 
     @cached_property
     def _finders(self) -> dict[str, tuple[str, Finder]]:
@@ -58,8 +65,18 @@ class Masker:
                 hints[own.entity] &= is_named | line.str.contains(own.alone) if own.alone else is_named
         return hints
 
-    def spans(self, texts: pl.Series) -> pl.Series:
-        """For each text, a list of spans whose rule is the entity."""
+    def own_spans(self, texts: Sequence[str | None], ids: pl.Series | None = None) -> list[list[Span]]:
+        return [
+            [
+                (*span, finder.entity)
+                for finder in (self.own if text else ())
+                for span in finder.find(text or "", None if ids is None else ids[doc])
+            ]
+            for doc, text in enumerate(texts)
+        ]
+
+    def spans(self, texts: pl.Series, ids: pl.Series | None = None) -> pl.Series:
+        """For each text, a list of spans whose rule is the entity. `ids` name the documents in an error."""
         rows = [
             (row["doc"], row["offset"] + start, row["offset"] + end, entity)
             for row in self._hinted_lines(texts).iter_rows(named=True)
@@ -69,6 +86,8 @@ class Masker:
         if "secret" in self.entities:
             for doc in texts.str.contains(secrets.KEY_HINT, literal=True).arg_true():
                 rows += ((doc, *span, "secret") for span in secrets.find_private_keys(texts[doc]))
+        for doc, own in enumerate(self.own_spans(texts.to_list(), ids) if self.own else ()):
+            rows += ((doc, *span) for span in own)
         schema = {"doc": pl.UInt32, "start": pl.UInt32, "end": pl.UInt32, "rule": pl.String}
         return by_document(pl.DataFrame(rows, schema, orient="row").sort("doc", "start"), len(texts))
 

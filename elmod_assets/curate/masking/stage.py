@@ -22,13 +22,14 @@ _SAMPLE = 50  # documents
 
 
 def masker_of(catalog: Catalog, source: str = NO_SOURCE) -> Masker:
-    return Masker.of(catalog.profile(source).language, catalog.recipe.masking.entities)
+    masking = catalog.recipe.masking
+    return Masker.of(catalog.profile(source).language, masking.entities, masking.own)
 
 
 def _find(masker: Masker, shard: Shard, out: ShardWriter) -> None:
     for batch in shard.batches("doc_id", "text"):
         if (batch := batch.drop_nulls("text")).height:
-            masks = masker.spans(batch["text"])
+            masks = masker.spans(batch["text"], batch["doc_id"])
             out.counts.update(f"masked:{span['rule']}" for spans in masks.to_list() for span in spans)
             out.write(batch.with_columns(masks=masks))
 

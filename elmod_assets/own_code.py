@@ -1,0 +1,82 @@
+"""A user's Python function. Its source travels with it, so a worker needs no access to the file."""
+
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+from elmod_assets.errors import ElmodError, NotBuilt
+from elmod_assets.store.files import fingerprint
+
+
+@dataclass(frozen=True)
+class Function:
+    setting: str  # that names it
+    path: str
+    package: str  # for its relative imports
+    source: bytes
+    name: str
+
+    @classmethod
+    def read(cls, call: str, setting: str) -> Self:
+        """`call` is FILE.py:FUNCTION or MODULE:FUNCTION. Without the file, nothing of it is up to date."""
+        path, _, name = call.rpartition(":")
+        package = ""
+        try:
+            if not path.lower().endswith(".py"):
+                spec = importlib.util.find_spec(path)
+                if not (spec and spec.origin and spec.origin.endswith(".py")):
+                    raise ImportError("it is no Python module that is installed here")
+                path, package = spec.origin, spec.parent or ""
+            return cls(setting, path, package, Path(path).read_bytes(), name)
+        except (OSError, ImportError) as error:
+            cause = getattr(error, "strerror", error)
+            raise NotBuilt(f"{path} cannot be read ({cause}); fix that, or change {setting}.") from None
+
+    @property
+    def identity(self) -> str:
+        """It stays when the file moves, or is checked out with other line ends."""
+        return fingerprint(self.source.replace(b"\r\n", b"\n").hex(), self.name)
+
+    def load(self) -> Callable[..., Any]:
+        try:
+            module = _module(self.path, self.package, self.source)
+        except (Exception, SystemExit) as error:
+            raise self.failure(error, "while its file was loaded") from None
+        if not callable(function := getattr(module, self.name, None)):
+            raise ElmodError(f"{self.path} has no function {self.name}; add it, or change {self.setting}.")
+        return function
+
+    def failure(self, error: BaseException, when: str) -> ElmodError:
+        """Names the last line of the user's file that was at work."""
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path
+        ]
+        if isinstance(error, SyntaxError) and error.filename == self.path:
+            lines.append(error.lineno)
+        cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        return self.fault(f"raised {type(error).__name__} ({cause}) {when}", lines[-1] if lines else None)
+
+    def fault(self, what: str, line: int | None = None) -> ElmodError:
+        """Without a line, it names the one where the function begins."""
+        if line is None:
+            rows = enumerate(self.source.splitlines(), 1)
+            line = next((n for n, row in rows if f"def {self.name}(".encode() in row), 1)
+        return ElmodError(
+            f"{self.setting}: {self.name} in {self.path}, line {line}, {what}; fix it and run again."
+        )
+
+
+@cache
+def _module(path: str, package: str, source: bytes) -> ModuleType:
+    """Once in each process, so that a model which the file loads is loaded once."""
+    module = ModuleType(f"elmod_own_{fingerprint(path, source.hex())}")
+    module.__file__, module.__package__ = path, package
+    sys.modules[module.__name__] = module  # dataclasses look their module up there
+    exec(compile(source, path, "exec"), module.__dict__)
+    return module
