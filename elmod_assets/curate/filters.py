@@ -1,14 +1,23 @@
 """The stage that cuts lines and drops documents. It stores every signal, fired or not."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 
 import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.lists import PROFANITY_LIST, URL_BLOCKLIST, Blocklist, profanity_of
-from elmod_assets.curate.parts import shard_tasks
-from elmod_assets.curate.rules import RULES, STAGES, document_rules
+from elmod_assets.curate.own_signals.stage import OWN_SIGNALS, SignalFacts, shards_by_signal
+from elmod_assets.curate.rules import (
+    OWN,
+    RULES,
+    STAGES,
+    document_rules,
+    measuring_settings,
+    own_signals,
+    stages_of,
+)
 from elmod_assets.curate.signals import measure
 from elmod_assets.recipe.curation import Filters
 from elmod_assets.store.funnel import (
@@ -22,10 +31,10 @@ from elmod_assets.store.funnel import (
     with_verdict,
 )
 from elmod_assets.store.job import Job
-from elmod_assets.store.manifest import Check, total_counts
-from elmod_assets.store.mapping import ShardWriter
-from elmod_assets.store.shard import Shard
-from elmod_assets.store.stage import Output, Stage
+from elmod_assets.store.manifest import Check, Manifest, total_counts
+from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.shard import Damaged, Shard
+from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.text.spans import SPANS
 
 SCHEMA = pl.Schema(
@@ -33,25 +42,43 @@ SCHEMA = pl.Schema(
     | {"blocked": pl.String(), "opt_out": pl.String(), "cuts": SPANS}
     | VERDICT
 )
-USUAL_YIELD = "usual_yield"
+USUAL_YIELD, HAS_VALUES = "usual_yield", "signals_have_values"
+Measured = Callable[[], Iterator[pl.DataFrame]]
 _ENOUGH_TO_COMPARE = 200  # documents
 
 
-def _filter(
-    filters: Filters, blocklist: Blocklist, profanity: Sequence[str], shard: Shard, out: ShardWriter
-) -> None:
-    # An empty text has been taken down, and the exclusions say so.
-    rules = [(fires & (pl.col("text") != ""), outcome) for fires, outcome in document_rules(filters)]
+def schema_of(filters: Filters) -> pl.Schema:
+    """With a column for each of the source's own signals."""
+    return pl.Schema(SCHEMA | dict.fromkeys(own_signals(filters), pl.Float64()))
+
+
+def _measured(
+    filters: Filters, blocklist: Blocklist, profanity: Sequence[str], shard: Shard, earlier: Shard | None
+) -> Iterator[pl.DataFrame]:
+    """The built-in signals, from the earlier shard if there is one."""
+    with suppress(Damaged):
+        if earlier:
+            yield earlier.read(*SCHEMA).with_columns(has_text=True)
+            return
     for batch in shard.batches("doc_id", "url", "opt_out", "text"):
-        if not (batch := batch.drop_nulls("text")).height:
-            continue
-        blocked = pl.Series("blocked", blocklist.categories_of(batch["url"]), pl.String)
-        signals = batch.with_columns(blocked, *measure(batch["text"], filters, profanity))
+        if (batch := batch.drop_nulls("text")).height:
+            blocked = pl.Series("blocked", blocklist.categories_of(batch["url"]), pl.String)
+            yield batch.with_columns(
+                blocked, *measure(batch["text"], filters, profanity), has_text=pl.col("text") != ""
+            )
+
+
+def _filter(filters: Filters, measured: Measured, own: dict[str, Shard], out: ShardWriter) -> None:
+    # An empty text has been taken down, and the exclusions say so.
+    rules = [(fires & pl.col("has_text"), outcome) for fires, outcome in document_rules(filters)]
+    values = [shard.read().rename({"value": name}) for name, shard in own.items()]
+    for signals in filter(len, measured()):
+        for frame in values:
+            signals = signals.join(frame, "doc_id", "left", maintain_order="left")
         verdicts = with_verdict(signals, rules)
-        tally(out.counts, verdicts, STAGES)
-        out.counts.update(
-            f"cut:{rule}" for cuts in verdicts["cuts"].to_list() for *_, rule in map(dict.values, cuts)
-        )
+        tally(out.counts, verdicts, stages_of(filters))
+        cuts = verdicts["cuts"].explode(empty_as_null=False).struct["rule"].drop_nulls()
+        out.counts.update({f"cut:{rule}": lines for rule, lines in cuts.value_counts().rows()})
         out.write(verdicts)
 
 
@@ -61,7 +88,7 @@ def _hands_on(batch: pl.DataFrame) -> pl.DataFrame:
 
 
 def _yield(counts: dict[str, float]) -> float | None:
-    first, *_, last = steps_of(counts, STAGES)
+    first, *_, last = steps_of(counts, (*STAGES, OWN) if f"in:{OWN}" in counts else STAGES)
     return last.documents_out / first.documents_in if first.documents_in >= _ENOUGH_TO_COMPARE else None
 
 
@@ -77,25 +104,63 @@ def _usual_yield(job: Job, counts: dict[str, float]) -> Check:
     return Check(name=USUAL_YIELD, passed=usual / 1.5 <= own <= usual * 1.5, description=description)
 
 
+def _measured_before(job: Job) -> dict[str, Shard]:
+    """By the digest of a shard of text, a filtered shard whose built-in signals still hold."""
+    found: dict[str, Shard] = {}
+    # Format 1 measured otherwise, though its outputs have been given today's addresses.
+    alike = [m for m in Manifest.all_in(job.folder) if m.method == job.method and m.format > 1]
+    for last in () if job.refresh else alike[-1:]:
+        with suppress(Damaged):
+            if text := job.catalog.input_of(last, EXTRACTED):
+                found = {own.digest: shard for own, shard in zip(text.shards(), last.shards(), strict=True)}
+    blanked = job.catalog.takedowns.blanked.get(job.source, {})
+    return {digest: shard for digest, shard in found.items() if digest not in blanked}
+
+
+def _has_values(job: Job, signals: Manifest | None) -> list[Check]:
+    empty = SignalFacts.of(signals).without_values if signals else []
+    description = f"No document of {job.source} has a value for {', '.join(empty)}, so it drops none."
+    return [Check(name=HAS_VALUES, passed=False, description=description)] if empty else []
+
+
 def _build(job: Job) -> Output:
     extracted, filters = job.input(EXTRACTED), job.profile.filters
     blocklist, profanity = job.input(URL_BLOCKLIST), job.input(PROFANITY_LIST)
-    work = partial(_filter, filters, Blocklist.of(blocklist), profanity_of(profanity))
-    tasks = shard_tasks(work, extracted)
-    shards = job.map(tasks, (filters, blocklist.digest, profanity.digest)).shards
-    checks = [adds_up(shards, STAGES, documents_out(extracted)), _usual_yield(job, total_counts(shards))]
-    return Output(shards, checks=checks)
+    signals = job.make(OWN_SIGNALS, job.source)[0] if filters.signals else None
+    by_signal, earlier = shards_by_signal(signals) if signals else {}, _measured_before(job)
+    measured = partial(_measured, filters, Blocklist.of(blocklist), profanity_of(profanity))
+    tasks = []
+    for place, shard in enumerate(extracted.shards()):
+        own = {name: shards[place] for name, shards in by_signal.items()}
+        inputs = (shard.digest, [values.digest for values in own.values()]) if own else shard.digest
+        work = partial(_filter, filters, partial(measured, shard, earlier.get(shard.digest)), own)
+        tasks.append(Task(shard.name, inputs, work))
+    settings = filters, blocklist.digest, profanity.digest, *by_signal
+    shards, stages = job.map(tasks, settings, schema=schema_of(filters)).shards, stages_of(filters)
+    checks = [adds_up(shards, stages, documents_out(extracted)), _usual_yield(job, total_counts(shards))]
+    return Output(shards, checks=checks + _has_values(job, signals), steps=stages)
+
+
+def _settings(catalog: Catalog, source: str) -> object:
+    filters = catalog.profile(source).filters
+    return (filters, OWN_SIGNALS.settings(catalog, source)) if filters.signals else filters
+
+
+def _method(catalog: Catalog, source: str) -> object:
+    lists = [catalog.need(stage).digest for stage in (URL_BLOCKLIST, PROFANITY_LIST)]
+    return measuring_settings(catalog.profile(source).filters), lists
 
 
 FILTERED = Stage(
     "filtered_shards",
     2,
-    lambda catalog, source: catalog.profile(source).filters,
+    _settings,
     _build,
     per_source=True,
     needs=(EXTRACTED, URL_BLOCKLIST, PROFANITY_LIST),
     schema=SCHEMA,
     hands_on=_hands_on,
     steps=STAGES,
-    checks=(ADDS_UP, USUAL_YIELD),
+    method=_method,
+    checks=(ADDS_UP, USUAL_YIELD, HAS_VALUES),
 )

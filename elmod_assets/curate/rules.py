@@ -6,23 +6,38 @@ from typing import Any
 import polars as pl
 
 from elmod_assets.recipe.curation import Filters
+from elmod_assets.recipe.profile import SourceFilters
+from elmod_assets.recipe.signals import Signal
 from elmod_assets.store.funnel import decision
+
+OWN = "signals"  # the step of the funnel in which the recipe's own signals drop documents
 
 
 @dataclass(frozen=True)
 class Rule:
     stage: str
     name: str
-    setting: str  # in the stage's section of `filters`; it begins with min_ or max_
+    setting: str  # in the stage's section of `filters`, or in the signal's own; it begins with min or max
     signal: str  # a column of filtered_shards
 
+    @property
+    def key(self) -> str:
+        """Its setting, as --set names it."""
+        section = f"signals.{self.signal}" if self.stage == OWN else f"filters.{self.stage}"
+        return f"{section}.{self.setting}"
+
+    @property
+    def is_minimum(self) -> bool:
+        return self.setting.startswith("min")
+
     def threshold(self, filters: Filters) -> Any:
-        return getattr(getattr(filters, self.stage), self.setting)
+        section = own_signals(filters)[self.signal] if self.stage == OWN else getattr(filters, self.stage)
+        return getattr(section, self.setting)
 
     def fires(self, filters: Filters) -> pl.Expr:
         value, threshold = pl.col(self.signal), self.threshold(filters)
-        beyond = value < threshold if self.setting.startswith("min_") else value > threshold
-        return beyond & getattr(filters, self.stage).enabled
+        beyond = value < threshold if self.is_minimum else value > threshold
+        return beyond & (self.stage == OWN or getattr(filters, self.stage).enabled)
 
     def decision(self, filters: Filters) -> pl.Expr:
         return decision(self.stage, self.name, pl.col(self.signal), self.threshold(filters))
@@ -48,15 +63,37 @@ RULES = (
 STAGES = ("line", "document", "url", "profanity")
 
 
+def own_signals(filters: Filters) -> dict[str, Signal]:
+    return filters.signals if isinstance(filters, SourceFilters) else {}
+
+
+def rules_of(filters: Filters) -> list[Rule]:
+    """The built-in rules, and one for each threshold of the source's own signals."""
+    own = (Rule(OWN, name, bound, name) for name in own_signals(filters) for bound in ("min", "max"))
+    return [*RULES, *(rule for rule in own if rule.threshold(filters) is not None)]
+
+
+def stages_of(filters: Filters) -> tuple[str, ...]:
+    return (*STAGES, OWN) if own_signals(filters) else STAGES
+
+
+def measuring_settings(filters: Filters) -> dict[str, Any]:
+    """Those that the built-in signals depend on. The others are only compared with them."""
+    compared: dict[str, Any] = {"line": set(), "document": {"enabled"}, "profanity": {"enabled"}}
+    for rule in RULES:
+        compared[rule.stage].add(rule.setting)
+    return filters.model_dump(exclude=compared | {"url": True, "signals": True})
+
+
 def document_rules(filters: Filters) -> list[tuple[pl.Expr, pl.Expr]]:
     """Each condition with its decision, in the order of the stages."""
     blocked, opt_out = pl.col("blocked"), pl.col("opt_out")
-    by_stage: dict[str, list[tuple[pl.Expr, pl.Expr]]] = {stage: [] for stage in STAGES}
+    by_stage: dict[str, list[tuple[pl.Expr, pl.Expr]]] = {stage: [] for stage in stages_of(filters)}
     by_stage["url"] = [
         (blocked.is_not_null() & filters.url.enabled, decision("url", "blocklist", detail=blocked)),
         (opt_out.is_not_null() & filters.url.honour_opt_outs, decision("url", "opt_out", detail=opt_out)),
     ]
-    for rule in RULES:
+    for rule in rules_of(filters):
         by_stage[rule.stage].append((rule.fires(filters), rule.decision(filters)))
     if filters.keep_only_rejects:
         rejected = pl.any_horizontal(fires for fires, _ in (*by_stage.pop("line"), *by_stage["document"]))

@@ -79,16 +79,19 @@ def _line_signals(lines: pl.DataFrame, spare_structure: bool) -> pl.DataFrame:
     return sums.select("doc", "words", *(_share(pl.col(name), pl.col(f"{name}_of")) for name in shares))
 
 
+def listed_words(words: Words, entries: Sequence[str]) -> np.ndarray:
+    """Per text, how many of its words are, or are part of, an entry."""
+    listed = pl.Series(entries, dtype=pl.String)
+    lengths, total = Words.of(listed).lengths, np.zeros(len(words.lengths), np.int64)
+    for n in map(int, np.unique(lengths[lengths > 0])):
+        total += n * words.ngrams(n).count(np.unique(Words.of(listed.filter(lengths == n)).ngrams(n).hashes))
+    return total
+
+
 def _profane_words(words: Words, entries: Sequence[str], harmless: Sequence[str]) -> np.ndarray:
     """Per text. An entry with a symbol in it, such as s&m, would match its bare letters and is left out."""
     spared = {word.lower() for word in harmless}
-    usable = pl.Series(
-        [e for e in entries if e not in spared and re.fullmatch(r"[\w' -]+", e)], dtype=pl.String
-    )
-    lengths, total = Words.of(usable).lengths, np.zeros(len(words.lengths), np.int64)
-    for n in map(int, np.unique(lengths[lengths > 0])):
-        total += n * words.ngrams(n).count(np.unique(Words.of(usable.filter(lengths == n)).ngrams(n).hashes))
-    return total
+    return listed_words(words, [e for e in entries if e not in spared and re.fullmatch(r"[\w' -]+", e)])
 
 
 def _stop_word_share(words: Words, spared: pl.DataFrame, stop_words: Hashes) -> np.ndarray:

@@ -10,6 +10,7 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.crawl.takedowns import text_hash
 from elmod_assets.curate.dedup.signatures import SIGNATURES
+from elmod_assets.curate.own_signals.stage import OWN_SIGNALS
 from elmod_assets.errors import ElmodError
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
@@ -102,7 +103,7 @@ def _unneeded(catalog: Catalog, kept: set[Path], stage: Stage, source: str) -> l
         return paths
     # The recipe has yet to finish this stage. It resumes from what no manifest lists, and from any text.
     listed = set[Path]()
-    for manifest in () if stage in (RAW, EXTRACTED, SIGNATURES) else Manifest.all_in(folder):
+    for manifest in () if stage in (RAW, EXTRACTED, SIGNATURES, OWN_SIGNALS) else Manifest.all_in(folder):
         with suppress(Damaged):
             listed |= _stems(manifest)
     return [path for path in paths if _stem(path) in listed]

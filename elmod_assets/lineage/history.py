@@ -14,8 +14,9 @@ from elmod_assets.crawl.url_index import URL_INDEX, candidates
 from elmod_assets.crawl.urls import canonical
 from elmod_assets.curate.corpus import DROPPING
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
+from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.curate.rules import RULES
+from elmod_assets.curate.rules import OWN, rules_of
 from elmod_assets.lineage.search import shards_of
 from elmod_assets.lineage.views import Database
 from elmod_assets.store.manifest import Manifest
@@ -129,17 +130,11 @@ def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
 
 def _signals(catalog: Catalog, row: Row) -> list[Row]:
     filters = catalog.profile(row["crawl"]).filters
-    return [
-        {
-            "stage": r.stage,
-            "rule": r.name,
-            "value": row[r.signal],
-            "threshold": r.threshold(filters),
-            "setting": f"filters.{r.stage}.{r.setting}",
-        }
-        for r in RULES
-        if row.get(r.signal) is not None
-    ]
+    rules = rules_of(filters)
+    compared = [(r.stage, r.name, row.get(r.signal), r.threshold(filters), r.key) for r in rules]
+    others = [(OWN, n, row.get(n), None, None) for n in filters.signals if all(r.signal != n for r in rules)]
+    names = ("stage", "rule", "value", "threshold", "setting")
+    return [dict(zip(names, own, strict=True)) for own in compared + others if own[2] is not None]
 
 
 def _text_digests(catalog: Catalog, source: str) -> set[str]:
@@ -161,11 +156,7 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
     for row in documents:
         doc_id, crawl = row["doc_id"], row["crawl"]
         manifests = [manifest for stage in DROPPING if (manifest := catalog.find(stage, crawl))]
-        reached_dedup = row["stage"] not in (
-            *EXTRACTED.steps,
-            *(r.stage for r in RULES),
-            "url",
-        )
+        reached_dedup = row["stage"] not in (*EXTRACTED.steps, *FILTERED.steps, OWN)
         cluster = _cluster(catalog, row["duplicate_of"] or doc_id) if reached_dedup else []
         row |= {
             "location": next(

@@ -6,12 +6,13 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.snapshot import RAW, RawFacts, list_source
 from elmod_assets.curate.corpus import CURATION
 from elmod_assets.curate.dedup.signatures import SIGNATURES
+from elmod_assets.curate.own_signals.stage import OWN_SIGNALS
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.sources import CRAWLED
 from elmod_assets.tokens.tokenize import TOKENIZED
 
-_STAGES = (*CURATION, SIGNATURES, SCORES, TOPIC_LABELS, TOKENIZED[CRAWLED])
+_STAGES = (*CURATION, SIGNATURES, OWN_SIGNALS, SCORES, TOPIC_LABELS, TOKENIZED[CRAWLED])
 
 
 def _measured(catalog: Catalog, crawl: str) -> str | None:
@@ -45,6 +46,6 @@ def projection(catalog: Catalog, crawl: str) -> dict[str, Any] | None:
         "cpu_hours": total("cpu_seconds") / 3600,
         "store_gb": total("stored_bytes") / 1e9,
         "input_gb": total("input_bytes") / 1e9,
-        "up_to": [m.stage for m in manifests if m.stage != SIGNATURES.name][-1],
+        "up_to": [m.stage for m in manifests if m.stage not in (SIGNATURES.name, OWN_SIGNALS.name)][-1],
         "measured_on": f"{measured:,} files of {sample}",
     }

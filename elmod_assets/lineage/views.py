@@ -278,7 +278,8 @@ class Database:
                     shards[table] += manifest.shards(places)
             taken += blanked_ids(catalog.takedowns, source, {shard.digest for shard in shards["e"]})
         formats = {own.format for source in sources if (own := catalog.find(FILTERED, source))}
-        differ = {"e": has_older_text, "f": len(formats) > 1}
+        has_own_signals = any(catalog.profile(source).filters.signals for source in sources)
+        differ = {"e": has_older_text, "f": len(formats) > 1 or has_own_signals}
         tables = {
             table: self.stored(own, _STORED[table], differ.get(table, False)) for table, own in shards.items()
         }

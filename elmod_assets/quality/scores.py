@@ -1,4 +1,4 @@
-"""The stages that give each document of a crawl a score and a topic."""
+"""The stages that give each document in the crawls' language a score and a topic."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +8,9 @@ from typing import get_args
 
 import polars as pl
 
-from elmod_assets.curate.corpus import FINAL
+from elmod_assets.curate.corpus import FINAL, corpus_parts
+from elmod_assets.curate.filters import FILTERED
+from elmod_assets.curate.own_signals.measures import measure_of
 from elmod_assets.curate.parts import Part
 from elmod_assets.quality.carrying import Earlier, carrying_tasks, predictions
 from elmod_assets.quality.held_out import read_held_out, with_held_out
@@ -17,10 +19,14 @@ from elmod_assets.quality.scorer import SCORER, ScorerFacts
 from elmod_assets.recipe.learning import Bucket
 from elmod_assets.store.files import local
 from elmod_assets.store.job import Job
-from elmod_assets.store.mapping import ShardWriter
-from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
+from elmod_assets.store.manifest import Check, total_counts
+from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.shard import Shard
+from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.text.lines import count_words
 
+ON_THE_SCALE = "scores_are_on_the_scale"
+_HIGHEST = 5
 BUCKETS: tuple[str, ...] = get_args(Bucket)
 BUCKET = pl.col("fwe_de").floor().clip(0, 4).cast(pl.Int8).replace_strict(range(5), BUCKETS, default=None)
 
@@ -36,10 +42,21 @@ def _score(
         batch = batch.with_columns(words=count_words(batch["text"]))
         if held_out:
             batch = with_held_out(batch, read_held_out(local(held_out)), judge_words)
-        steps = batch.group_by((2 * pl.col("fwe_de")).floor() / 2).agg(pl.len(), pl.col("words").sum())
-        for step, documents, words in steps.rows():
-            out.counts.update({f"scored:{step}": documents, f"scored_words:{step}": words})
-        out.write(batch)
+        _write_scores(batch, out)
+
+
+def _write_scores(batch: pl.DataFrame, out: ShardWriter) -> None:
+    steps = batch.group_by((2 * pl.col("fwe_de")).floor() / 2).agg(pl.len(), pl.col("words").sum())
+    for step, documents, words in steps.rows():
+        out.counts.update({f"scored:{step}": documents, f"scored_words:{step}": words})
+    out.write(batch)
+
+
+def _take_signal(name: str, part: Part, filtered: Shard, out: ShardWriter) -> None:
+    signals = part.left().join(filtered.read("doc_id", "words", name), "doc_id", maintain_order="left")
+    scores = signals.with_columns(fwe_de=pl.col(name).fill_null(0).clip(0, _HIGHEST))
+    out.counts["off_the_scale"] = int(scores[name].ne_missing(scores["fwe_de"]).sum())
+    _write_scores(scores, out)
 
 
 def _label(model: Path | None, part: Part, earlier: Earlier, out: ShardWriter) -> None:
@@ -53,12 +70,32 @@ def _mapped(job: Job, work: Callable[[Part, Earlier, ShardWriter], None]) -> Out
     return Output(job.map(carrying_tasks(job, work), job.method, pool).shards)
 
 
-def _scoring_files(catalog: Catalog, _: str = NO_SOURCE) -> tuple[str, str | None]:
+def _scoring_files(catalog: Catalog) -> tuple[str, str | None]:
     files = catalog.need(SCORER).files
     return files["scorer"], files.get("held_out") if catalog.recipe.quality.out_of_fold else None
 
 
+def _signal(catalog: Catalog, source: str) -> object:
+    """What the score depends on, if it is a signal."""
+    name = catalog.recipe.quality.signal
+    signal = catalog.profile(source).filters.signals.get(name or "")
+    return (name, measure_of(name, signal).identity) if name and signal else None
+
+
+def _scores_from_signal(job: Job, name: str) -> Output:
+    pairs = zip(corpus_parts(job.catalog, job.source), job.input(FILTERED).shards(), strict=True)
+    tasks = [Task(part.name, part.digests, partial(_take_signal, name, part, own)) for part, own in pairs]
+    shards = job.map(tasks, job.method).shards
+    off = int(total_counts(shards).get("off_the_scale", 0))
+    description = (
+        f"{off:,} values of {name} are missing or not from 0 to {_HIGHEST}, and are moved onto that scale."
+    )
+    return Output(shards, checks=[Check(name=ON_THE_SCALE, passed=not off, description=description)])
+
+
 def _build_scores(job: Job) -> Output:
+    if name := job.recipe.quality.signal:
+        return _scores_from_signal(job, name)
     scorer, (_, held_out) = job.input(SCORER), _scoring_files(job.catalog)
     known = scorer.stored("held_out") if held_out else None
     return _mapped(job, partial(_score, scorer.stored("scorer"), known, ScorerFacts.of(scorer).judge_words))
@@ -72,12 +109,13 @@ def _build_topics(job: Job) -> Output:
 SCORES = Stage(
     "fwe_de_scores",
     1,
-    lambda catalog, _: catalog.recipe.quality.out_of_fold,
+    lambda catalog, source: _signal(catalog, source) or catalog.recipe.quality.out_of_fold,
     _build_scores,
     per_source=True,
     needs=(*FINAL, SCORER),
     schema=pl.Schema({"doc_id": pl.String, "fwe_de": pl.Float64}),
-    method=_scoring_files,
+    method=lambda catalog, source: _signal(catalog, source) or _scoring_files(catalog),
+    checks=(ON_THE_SCALE,),
 )
 TOPIC_LABELS = Stage(
     "topic_labels",

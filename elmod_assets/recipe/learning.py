@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from elmod_assets.recipe.fields import Location, Locations, Names, Score, Settings, Share
+from elmod_assets.recipe.fields import Location, Locations, Names, Score, Settings, Share, is_unset
 
 
 class Llm(Settings):
@@ -27,6 +27,7 @@ class Quality(Settings):
     max_labels: PositiveInt = 200_000  # read from the file
     embedding_model: str | None = None  # for sentence-transformers; null fits the lexical scorer
     embedding_tokens: PositiveInt = 512
+    signal: str | None = Field(None, exclude_if=is_unset)  # one of `signals`, to be the score instead
     ridge_alpha: PositiveFloat = 0.3
     out_of_fold: bool = True  # a labelled document gets the score of a scorer that has not seen its site
 

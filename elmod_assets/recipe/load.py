@@ -96,6 +96,8 @@ def _check_names(recipe: Recipe) -> None:
             raise ElmodError(
                 f"extra.{name} needs `paths`, and a name other than {', '.join(RESERVED_NAMES)}."
             )
+    if (signal := recipe.quality.signal) and signal not in recipe.signals:
+        raise ElmodError(f"In the recipe, quality.signal names {signal}; add that under `signals`.")
     sources = [*RESERVED_NAMES, *recipe.extra]
     mix, styles = recipe.mix, load_language(recipe.language).prompts.styles
     weights = {

@@ -1,6 +1,6 @@
 """The recipe: every setting of a pipeline, with its default."""
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from elmod_assets.recipe.curation import (
     Crawl,
@@ -13,7 +13,7 @@ from elmod_assets.recipe.curation import (
     Masking,
     Reading,
 )
-from elmod_assets.recipe.fields import Locations, Settings, SourceName
+from elmod_assets.recipe.fields import Locations, Settings, SourceName, is_unset
 from elmod_assets.recipe.language import LanguageName
 from elmod_assets.recipe.learning import (
     Evaluation,
@@ -28,6 +28,7 @@ from elmod_assets.recipe.learning import (
     TranslationQuality,
 )
 from elmod_assets.recipe.release import Export, Instruct
+from elmod_assets.recipe.signals import Signals
 
 ENGLISH, CODE = "english", "code"
 GERMAN, REPHRASED = "german", "rephrased"  # the mix's names for the crawls' text and its rewrites
@@ -43,6 +44,7 @@ class Corpus(Reading):
     max_bad_files: NonNegativeInt = 0
     language: LanguageName | None = None  # null: the recipe's
     filters: Filters = Filters()  # on top of its language's
+    signals: Signals = Field({}, exclude_if=is_unset)  # on top of the recipe's, if it is in that language
     deduplicate_passages: bool = True
     licence: str | None = None  # for the data card
 
@@ -55,6 +57,7 @@ class Recipe(Settings):
     extract: Extract = Extract()
     lists: Lists = Lists()
     filters: Filters = Filters()  # on top of the language's
+    signals: Signals = Field({}, exclude_if=is_unset)  # for the crawls, and the corpora in their language
     dedup: Dedup = Dedup()
     masking: Masking = Masking()
     decontamination: Decontamination = Decontamination()

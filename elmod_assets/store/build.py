@@ -139,7 +139,11 @@ def commit(job: Job, output: Output, seconds: float) -> Manifest:
         shard_list=listing_name(output.shards),
         files=files,
         facts=output.facts.model_dump(mode="json")
-        | {"stages": list(job.stage.steps), "shards": len(output.shards), "reused_shards": job.reused_shards},
+        | {
+            "stages": list(output.steps or job.stage.steps),
+            "shards": len(output.shards),
+            "reused_shards": job.reused_shards,
+        },
         checks=output.checks,
     )
     manifest.commit(job.folder, output.shards)

@@ -7,6 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from elmod_assets.recipe.profile import Profile
 from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.files import fingerprint
@@ -38,7 +40,7 @@ class Job:
     spending: Spending
     trainer: Trainer | None
     report: Callable[[str], None]
-    make: Callable[[Stage, str], object]  # for an input that is built only when it is needed
+    make: Callable[[Stage, str], tuple[Manifest, bool]]  # for an input that is built only when it is needed
     run_id: str | None
     fingerprint: str = ""
     reused_shards: int = 0
@@ -103,13 +105,14 @@ class Job:
         settings: Any = None,
         pool: Pool | None = None,
         quiet: bool = False,
+        schema: pl.Schema | None = None,  # where the recipe adds to the stage's
     ) -> Mapped:
         """`settings` is what every task's result depends on, beside its own inputs."""
         stage, progress = self.stage, (lambda *_: None) if quiet else self.progress
         salt = fingerprint(stage.name, stage.version, settings)
         mapped = map_shards(
             tasks,
-            stage.schema,
+            schema or stage.schema,
             self.folder,
             salt,
             pool or self.pool,

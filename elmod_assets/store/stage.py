@@ -38,6 +38,7 @@ class Output:
     files: dict[str, Path] = field(default_factory=dict)  # moved into the store and named by content
     facts: Facts = field(default_factory=Facts)
     checks: list[Check] = field(default_factory=list)
+    steps: tuple[str, ...] | None = None  # of the funnel, where they are not the stage's usual ones
     digest: str | None = None  # where later stages are to depend on less than all of it
 
 

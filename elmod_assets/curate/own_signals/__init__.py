@@ -1,0 +1,1 @@
+"""The signals that a recipe adds to the built-in ones."""
