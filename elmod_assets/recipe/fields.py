@@ -7,8 +7,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 BUNDLED = "bundled:"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
-SHARES = ("weights", "anneal_weights")  # mappings that only mean something as a whole
 _LIST_SUFFIXES = (".txt", ".list", ".lst", ".csv", ".tsv", ".gz", ".zst", ".xz")
+# Mappings that only mean something as a whole.
+SHARES = ("weights", "anneal_weights", "cluster_weights", "score_curve")
 
 
 class Settings(BaseModel):
