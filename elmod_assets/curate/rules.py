@@ -7,6 +7,7 @@ import polars as pl
 
 from elmod_assets.recipe.curation import Filters
 from elmod_assets.recipe.profile import SourceFilters
+from elmod_assets.recipe.settings import Recipe
 from elmod_assets.recipe.signals import Signal
 from elmod_assets.store.funnel import decision
 
@@ -20,11 +21,16 @@ class Rule:
     setting: str  # in the stage's section of `filters`, or in the signal's own; it begins with min or max
     signal: str  # a column of filtered_shards
 
-    @property
-    def key(self) -> str:
-        """Its setting, as --set names it."""
-        section = f"signals.{self.signal}" if self.stage == OWN else f"filters.{self.stage}"
-        return f"{section}.{self.setting}"
+    def key(self, recipe: Recipe, source: str) -> str:
+        """Returns its setting for that source, as --set names it."""
+        corpus = recipe.corpora.get(source)
+        section = f"extra.{source}." if source in recipe.extra else f"{source}." if corpus else ""
+        if self.stage != OWN:
+            return f"{section}filters.{self.stage}.{self.setting}"
+        return f"{section if corpus and self.signal in corpus.signals else ''}signals.{self.signal}.{self.setting}"
+
+    def is_enabled(self, filters: Filters) -> bool:
+        return self.stage == OWN or getattr(filters, self.stage).enabled
 
     @property
     def is_minimum(self) -> bool:
@@ -37,7 +43,7 @@ class Rule:
     def fires(self, filters: Filters) -> pl.Expr:
         value, threshold = pl.col(self.signal), self.threshold(filters)
         beyond = value < threshold if self.is_minimum else value > threshold
-        return beyond & (self.stage == OWN or getattr(filters, self.stage).enabled)
+        return beyond & self.is_enabled(filters)
 
     def decision(self, filters: Filters) -> pl.Expr:
         return decision(self.stage, self.name, pl.col(self.signal), self.threshold(filters))

@@ -131,7 +131,10 @@ def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
 def _signals(catalog: Catalog, row: Row) -> list[Row]:
     filters = catalog.profile(row["crawl"]).filters
     rules = rules_of(filters)
-    compared = [(r.stage, r.name, row.get(r.signal), r.threshold(filters), r.key) for r in rules]
+    compared = [
+        (r.stage, r.name, row.get(r.signal), r.threshold(filters), r.key(catalog.recipe, row["crawl"]))
+        for r in rules
+    ]
     others = [(OWN, n, row.get(n), None, None) for n in filters.signals if all(r.signal != n for r in rules)]
     names = ("stage", "rule", "value", "threshold", "setting")
     return [dict(zip(names, own, strict=True)) for own in compared + others if own[2] is not None]

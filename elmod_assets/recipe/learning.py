@@ -86,7 +86,7 @@ Weights = dict[str, NonNegativeFloat]
 
 
 Percentile = Annotated[int, Field(ge=0, le=100)]
-_STORED_IF_SET = Field(exclude_if=lambda value: not value)  # so that stored mixes keep their addresses
+_STORED_IF_SET = Field(exclude_if=is_unset)
 
 
 class Tokenizer(Settings):
