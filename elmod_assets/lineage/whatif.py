@@ -9,9 +9,10 @@ import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.lists import PROFANITY_LIST, profanity_of
-from elmod_assets.curate.filters import FILTERED
+from elmod_assets.curate.filters import FILTERED, schema_of
+from elmod_assets.curate.own_signals.stage import OWN_SIGNALS
 from elmod_assets.curate.parts import draws
-from elmod_assets.curate.rules import RULES, document_rules
+from elmod_assets.curate.rules import document_rules, measuring_settings, own_signals
 from elmod_assets.curate.signals import measure
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.lineage.history import Lookup
@@ -40,22 +41,9 @@ class Outcome:
     note: str = ""
 
 
-def _measures_differ(old: Filters, new: Filters) -> bool:
-    """Whether more has changed than the thresholds that stored signals are compared with."""
-    compared: dict[str, Any] = {
-        stage: {r.setting for r in RULES if r.stage == stage} for stage in ("line", "document", "profanity")
-    }
-    compared = {
-        stage: names | ({"enabled"} if stage != "line" else set()) for stage, names in compared.items()
-    }
-    return old.model_dump(exclude=compared | {"url": True}) != new.model_dump(
-        exclude=compared | {"url": True}
-    )
-
-
 def judged_again(shard: Shard, filters: Filters) -> pl.DataFrame:
     """A filtered shard under other thresholds, with `before` and `words_before` beside the verdict."""
-    frame = shard.read().match_to_schema(FILTERED.schema, missing_columns="insert")  # of an earlier release
+    frame = shard.read().match_to_schema(schema_of(filters), missing_columns="insert", extra_columns="ignore")
     frame = frame.with_columns(before="reason", words_before="words")
     return with_verdict(frame, document_rules(filters))
 
@@ -65,9 +53,9 @@ def _measured_again(catalog: Catalog, crawl: str, filters: Filters, share: float
     pairs = list(zip(*(catalog.need(stage, crawl).shards() for stage in (EXTRACTED, FILTERED)), strict=True))
     every = max(1, int(0.1 / share))  # of a large crawl, only some files are opened
     for text, signals in pairs[::every]:
-        stored = signals.read("doc_id", "blocked", "opt_out", "reason", "words").rename(
-            {"reason": "before", "words": "words_before"}
-        )
+        stored = signals.read(
+            "doc_id", "blocked", "opt_out", "reason", "words", *own_signals(filters)
+        ).rename({"reason": "before", "words": "words_before"})
         stored = stored.filter(draws(stored["doc_id"], 0) < share * len(pairs) / len(pairs[::every]))
         for batch in text.batches("doc_id", "text"):
             if (batch := batch.join(stored, "doc_id")).height:
@@ -128,11 +116,11 @@ def compare(catalog: Catalog, frames: Iterator[pl.DataFrame]) -> Outcome:
 def whatif(catalog: Catalog, new: Recipe) -> Outcome:
     old = catalog.recipe
     by_score = new.mix.min_score != old.mix.min_score
-    ignored: dict[str, Any] = {"mix": {"min_score"}} if by_score else {"filters": True}
+    ignored: dict[str, Any] = {"mix": {"min_score"}} if by_score else {"filters": True, "signals": True}
     if old.model_dump(exclude=ignored) != new.model_dump(exclude=ignored):
         raise ElmodError(
-            "`whatif` takes settings under filters, or mix.min_score alone; for others use `elmod "
-            "plan --set`."
+            "`whatif` takes settings under filters and signals, or mix.min_score alone; for others use "
+            "`elmod diff --set` or `elmod plan --set`."
         )
     crawls = [crawl for crawl in catalog.crawls if catalog.find(SCORES if by_score else FILTERED, crawl)]
     if not crawls:
@@ -141,11 +129,15 @@ def whatif(catalog: Catalog, new: Recipe) -> Outcome:
         outcome = compare(catalog, (frame for crawl in crawls for frame in _by_score(catalog, crawl, new)))
         outcome.note = "From stored scores. It does not account for exclusions, cut passages or rephrasing."
         return outcome
-    if _measures_differ(old.filters, new.filters):
+    variant = Catalog(catalog.home, new, catalog.registry)
+    filters, measured = variant.profile().filters, OWN_SIGNALS.settings(catalog, crawls[0])
+    if any(signal not in measured for signal in OWN_SIGNALS.settings(variant, crawls[0])):
+        raise ElmodError("`whatif` moves only the min and max of a stored signal; use `elmod diff --set`.")
+    if measuring_settings(old.filters) != measuring_settings(filters):
         total = sum(documents_out(catalog.need(EXTRACTED, crawl)) for crawl in crawls)
         share = min(1, _SAMPLE / max(1, total))
         outcome = compare(
-            catalog, (f for crawl in crawls for f in _measured_again(catalog, crawl, new.filters, share))
+            catalog, (f for crawl in crawls for f in _measured_again(catalog, crawl, filters, share))
         )
         outcome.exact = outcome.documents == total
         outcome.note = (
@@ -154,7 +146,7 @@ def whatif(catalog: Catalog, new: Recipe) -> Outcome:
         )
     else:
         shards = (shard for crawl in crawls for shard in catalog.need(FILTERED, crawl).shards())
-        outcome = compare(catalog, (judged_again(shard, new.filters) for shard in shards))
+        outcome = compare(catalog, (judged_again(shard, filters) for shard in shards))
         outcome.note = "From stored signals, and exact for the filter."
     outcome.note += (
         " It does not account for deduplication, decontamination, exclusions or scores, which come later."
