@@ -14,7 +14,7 @@ from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Stage
-from elmod_assets.text.spans import PLACEHOLDERS
+from elmod_assets.text.spans import PLACEHOLDER
 from elmod_assets.tokens.sources import DERIVED
 
 Row = dict[str, Any]
@@ -85,7 +85,7 @@ def by_text(
     if not phrase.strip() or len(phrase) > MAX_PHRASE:
         raise ElmodError(f"A phrase must have between 1 and {MAX_PHRASE:,} characters.")
     # Stored text has no placeholders yet, so the longest stretch between them picks the candidates.
-    stretch = max(re.split("(?i)" + "|".join(PLACEHOLDERS.values()), phrase), key=len)
+    stretch = max(re.split(f"(?i){PLACEHOLDER.pattern}", phrase), key=len)
 
     def look(source: str, shard: Shard) -> list[Row]:
         rows = []

@@ -19,7 +19,7 @@ from elmod_assets.lineage.reading import readable
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
-from elmod_assets.text.spans import PLACEHOLDERS
+from elmod_assets.text.spans import placeholder_of
 from elmod_assets.tokens.sources import DERIVED
 
 _POLICY = (
@@ -146,7 +146,7 @@ def create_app(home: Home) -> Flask:
     app = Flask(__name__)
     app.config["TRUSTED_HOSTS"] = ["127.0.0.1", "localhost"]  # so that no other site can pose as this one
     app.jinja_env.filters["cell"] = cell
-    app.jinja_env.globals.update(placeholders=PLACEHOLDERS, dagster_url=lambda: dagster_url(home))
+    app.jinja_env.globals.update(placeholder_of=placeholder_of, dagster_url=lambda: dagster_url(home))
     app.before_request(
         lambda: (
             setattr(g, "catalog", readable(Catalog(home, home.recipe())))

@@ -10,7 +10,7 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.urls import host_of
 from elmod_assets.curate.corpus import DROPPING
 from elmod_assets.curate.filters import FILTERED
-from elmod_assets.curate.rules import RULES
+from elmod_assets.curate.rules import rules_of
 from elmod_assets.lineage.search import Found, scan
 from elmod_assets.quality.scores import SCORES
 from elmod_assets.store.funnel import PASSED
@@ -87,16 +87,16 @@ def _histogram(values: pl.Series, setting: str, threshold: float, below: bool, m
 
 def histograms(catalog: Catalog, crawl: str, moved: dict[str, float]) -> tuple[list[Row], Reach]:
     reach, filters = Reach.of(catalog.need(EXTRACTED, crawl)), catalog.profile(crawl).filters
-    signals = reach.read(catalog.need(FILTERED, crawl), *dict.fromkeys(rule.signal for rule in RULES))
-    section = "" if crawl in catalog.crawls else f"{'extra.' * (crawl in catalog.recipe.extra)}{crawl}."
+    rules = rules_of(filters)
+    signals = reach.read(catalog.need(FILTERED, crawl), *dict.fromkeys(rule.signal for rule in rules))
     wanted = [
         (
-            signals[r.signal],
-            f"{section}filters.{r.stage}.{r.setting}",
+            signals[r.signal].filter(signals[r.signal].is_finite()),
+            r.key(catalog.recipe, crawl),
             r.threshold(filters),
-            r.setting.startswith("min_"),
+            r.is_minimum,
         )
-        for r in RULES
+        for r in rules
         if r.signal in signals.columns
     ]
     if scores := catalog.find(SCORES, crawl):
