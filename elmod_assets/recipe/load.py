@@ -96,6 +96,11 @@ def _check_names(recipe: Recipe) -> None:
             raise ElmodError(
                 f"extra.{name} needs `paths`, and a name other than {', '.join(RESERVED_NAMES)}."
             )
+    for name, corpus in recipe.corpora.items():
+        if corpus.min_score is not None and name not in recipe.scored_corpora:
+            raise ElmodError(
+                f"{name} has a min_score, but only extra corpora in the crawls' language are scored."
+            )
     if (signal := recipe.quality.signal) and signal not in recipe.signals:
         raise ElmodError(f"In the recipe, quality.signal names {signal}; add that under `signals`.")
     sources = [*RESERVED_NAMES, *recipe.extra]

@@ -13,8 +13,8 @@ from elmod_assets.recipe.curation import (
     Masking,
     Reading,
 )
-from elmod_assets.recipe.fields import Locations, Settings, SourceName, is_unset
-from elmod_assets.recipe.language import LanguageName
+from elmod_assets.recipe.fields import Locations, Score, Settings, SourceName, is_unset
+from elmod_assets.recipe.language import LanguageName, load_language
 from elmod_assets.recipe.learning import (
     Evaluation,
     Llm,
@@ -46,6 +46,8 @@ class Corpus(Reading):
     filters: Filters = Filters()  # on top of its language's
     signals: Signals = Field({}, exclude_if=is_unset)  # on top of the recipe's, if it is in that language
     deduplicate_passages: bool = True
+    # For an extra corpus in the crawls' language: the mix takes only documents with this score or more.
+    min_score: Score | None = Field(None, exclude_if=is_unset)
     licence: str | None = None  # for the data card
 
 
@@ -80,3 +82,9 @@ class Recipe(Settings):
     @property
     def corpora(self) -> dict[str, Corpus]:
         return {ENGLISH: self.english, CODE: self.code, **self.extra}
+
+    @property
+    def scored_corpora(self) -> list[str]:
+        """Returns the names of the extra corpora that are in the crawls' language."""
+        target = load_language(self.language).code
+        return [n for n, c in self.extra.items() if load_language(c.language or self.language).code == target]

@@ -19,22 +19,27 @@ from elmod_assets.synthetic.translation_scores import TRANSLATION_SCORES
 class Kind:
     name: str | None  # in the mix; None: the source's own
     stages: tuple[Stage, ...]  # its text, and what lies beside that
-    taken: Callable[[Recipe], pl.Expr] = lambda recipe: pl.lit(True)
+    taken: Callable[[Recipe, str], pl.Expr] = lambda recipe, source: pl.lit(True)
 
 
-def _scored_well(recipe: Recipe) -> pl.Expr:
+def _scored_well(recipe: Recipe, _: str) -> pl.Expr:
     return pl.col("fwe_de").is_between(
         recipe.mix.min_score, recipe.mix.max_score or float("inf"), closed="left"
     )
 
 
-def _translated_well(recipe: Recipe) -> pl.Expr:
+def _reaches_own_minimum(recipe: Recipe, corpus: str) -> pl.Expr:
+    return pl.col("fwe_de") >= recipe.corpora[corpus].min_score
+
+
+def _translated_well(recipe: Recipe, _: str) -> pl.Expr:
     return (pl.col("quality") >= recipe.mix.min_translation_quality) & ~pl.col("too_short")
 
 
 CRAWLED = Kind(GERMAN, SCORED, _scored_well)
 REWRITTEN = Kind(REPHRASED, (REPHRASED_CORPUS,))
 CORPUS = Kind(None, FINAL)
+SCORED_CORPUS = Kind(None, SCORED, _reaches_own_minimum)
 TRANSLATIONS = Kind(TRANSLATED, (TRANSLATED_CORPUS, TRANSLATION_SCORES), _translated_well)
 DERIVED = (
     REPHRASED_CORPUS,
@@ -56,7 +61,11 @@ def feeds(catalog: Catalog, weights: dict[str, float]) -> list[tuple[str, Kind, 
         *((REWRITTEN, crawl) for crawl in crawls if catalog.find(REPHRASED_CORPUS, crawl)),
         *((TRANSLATIONS, source) for source in filter(None, [catalog.recipe.translation.source])),
         # In the recipe's order, since that of their ingestion depends on how a run was scheduled.
-        *((CORPUS, name) for name, corpus in catalog.recipe.corpora.items() if corpus.paths),
+        *(
+            (CORPUS if corpus.min_score is None else SCORED_CORPUS, name)
+            for name, corpus in catalog.recipe.corpora.items()
+            if corpus.paths
+        ),
     ]
     return [(kind.name or source, kind, source) for kind, source in found if weights.get(kind.name or source)]
 

@@ -15,7 +15,7 @@ from elmod_assets.store.job import Job
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
-from elmod_assets.tokens.sources import CORPUS, CRAWLED, REWRITTEN, TRANSLATIONS, Kind
+from elmod_assets.tokens.sources import CORPUS, CRAWLED, REWRITTEN, SCORED_CORPUS, TRANSLATIONS, Kind
 from elmod_assets.tokens.tokenizer import TOKENIZER
 
 SCHEMA = pl.Schema(
@@ -57,6 +57,8 @@ def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Pa
 def _stage(name: str, kind: Kind) -> Stage:
     def settings(catalog: Catalog, source: str) -> object:
         recipe = catalog.recipe
+        if kind is SCORED_CORPUS:
+            return recipe.tokenizer.normalize, source in recipe.extra and recipe.extra[source].min_score
         taken = {
             CRAWLED: (recipe.mix.min_score, recipe.mix.max_score),
             TRANSLATIONS: recipe.mix.min_translation_quality,
@@ -65,7 +67,9 @@ def _stage(name: str, kind: Kind) -> Stage:
 
     def build(job: Job) -> Output:
         tokenizer = job.input(TOKENIZER)
-        work = partial(_tokenize, tokenizer.stored("tokenizer"), job.recipe.tokenizer, kind.taken(job.recipe))
+        work = partial(
+            _tokenize, tokenizer.stored("tokenizer"), job.recipe.tokenizer, kind.taken(job.recipe, job.source)
+        )
         parts = corpus_parts(job.catalog, job.source, kind.stages)
         tasks = part_tasks(work, parts)
         return Output(job.map(tasks, (tokenizer.digest, settings(job.catalog, job.source))).shards)
@@ -78,4 +82,5 @@ TOKENIZED = {
     REWRITTEN: _stage("tokenized_rewrites", REWRITTEN),
     TRANSLATIONS: _stage("tokenized_translations", TRANSLATIONS),
     CORPUS: _stage("tokenized_corpora", CORPUS),
+    SCORED_CORPUS: _stage("tokenized_scored_corpora", SCORED_CORPUS),
 }
