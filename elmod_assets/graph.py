@@ -50,6 +50,7 @@ class Node:
     optional: bool = False  # a recipe may have no source for it
     reads_crawls: bool = True
     reads_corpora: tuple[Node, ...] = ()
+    of_corpora: bool = False  # read only by those that have it among `reads_corpora`
 
     @property
     def per_crawl(self) -> bool:
@@ -57,8 +58,9 @@ class Node:
 
     def _reads(self, other: Node) -> bool:
         wanted = {read for stage in self.stages for read in (*stage.needs, *stage.after)} - set(self.stages)
-        is_corpus = other.stages == CURATION
-        in_reach = other in self.reads_corpora if is_corpus else self.reads_crawls or not other.per_crawl
+        in_reach = (
+            other in self.reads_corpora if other.of_corpora else self.reads_crawls or not other.per_crawl
+        )
         return in_reach and not wanted.isdisjoint(other.stages)
 
     @cached_property
@@ -89,7 +91,18 @@ def _corpora(name: str, wanted: Callable[[str], bool]) -> Node:
     def choose(catalog: Catalog) -> Iterator[Unit]:
         return ((stage, corpus) for corpus in catalog.corpora if wanted(corpus) for stage in CURATION)
 
-    return Node(name, CURATION, choose, optional=True, reads_crawls=False)
+    return Node(name, CURATION, choose, optional=True, reads_crawls=False, of_corpora=True)
+
+
+def _scoring(name: str, corpora: Node) -> Node:
+    stages = SCORES, TOPIC_LABELS
+
+    def choose(catalog: Catalog) -> list[Unit]:
+        return [(stage, corpus) for corpus in catalog.recipe.scored_corpora for stage in stages]
+
+    return Node(
+        name, stages, choose, optional=True, reads_crawls=False, reads_corpora=(corpora,), of_corpora=True
+    )
 
 
 def _translation(stage: Stage, *corpora: Node) -> Node:
@@ -119,6 +132,7 @@ _CORPORA = _ENGLISH, _, _EXTRA = (
     _corpora("code_corpus", lambda name: name == CODE),
     _corpora("extra_corpora", lambda name: name not in (ENGLISH, CODE)),
 )
+_EXTRA_SCORES = _scoring("extra_scores", _EXTRA)
 # In order. One Dagster run builds part of one phase, for one crawl.
 PHASES: tuple[tuple[Node, ...], ...] = (
     (_node(URL_BLOCKLIST, first=(OWN_ROBOTS,)), _node(PROFANITY_LIST), _node(BENCHMARKS)),
@@ -136,13 +150,19 @@ PHASES: tuple[tuple[Node, ...], ...] = (
     (_node(LABELS), _node(SCORER)),
     (_node(SCORES), _node(TOPIC_LABELS), _node(REPHRASED_CORPUS)),
     (
+        _EXTRA_SCORES,
         _translation(TRANSLATED_CORPUS, _ENGLISH, _EXTRA),
         _translation(TRANSLATION_MODEL),
         _translation(TRANSLATION_SCORES),
     ),
     (
-        Node(TOKENIZER.name, (TOKENIZER,), reads_corpora=_CORPORA),
-        Node("tokenized_shards", tuple(TOKENIZED.values()), _to_tokenize, reads_corpora=_CORPORA),
+        Node(TOKENIZER.name, (TOKENIZER,), reads_corpora=(*_CORPORA, _EXTRA_SCORES)),
+        Node(
+            "tokenized_shards",
+            tuple(TOKENIZED.values()),
+            _to_tokenize,
+            reads_corpora=(*_CORPORA, _EXTRA_SCORES),
+        ),
         _node(MIX),
         _node(DATA_CARD),
     ),

@@ -48,6 +48,17 @@ def fwe_de_scores(built: Built) -> Metadata:
 
 
 @asset
+def extra_scores(built: Built) -> Metadata:
+    """The scores and topics of the extra corpora that are in the crawls' language."""
+    rows = (
+        {"corpus": manifest.source, "topic": topic, "documents": documents}
+        for manifest in built.manifests
+        for topic, documents in with_prefix(manifest.counts, "topic").items()
+    )
+    return {"topics": table(rows)}
+
+
+@asset
 def topic_labels(built: Built) -> Metadata:
     """Each document's topic, by which the mix can weight."""
     plot = image(plots.bars("Documents by topic", with_prefix(built.manifest.counts, "topic")))
