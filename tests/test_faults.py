@@ -16,7 +16,7 @@ from elmod_assets.lineage.trace import trace_step
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.sources import CRAWLED
-from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
+from elmod_assets.tokens.tokenize import TOKENIZED
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_damaged_and_missing_shards_are_noticed_and_built_again_alone(tmp_path, 
     verdicts.path.write_bytes(verdicts.path.read_bytes()[:-9])
     copies.side(".parquet").unlink()
     assert rebuilt_by(lambda: elmod(tmp_path, *RUN)) == {verdicts.receipt, copies.receipt}
-    _flip(tokens.side(TOKENS))
+    _flip(tokens.side(".bin"))
     assert rebuilt_by(lambda: elmod(tmp_path, *RUN, "--verify")) == {tokens.receipt}
     assert outcome(tmp_path) == expected
     _flip(text.path)

@@ -58,7 +58,8 @@ def _tokens(
     )
     loaded = bpe.load(tokenizer)
     end = [loaded.token_to_id(bpe.START)]
-    return megatron.write(prefix, (ids + end for batch in texts for ids in bpe.encode(loaded, batch)))
+    documents = (ids + end for batch in texts for ids in bpe.encode(loaded, batch))
+    return megatron.write(prefix, documents, loaded.get_vocab_size())
 
 
 def _scoring(catalog: Catalog, source: str) -> tuple[Stage, ...]:

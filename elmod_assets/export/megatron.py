@@ -7,19 +7,21 @@ from pathlib import Path
 
 import numpy as np
 
-_MAGIC, _VERSION, _UINT16 = b"MMIDIDX\0\0", 1, 8
+_MAGIC, _VERSION = b"MMIDIDX\0\0", 1
+_UINT16, _INT32 = (np.dtype("<u2"), 8), (np.dtype("<i4"), 4)  # each with Megatron's code for it
 
 
-def write(prefix: Path, documents: Iterable[list[int]]) -> int:
+def write(prefix: Path, documents: Iterable[list[int]], vocab_size: int) -> int:
+    kind, code = _UINT16 if vocab_size <= 1 << 16 else _INT32
     lengths = array("i")
     with Path(f"{prefix}.bin").open("wb") as file:
         for tokens in documents:
-            file.write(np.array(tokens, "<u2").data)
+            file.write(np.array(tokens, kind).data)
             lengths.append(len(tokens))
     sizes, count = np.array(lengths, "<i4"), len(lengths)
-    offsets = 2 * (sizes.cumsum(dtype="<i8") - sizes)
+    offsets = kind.itemsize * (sizes.cumsum(dtype="<i8") - sizes)
     with Path(f"{prefix}.idx").open("wb") as file:
-        file.write(_MAGIC + struct.pack("<QBQQ", _VERSION, _UINT16, count, count + 1))
+        file.write(_MAGIC + struct.pack("<QBQQ", _VERSION, code, count, count + 1))
         for part in (sizes, offsets, np.arange(count + 1, dtype="<i8")):  # each document is one sequence
             file.write(part.data)
     return count

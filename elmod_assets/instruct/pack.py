@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from elmod_assets.curate.parts import draws
-from elmod_assets.model.stream import ENTRY, Stream
+from elmod_assets.model.stream import ENTRY, TOKEN_TYPES, Stream, token_suffix
 from elmod_assets.recipe.release import Instruct
 from elmod_assets.store.files import write_json
 from elmod_assets.store.manifest import Manifest
@@ -28,7 +28,7 @@ def tokens_and_targets(tokenizer: Any, messages: list[chat.Message], context: in
     ends = np.cumsum([len(ids) for ids, _ in stretches])
     said = np.array([answer for _, answer in stretches])
     targets = np.where(np.repeat(said, np.diff(ends, prepend=0)), tokens, tokenizer.token_to_id(bpe.PAD))
-    return np.stack([tokens, targets])[:, : max(ends[said & (ends <= context)], default=0)].astype("<u2")
+    return np.stack([tokens, targets])[:, : max(ends[said & (ends <= context)], default=0)]
 
 
 def sequences(lengths: np.ndarray, context: int) -> list[list[int]]:
@@ -71,7 +71,7 @@ def _conversations(data: Manifest, settings: Instruct, seed: int) -> Iterator[tu
 
 
 def _write(files: list[BinaryIO], rows: np.ndarray) -> tuple[int, int]:
-    start = files[0].tell() // 2
+    start = files[0].tell() // rows.itemsize
     for file, row in zip(files, rows, strict=True):
         file.write(row.tobytes())
     return start, rows.shape[1]
@@ -81,10 +81,15 @@ def pack(data: Manifest, tokenizer: Any, settings: Instruct, context: int, seed:
     order, names = str(folder / "order.npy"), ("tokens", "targets")
     packed = Packed(*(Stream(order, str(folder / f"{name}.json"), str(folder)) for name in names))  # type: ignore[arg-type]
     spans: list[tuple[int, int]] = []
-    with (folder / "tokens.bin").open("wb") as tokens, (folder / "targets.bin").open("wb") as targets:
-        _write([tokens, targets], np.full((2, context), tokenizer.token_to_id(bpe.PAD), "<u2"))
+    suffix = token_suffix(tokenizer.get_vocab_size())
+    with (
+        (folder / f"tokens{suffix}").open("wb") as tokens,
+        (folder / f"targets{suffix}").open("wb") as targets,
+    ):
+        _write([tokens, targets], np.full((2, context), tokenizer.token_to_id(bpe.PAD), TOKEN_TYPES[suffix]))
         for messages, is_held, times in _conversations(data, settings, seed):
             rows = tokens_and_targets(tokenizer, [chat.Message(**turn) for turn in messages], context)
+            rows = rows.astype(TOKEN_TYPES[suffix])
             packed.counts["too_long" if not rows.size else "held_out" if is_held else "conversations"] += 1
             if rows.size and not is_held:
                 spans += [_write([tokens, targets], rows)] * times
@@ -105,5 +110,5 @@ def pack(data: Manifest, tokenizer: Any, settings: Instruct, context: int, seed:
     entries["position"] = entries["length"].cumsum() - entries["length"]
     np.save(order, entries)
     for name in names:
-        write_json(folder / f"{name}.json", [f"{name}.bin"])
+        write_json(folder / f"{name}.json", [name + suffix])
     return packed

@@ -8,11 +8,11 @@ import pyarrow.parquet as pq
 
 from elmod_assets.crawl.takedowns import TAKEDOWN
 from elmod_assets.instruct import data as conversations
+from elmod_assets.model.stream import TOKEN_TYPES
 from elmod_assets.store.files import content_name, opened, publishing, write_text
 from elmod_assets.store.funnel import decision
 from elmod_assets.store.manifest import TOMBSTONE
 from elmod_assets.store.shard import PARQUET, Shard, entomb
-from elmod_assets.tokens.tokenize import TOKENS
 
 _NO_TEXT = pl.when(pl.col("text").is_not_null()).then(pl.lit(""))
 
@@ -73,11 +73,12 @@ def blank_conversations(shard: Shard, ids: set[str]) -> None:
 def pad_tokens(shard: Shard, ids: list[str]) -> None:
     """Padding of equal length, so that every position in every mix still means what it did."""
     rows = shard.read("root_id", "start", "tokens", "pad_id").filter(pl.col("root_id").is_in(ids))
-    if rows.height and shard.side(TOKENS).exists():
-        tokens = np.frombuffer(bytearray(stored := shard.side(TOKENS).read_bytes()), "<u2")
-        for _, start, count, pad_id in rows.iter_rows():
-            tokens[start : start + count] = pad_id
-        if tokens.tobytes() != stored:
-            with publishing(shard.side(TOKENS)) as file:
-                file.write(tokens.data)
-        entomb(shard)
+    for suffix, kind in TOKEN_TYPES.items():
+        if rows.height and (path := shard.side(suffix)).exists():
+            tokens = np.frombuffer(bytearray(stored := path.read_bytes()), kind)
+            for _, start, count, pad_id in rows.iter_rows():
+                tokens[start : start + count] = pad_id
+            if tokens.tobytes() != stored:
+                with publishing(path) as file:
+                    file.write(tokens.data)
+            entomb(shard)

@@ -20,6 +20,7 @@ from elmod_assets.instruct.data import INSTRUCTIONS, taken_down
 from elmod_assets.lineage.blanking import blank_conversations, blank_labels, blank_texts, pad_tokens
 from elmod_assets.llm.cache import ReplyCache
 from elmod_assets.llm.client import cache_path
+from elmod_assets.model.stream import TOKEN_TYPES
 from elmod_assets.quality.labels import LABELS
 from elmod_assets.store.damage import discard
 from elmod_assets.store.files import entries, is_remote, remove, subfolders
@@ -33,7 +34,7 @@ from elmod_assets.store.versions import purge
 from elmod_assets.synthetic.translation_scores import TRANSLATION_MODEL
 from elmod_assets.taken_wording import remember
 from elmod_assets.tokens.sources import DERIVED
-from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
+from elmod_assets.tokens.tokenize import TOKENIZED
 from elmod_assets.training.tuning import INSTRUCT
 
 LOCK = "takedowns"
@@ -69,7 +70,7 @@ def _or_deleted(home: Home, shard: Shard) -> Iterator[None]:
     except Damaged, FileNotFoundError:
         if shard.path.exists():
             discard(home, shard.path)
-            for path in (shard.side(TOKENS), shard.path):
+            for path in (*map(shard.side, TOKEN_TYPES), shard.path):
                 remove(path)
 
 
@@ -155,7 +156,7 @@ def remove_leftovers(home: Home) -> None:
     """What killed runs and exports leave of text. No run may be at work."""
     temporary = [path for folder in ("store", "copies") for path in (home.path / folder).rglob(".*.tmp*")]
     scratch = [home.scratch(stage.name) for stage in (LABELS, TRANSLATION_MODEL)]
-    packed = home.scratch(INSTRUCT.name).glob("*/*.bin")
+    packed = home.scratch(INSTRUCT.name).glob("*/*.bin*")
     for path in (*temporary, *scratch, *packed, *(unfinished_of(export.path) for export in exports_of(home))):
         remove(path)
 

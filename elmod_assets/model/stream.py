@@ -10,7 +10,13 @@ from pathlib import Path
 import numpy as np
 
 ENTRY = np.dtype([("position", "<i8"), ("file", "<i4"), ("start", "<i8"), ("length", "<i4")])
+# A file of tokens says by its suffix how wide they are.
+TOKEN_TYPES = {".bin": np.dtype("<u2"), ".bin32": np.dtype("<u4")}
 _GOLDEN_RATIO = 0.6180339887498949
+
+
+def token_suffix(vocab_size: int) -> str:
+    return ".bin" if vocab_size <= 1 << 16 else ".bin32"
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,10 @@ class Stream:
     def _paths(self) -> list[str]:
         return json.loads(Path(self.files).read_bytes())
 
+    @cached_property
+    def _type(self) -> np.dtype:
+        return TOKEN_TYPES[Path(self._paths[0]).suffix]
+
     def entry_at(self, position: int) -> int:
         # np.searchsorted would first copy the whole column out of the file.
         low, high = 0, len(self._entries)
@@ -36,11 +46,11 @@ class Stream:
         return low
 
     def _ranges(self, position: int, count: int) -> Iterator[tuple[str, int, int]]:
-        at, end = self.entry_at(position), position + count
+        at, end, width = self.entry_at(position), position + count, self._type.itemsize
         while position < end:
             begins, file, start, length = self._entries[at].item()
             size, offset = min(end, begins + length) - position, start + position - begins
-            yield f"{self.root}/{self._paths[file]}", 2 * offset, 2 * (offset + size)
+            yield f"{self.root}/{self._paths[file]}", width * offset, width * (offset + size)
             position, at = position + size, at + 1
 
     def rows(self, positions: list[int], count: int) -> np.ndarray:
@@ -53,7 +63,7 @@ class Stream:
             pieces = bucket.cat_ranges(*map(list, zip(*ranges, strict=True)), on_error="raise")
         else:
             pieces = [np.fromfile(path, np.uint8, end - start, offset=start) for path, start, end in ranges]
-        return np.frombuffer(b"".join(pieces), "<u2").astype(np.int64).reshape(len(positions), count)
+        return np.frombuffer(b"".join(pieces), self._type).astype(np.int64).reshape(len(positions), count)
 
     def read(self, position: int, count: int) -> np.ndarray:
         return self.rows([position], count)[0]

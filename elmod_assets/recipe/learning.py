@@ -90,7 +90,9 @@ _STORED_IF_SET = Field(exclude_if=is_unset)
 
 
 class Tokenizer(Settings):
-    vocab_size: Annotated[int, Field(ge=300, le=65_536)] = 65_024  # ids are stored in two bytes
+    vocab_size: Annotated[int, Field(ge=300, le=1 << 20)] = (
+        65_024  # up to 65,536, an id takes two bytes, not four
+    )
     digit_group: Literal[1, 3] = 3
     sample_words: PositiveInt = 20_000_000
     normalize: bool = False  # NFKC and no loose accents, for the text that it and the model learn from

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.parts import draws
 from elmod_assets.errors import NotBuilt
-from elmod_assets.model.stream import ENTRY, Stream
+from elmod_assets.model.stream import ENTRY, Stream, token_suffix
 from elmod_assets.recipe.learning import Mix
 from elmod_assets.recipe.settings import GERMAN, REPHRASED
 from elmod_assets.store.files import write_json
@@ -23,8 +23,8 @@ from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.tokens.allot import ANNEAL, PHASES, STABLE, Allotment, asked_shares
 from elmod_assets.tokens.feeds import feeds_of
 from elmod_assets.tokens.kept import MIX_NAME
-from elmod_assets.tokens.tokenize import TOKENIZED, TOKENS
-from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.tokens.tokenize import TOKENIZED
+from elmod_assets.tokens.tokenizer import TOKENIZER, TokenizerFacts
 from elmod_assets.tokens.weights import cluster_sizes, with_weights
 
 MEETS_WEIGHTS, ANNEALS = "meets_its_weights", "has_text_to_anneal_on"
@@ -72,6 +72,7 @@ def _settings(catalog: Catalog, _: str) -> object:
 def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
     """A row for each document that may be used, and the files of tokens that the rows point into."""
     frames, files = [], list[str]()
+    suffix = token_suffix(TokenizerFacts.of(catalog.need(TOKENIZER)).vocab_size)
     for name, _, (tokens, exclusions, *labels) in feeds_of(catalog):
         beside, topics = (tokens.shards(), exclusions.shards()), labels and labels[0].shards()
         for number, (tokenized, verdicts) in enumerate(zip(*beside, strict=True)):
@@ -80,7 +81,7 @@ def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
             frame = frame.with_columns(source=pl.lit(name), file=len(files), topic=pl.lit(None, pl.String))
             frame = frame.update(topics[number].read(), on="doc_id") if topics else frame
             frames.append(frame.cast({"source": pl.Categorical, "topic": pl.Categorical}))
-            files.append(tokenized.side(TOKENS).relative_to(catalog.home.base).as_posix())
+            files.append(tokenized.side(suffix).relative_to(catalog.home.base).as_posix())
     if not frames:
         raise NotBuilt(
             "tokenized_shards is missing or out of date; materialize it first, or use `elmod run`."

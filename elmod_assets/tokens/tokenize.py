@@ -9,6 +9,7 @@ import polars as pl
 
 from elmod_assets.curate.corpus import corpus_parts
 from elmod_assets.curate.parts import Part, part_tasks
+from elmod_assets.model.stream import TOKEN_TYPES, token_suffix
 from elmod_assets.recipe import learning
 from elmod_assets.store.files import local
 from elmod_assets.store.job import Job
@@ -16,7 +17,7 @@ from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.sources import CORPUS, CRAWLED, REWRITTEN, SCORED_CORPUS, TRANSLATIONS, Kind
-from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.tokens.tokenizer import TOKENIZER, TokenizerFacts
 
 SCHEMA = pl.Schema(
     {
@@ -28,21 +29,20 @@ SCHEMA = pl.Schema(
         "pad_id": pl.UInt16,  # what a takedown overwrites its tokens with
     }
 )
-TOKENS = ".bin"  # little-endian, two bytes each
 
 
 def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Part, out: ShardWriter) -> None:
     tokenizer = bpe.load(local(path))
     start = tokenizer.token_to_id(bpe.START)
-    file = out.side(TOKENS)
+    file = out.side(suffix := token_suffix(tokenizer.get_vocab_size()))
     for batch in part.batches(where=taken):
         encoded = bpe.encode(tokenizer, bpe.normalized(batch["text"], settings))
         sizes = np.array([len(ids) + 1 for ids in encoded])
-        tokens = array("H")
+        tokens = array("I")
         for ids in encoded:
             tokens.append(start)
             tokens.fromlist(ids)
-        file.write(np.frombuffer(tokens, np.uint16).astype("<u2", copy=False).data)
+        file.write(np.frombuffer(tokens, np.uintc).astype(TOKEN_TYPES[suffix]).data)
         index = batch.with_columns(
             root_id=pl.coalesce("^parent_id$", "doc_id"),
             fwe_de=pl.coalesce("^fwe_de$", pl.lit(None, pl.Float64)),
@@ -72,7 +72,11 @@ def _stage(name: str, kind: Kind) -> Stage:
         )
         parts = corpus_parts(job.catalog, job.source, kind.stages)
         tasks = part_tasks(work, parts)
-        return Output(job.map(tasks, (tokenizer.digest, settings(job.catalog, job.source))).shards)
+        is_wide = TokenizerFacts.of(tokenizer).pad_id > np.iinfo(np.uint16).max
+        schema = pl.Schema(SCHEMA | {"pad_id": pl.UInt32()}) if is_wide else SCHEMA
+        return Output(
+            job.map(tasks, (tokenizer.digest, settings(job.catalog, job.source)), schema=schema).shards
+        )
 
     return Stage(name, 1, settings, build, per_source=True, needs=(*kind.stages, TOKENIZER), schema=SCHEMA)
 

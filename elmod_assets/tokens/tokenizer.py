@@ -88,10 +88,6 @@ def _fit(settings: learning.Tokenizer, texts: _Sample) -> tuple[str, dict[str, A
     if settings.pretrained:
         tokenizer = _from_hub(settings.pretrained, "tokenizer.pretrained")
         tokenizer.add_special_tokens(bpe.SPECIAL)
-        if tokenizer.get_vocab_size() > 1 << 16:
-            raise ElmodError(
-                f"{settings.pretrained} has over 65,536 tokens, but ids take two bytes; choose another."
-            )
         for _ in texts:
             pass
     else:
