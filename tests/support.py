@@ -138,6 +138,25 @@ def write_warc(path, texts):
     return path
 
 
+def manual_blocks(page, language):
+    """The code blocks of a page of the manual."""
+    blocks = (ROOT / "docs" / page).read_text("utf-8").split(f"```{language}\n")[1:]
+    return [block.partition("```")[0] for block in blocks]
+
+
+def train_fasttext(path):
+    import fasttext
+
+    lines = [
+        f"__label__prose {' '.join(prose(n, 20).split())}\n__label__spam Rabatt Gewinn Kasino\n"
+        for n in range(200)
+    ]
+    (examples := path.with_suffix(".txt")).write_text("".join(lines), encoding="utf-8")
+    model = fasttext.train_supervised(str(examples), dim=8, epoch=20, lr=0.5, thread=1, verbose=0)
+    model.save_model(str(path))
+    return model
+
+
 def write_jsonl(path, rows):
     rows = [{"url": url, "text": text} for url, text in rows.items()] if isinstance(rows, dict) else rows
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -23,15 +23,11 @@ def sql(
     home: o.HomeOption = None,
 ) -> None:
     """Runs a DuckDB query over the home's views."""
-    import duckdb
-
-    from elmod_assets.lineage.views import connect
+    from elmod_assets.lineage.views import connect, query_errors
 
     database = connect(o.read_catalog(home, recipe, settings))
-    try:
+    with query_errors():
         rows = database.rows(query, limit=None if json else _ROWS_SHOWN + 1)
-    except duckdb.Error as error:
-        raise ElmodError(" ".join(str(error).partition("\n\nLINE")[0].split())) from None
     if json:
         show_json(rows)
         return
@@ -175,7 +171,8 @@ def trace(
 
 def whatif(
     changes: Annotated[
-        list[str], Argument(metavar="KEY=VALUE...", help="Settings under filters, or mix.min_score.")
+        list[str],
+        Argument(metavar="KEY=VALUE...", help="Settings under filters and signals, or mix.min_score."),
     ],
     json: o.JsonOption = False,
     recipe: o.RecipeOption = None,

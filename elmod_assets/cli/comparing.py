@@ -1,4 +1,4 @@
-"""`elmod ablate`."""
+"""`elmod ablate` and `elmod diff`."""
 
 from typing import Annotated
 
@@ -6,6 +6,7 @@ from typer import Argument, Exit
 
 from elmod_assets.cli import options as o
 from elmod_assets.cli.terminal import say, show_json, show_table, warn
+from elmod_assets.errors import ElmodError
 
 _NAMES = (
     "quality, tokenizers, schedules, power-search, translation or masking, perhaps with -paper; or a file."
@@ -34,3 +35,38 @@ def ablate(
     for variant, why in comparison.failed.items():
         warn(f"{variant} has no result: {why}")
     raise Exit(bool(comparison.failed))
+
+
+def diff(
+    settings: o.SetOption = None,
+    recipe: o.RecipeOption = None,
+    json: o.JsonOption = False,
+    workers: o.Workers = None,
+    home: o.HomeOption = None,
+) -> None:
+    """Curates a variant, and says what its corpus gains, loses and changes. The home's own stays as it is."""
+    from elmod_assets import direct
+    from elmod_assets.lineage.diff import assets_to_compare, difference
+    from elmod_assets.store.build import Builder
+
+    own, variant = o.open_catalog(home), o.open_catalog(home, recipe, settings)
+    if not (recipe or settings):
+        raise ElmodError("Name a variant with --set KEY=VALUE or --recipe.")
+    direct.build(Builder(variant, workers, report=warn), *assets_to_compare(own, variant))
+    own.release()
+    outcome = difference(own, variant)
+    if json:
+        show_json(outcome)
+        return
+    say(
+        f"Sources:   {', '.join(outcome.sources)}"
+        + (", as far as the mix takes their scores" if outcome.by_score else "")
+    )
+    say(f"Documents: {outcome.documents_before:,} -> {outcome.documents_after:,}")
+    say(f"Words:     {outcome.words_before:,} -> {outcome.words_after:,}")
+    rows = [
+        row | {"examples": " ".join(e["url"] or e["doc_id"] for e in row["examples"])}
+        for row in outcome.by_reason
+    ]
+    show_table(rows, "By reason")
+    show_table(outcome.by_domain, "By domain")

@@ -24,6 +24,7 @@ def corpus(
         Option(metavar="NAME", help="A crawl or corpus. Default: all in the target language."),
     ] = None,
     min_score: Annotated[float | None, Option(help="Only documents with at least this fwe_de.")] = None,
+    file_mb: Annotated[float, Option(min=0.01, help="The most MB of text in one file of a folder.")] = 256,
     workers: o.Workers = None,
     recipe: o.RecipeOption = None,
     settings: o.SetOption = None,
@@ -50,7 +51,9 @@ def corpus(
     if not source and (left_out := [name for name in target_sources(catalog) if name not in built]):
         warn(f"Left out, since they are not built: {', '.join(left_out)}.")
     with running(catalog.home, run_id := uuid.uuid4().hex):
-        documents = export_corpus(catalog, built, chosen, to.expanduser().resolve(), min_score, Pool(workers))
+        documents = export_corpus(
+            catalog, built, chosen, to.expanduser().resolve(), min_score, Pool(workers), file_mb
+        )
         finish_takedowns(catalog.home, run_id)
     say(f"Wrote {documents:,} documents to {to}.")
 

@@ -38,7 +38,7 @@ for command in (exporting.corpus, exporting.model, exporting.card):
     export.command()(command)
 _COMMANDS: list[tuple[Callable[..., None], ...]] = [
     (building.run, building.plan, changing.use, changing.refresh, changing.remove, deploying.deploy),
-    (comparing.ablate, fitting.fit_extractor, serving.ui),
+    (comparing.diff, comparing.ablate, fitting.fit_extractor, serving.ui),
     (checkpoints.milestones, checkpoints.evaluate, chatting.chat),
     (asking.sql, asking.explain, asking.trace, asking.whatif, asking.anonymize),
     (erasing.forget, erasing.gc),

@@ -27,7 +27,8 @@ class Rule:
         section = f"extra.{source}." if source in recipe.extra else f"{source}." if corpus else ""
         if self.stage != OWN:
             return f"{section}filters.{self.stage}.{self.setting}"
-        return f"{section if corpus and self.signal in corpus.signals else ''}signals.{self.signal}.{self.setting}"
+        is_inherited = not corpus or self.signal not in corpus.signals
+        return f"{'' if is_inherited else section}signals.{self.signal}.{self.setting}"
 
     def is_enabled(self, filters: Filters) -> bool:
         return self.stage == OWN or getattr(filters, self.stage).enabled

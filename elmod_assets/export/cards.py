@@ -27,12 +27,16 @@ def origin_of(inputs: list[str], licence: str | None) -> tuple[str, str]:
 
 
 def render(name: str, facts: dict[str, Any]) -> str:
-    from jinja2 import Environment, StrictUndefined
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
     environment = Environment(
-        finalize=_plain, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=FileSystemLoader(Path(__file__).parent),
+        finalize=_plain,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    return environment.from_string(Path(__file__).with_name(f"{name}.jinja").read_text("utf-8")).render(facts)
+    return environment.get_template(f"{name}.jinja").render(facts)
 
 
 def body_of(card: Path) -> str:

@@ -14,14 +14,15 @@ from elmod_assets.crawl.urls import host_of
 from elmod_assets.curate.benchmarks import BENCHMARKS, BenchmarkFacts
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.curate.exclusions import EXCLUSIONS
+from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import ANONYMIZED
-from elmod_assets.curate.rules import RULES
+from elmod_assets.curate.rules import OWN, rules_of
 from elmod_assets.export.cards import origin_of, render
 from elmod_assets.quality.scorer import SCORER, ScorerFacts
 from elmod_assets.store.funnel import PASSED, documents_out, with_prefix
 from elmod_assets.store.job import Job
 from elmod_assets.store.shard import Shard
-from elmod_assets.store.stage import Catalog, Output, Stage
+from elmod_assets.store.stage import NO_SOURCE, Catalog, Output, Stage
 from elmod_assets.synthetic.checks import WriterFacts
 from elmod_assets.tokens.mix import MIX, MixFacts
 from elmod_assets.tokens.sources import DERIVED
@@ -38,6 +39,29 @@ def _origin(catalog: Catalog, source: str) -> tuple[str, str]:
     return origin_of(inputs, settings.licence) if inputs else ("Common Crawl", _COMMON_CRAWL)
 
 
+def days_of(dates: pl.Series) -> list[str]:
+    """Returns the first and the last, if there are any."""
+    days = dates.str.extract(r"^(\d{4}-\d\d-\d\d)").drop_nulls().sort()
+    return [*days.head(1), *days.tail(1)]
+
+
+def top_domains(domains: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(domains.items(), key=lambda item: (-item[1], item[0]))[:_TOP_DOMAINS]
+
+
+def _thresholds(catalog: Catalog, source: str) -> list[tuple[str, float]]:
+    """Of the rules that are on, but for those that an earlier release, which filtered it, did not have."""
+    filters, measured = catalog.profile(source).filters, list[str]()
+    for shard in catalog.need(FILTERED, source).shards()[:1]:
+        with shard.parquet() as file:
+            measured = file.schema_arrow.names
+    return [
+        (f"{rule.signal} {rule.setting}" if rule.stage == OWN else rule.setting, rule.threshold(filters))
+        for rule in rules_of(filters)
+        if rule.is_enabled(filters) and rule.signal in measured
+    ]
+
+
 def _domains_and_days(shards: list[tuple[Shard, Shard]]) -> tuple[Counter[str], list[str]]:
     domains, dates = Counter[str](), list[str]()
     for text, verdicts in shards:
@@ -46,13 +70,12 @@ def _domains_and_days(shards: list[tuple[Shard, Shard]]) -> tuple[Counter[str], 
         domains.update(
             dict(kept.group_by(host_of(pl.col("url"))).agg(pl.col("words").sum()).drop_nulls().rows())
         )
-        days = kept["date"].str.extract(r"^(\d{4}-\d\d-\d\d)").drop_nulls().sort()
-        dates += [*days.head(1), *days.tail(1)]
+        dates += days_of(kept["date"])
     return domains, dates
 
 
 def _source(job: Job, source: str, domains: Counter[str]) -> dict[str, Any]:
-    catalog, dates, funnel = job.catalog, list[str](), funnel_of(job.catalog, source)
+    catalog, dates = job.catalog, list[str]()
     pairs = list(
         zip(*(catalog.need(stage, source).shards() for stage in (EXTRACTED, EXCLUSIONS)), strict=True)
     )
@@ -60,6 +83,11 @@ def _source(job: Job, source: str, domains: Counter[str]) -> dict[str, Any]:
     for own, days in job.run([partial(_domains_and_days, group) for group in groups]):
         domains.update(own)
         dates += days
+    return described(catalog, source, dates)
+
+
+def described(catalog: Catalog, source: str, dates: list[str]) -> dict[str, Any]:
+    """Returns what a card says of a source."""
     origin, licence = _origin(catalog, source)
     return {
         "name": source,
@@ -68,7 +96,8 @@ def _source(job: Job, source: str, domains: Counter[str]) -> dict[str, Any]:
         "language": catalog.profile(source).language.code or "code",
         "files": RawFacts.of(catalog.need(RAW, source)).files,
         "dates": f"{min(dates)} to {max(dates)}" if dates else "unknown",
-        "funnel": funnel,
+        "funnel": funnel_of(catalog, source),
+        "thresholds": _thresholds(catalog, source),
         "masked": with_prefix(catalog.need(ANONYMIZED, source).counts, "masked"),
     }
 
@@ -86,9 +115,8 @@ def _facts(job: Job) -> dict[str, Any]:
         "sources": sources,
         "dropped": sum((Counter(step.dropped) for source in sources for step in source["funnel"]), Counter()),
         "masked": sum((Counter(source["masked"]) for source in sources), Counter()),
-        "domains": sorted(domains.items(), key=lambda item: (-item[1], item[0]))[:_TOP_DOMAINS],
+        "domains": top_domains(domains),
         "all_domains": len(domains),
-        "thresholds": [(rule.name, rule.setting, rule.threshold(job.recipe.filters)) for rule in RULES],
         "blocklist": BlocklistFacts.of(catalog.need(URL_BLOCKLIST)).entries,
         "benchmarks": list(BenchmarkFacts.of(catalog.need(BENCHMARKS)).items),
         "scorer": ScorerFacts.of(catalog.need(SCORER)),
@@ -107,7 +135,14 @@ def _settings(catalog: Catalog, _: str) -> object:
     """The card says more than the mix depends on, such as a threshold that has changed no verdict."""
     recipe, mix = catalog.recipe, catalog.need(MIX)
     licences = recipe.crawl.licence, [corpus.licence for corpus in recipe.corpora.values()]
-    return licences, recipe.filters, recipe.dedup.model_dump(exclude={"memory_mb"}), mix.fingerprint
+    filters = [catalog.profile(source).filters for source in (NO_SOURCE, *sorted(catalog.corpora))]
+    return (
+        licences,
+        filters,
+        recipe.dedup.model_dump(exclude={"memory_mb"}),
+        mix.fingerprint,
+        *recipe.masking.own,
+    )
 
 
 DATA_CARD = Stage("data_card", 1, _settings, _build, needs=(MIX,))

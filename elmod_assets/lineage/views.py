@@ -25,6 +25,7 @@ from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.columns import MASKED_ON_READING
 from elmod_assets.curate.masking.stage import ANONYMIZED, masker_of
+from elmod_assets.errors import ElmodError
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION, EvaluationFacts
 from elmod_assets.instruct.data import INSTRUCTIONS
@@ -209,6 +210,15 @@ def _naming_damage() -> Iterator[None]:
         raise
 
 
+@contextmanager
+def query_errors() -> Iterator[None]:
+    """For a query that a user has written."""
+    try:
+        yield
+    except duckdb.Error as error:
+        raise ElmodError(" ".join(str(error).partition("\n\nLINE")[0].split())) from None
+
+
 class Database:
     def __init__(self) -> None:
         settings = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
@@ -229,12 +239,16 @@ class Database:
         self.connection.execute(f"CREATE SCHEMA {_HIDDEN_SCHEMA}")
         self._catalogs, self._tables = catalogs, 0
 
-    def table(self, frame: pl.DataFrame) -> str:
-        """Returns the name of a copy, which SHOW TABLES does not list."""
+    @_naming_damage()
+    def kept(self, query: str) -> str:
+        """Returns the name of a table with the query's rows. SHOW TABLES does not list it."""
         self._tables += 1
-        name = f"{_HIDDEN_SCHEMA}.table_{self._tables}"
+        self.connection.execute(f"CREATE TABLE {_HIDDEN_SCHEMA}.table_{self._tables} AS {query}")
+        return f"{_HIDDEN_SCHEMA}.table_{self._tables}"
+
+    def table(self, frame: pl.DataFrame) -> str:
         self.connection.register("frame", frame.to_arrow())
-        self.connection.execute(f"CREATE TABLE {name} AS FROM frame")
+        name = self.kept("FROM frame")
         self.connection.unregister("frame")
         return name
 
@@ -325,6 +339,13 @@ class Database:
             dict(zip(names, row, strict=True))
             for row in (cursor.fetchmany(limit) if limit else cursor.fetchall())
         ]
+
+    @_naming_damage()
+    def frame(self, sql: str, *parameters: object) -> pl.DataFrame:
+        if (result := self.connection.sql(sql, params=parameters or None)) is None:  # as after COPY
+            return pl.DataFrame()
+        table = result.to_arrow_table()
+        return pl.DataFrame(table.rename_columns(_distinct(table.column_names)))
 
 
 def connect(catalog: Catalog) -> Database:

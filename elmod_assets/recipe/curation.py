@@ -21,13 +21,13 @@ from elmod_assets.recipe.fields import (
 class Download(Settings):
     attempts: PositiveInt = 12  # in a row without progress, before a file counts as bad
     first_wait_seconds: PositiveFloat = 2  # doubles with each attempt, with jitter
-    max_wait_seconds: PositiveFloat = 300
+    max_wait_seconds: PositiveFloat = 300  # the longest wait between two attempts
     pause_seconds: PositiveFloat = 300  # how long every worker rests after a 403
-    timeout_seconds: PositiveFloat = 60
+    timeout_seconds: PositiveFloat = 60  # of one request that makes no progress
 
 
 class Crawl(Settings):
-    index_url: Location = "https://index.commoncrawl.org/collinfo.json"
+    index_url: Location = "https://index.commoncrawl.org/collinfo.json"  # the list of crawls
     data_url: Location = "https://data.commoncrawl.org"  # holds crawl-data/; a URL or a folder
     start_with: Names = []  # while a home has no crawl of its own: ids, sample, latest or all
     last: str | None = None  # crawls after this id are not part of `all` or `latest`, nor built by the sensor
@@ -44,7 +44,7 @@ class Crawl(Settings):
 class Reading(Settings):
     """How files of text that is already extracted become documents."""
 
-    text_column: str = "text"
+    text_column: str = "text"  # of JSONL, Parquet and Arrow files, in any letter case
     split: Literal["file", "line", "blank_line"] = "file"  # what one document of a plain text file is
     max_documents: PositiveInt | None = None  # read from each file
 
@@ -59,10 +59,10 @@ class Extract(Reading):
 
 
 class LineFilter(Settings):
-    enabled: bool = True
+    enabled: bool = True  # whether lines are cut and the line rules drop documents
     max_digit_share: Share = 0.99  # of a line's letters and digits
     max_capital_share: Share = 0.5  # of a line's letters, together with max_capital_words
-    max_capital_words: NonNegativeInt = 1
+    max_capital_words: NonNegativeInt = 1  # a line with more, and with over max_capital_share, is in capitals
     capital_word_letters: PositiveInt = 4  # shorter words in capitals are abbreviations
     short_line_words: PositiveInt = 1  # a line of at most this many words is short
     short_run_lines: PositiveInt = 3  # this many short lines in a row are cut
@@ -75,31 +75,31 @@ class LineFilter(Settings):
 
 
 class DocumentFilter(Settings):
-    enabled: bool = True
-    min_words: NonNegativeInt = 50
-    min_mean_word_length: float = 3
-    max_mean_word_length: float = 19
-    min_letter_word_share: Share = 0.8
-    min_stop_word_share: Share = 0.02
-    min_stop_words: NonNegativeInt = 0
-    max_bullet_share: Share = 0.9
-    max_ellipsis_share: Share = 0.3
+    enabled: bool = True  # whether these rules drop documents
+    min_words: NonNegativeInt = 50  # after the line cuts
+    min_mean_word_length: float = 3  # in characters
+    max_mean_word_length: float = 19  # in characters
+    min_letter_word_share: Share = 0.8  # of its words that have a letter
+    min_stop_word_share: Share = 0.02  # of its words that are among stop_words
+    min_stop_words: NonNegativeInt = 0  # how often stop_words occur
+    max_bullet_share: Share = 0.9  # of its words in bare list items; without spare_structure, of its lines
+    max_ellipsis_share: Share = 0.3  # of its lines that have an ellipsis
     max_garbled_share: Share = 0.01  # wrongly decoded characters per word
     max_dialect_share: Share = 0.05  # of its words that are among dialect_words
     max_junk: Share = 0.45  # what junk_model says of it, from 0 to 1
     junk_model: Literal["de"] | None = None  # a bundled model's language; without one, no text is junk
-    stop_words: Names = []
-    dialect_words: Names = []
+    stop_words: Names = []  # the language's most common words
+    dialect_words: Names = []  # words of neighbouring dialects that the language lacks
 
 
 class UrlFilter(Settings):
     enabled: bool = True  # whether the blocklist applies
-    honour_opt_outs: bool = True
+    honour_opt_outs: bool = True  # whether pages that reserve text and data mining are dropped
 
 
 class ProfanityFilter(Settings):
-    enabled: bool = True
-    max_share: Share = 0.005
+    enabled: bool = True  # whether this rule drops documents
+    max_share: Share = 0.005  # of a document's words that are in lists.profanity
     harmless: Names = []  # list entries that are ordinary words in this language
 
 
@@ -119,6 +119,7 @@ class Filters(Settings):
 class Blocklist(Settings):
     # A folder or archive in UT1's layout. Null, said outright, means no UT1 list.
     source: Location | None = "https://dsi.ut-capitole.fr/blacklists/download/blacklists.tar.gz"
+    # UT1's, whose pages are dropped.
     categories: Names = ["adult", "fakenews", "gambling", "malware", "phishing", "publicite"]
     own_lists: Locations = []  # files with one domain or URL prefix a line
 
@@ -151,19 +152,20 @@ class Robots(Settings):
 class Lists(Settings):
     blocklist: Blocklist = Blocklist()
     robots: Robots = Robots()
+    # Files with a word or phrase on each line.
     profanity: Locations = [f"{_LDNOOBW}/master/de", f"{_LDNOOBW}/master/en"]
     exclude: Entries = []  # domains and URL prefixes, or files of them, taken out of built crawls too
 
 
 class Dedup(Settings):
     scope: Literal["all", "crawl"] = "all"  # against everything earlier in the language, or within a crawl
-    shingle_words: PositiveInt = 5
-    permutations: PositiveInt = 128
-    bands: PositiveInt = 16
-    rows: PositiveInt = 8
+    shingle_words: PositiveInt = 5  # the length of the word sequences that near copies share
+    permutations: PositiveInt = 128  # of a MinHash signature
+    bands: PositiveInt = 16  # two documents are candidates if they agree in one band
+    rows: PositiveInt = 8  # permutations in a band
     min_similarity: Share = 0.8  # that two candidates' signatures must show; 0 takes every candidate
     min_passage_bytes: Annotated[int, Field(ge=100, le=2000)] | None = 500  # null leaves them in
-    memory_mb: Annotated[int, Field(ge=16)] = 2048
+    memory_mb: Annotated[int, Field(ge=16)] = 2048  # for each task
 
     @model_validator(mode="after")
     def _bands_fit(self) -> Self:
@@ -214,8 +216,8 @@ class Masking(Settings):
 
 
 class Decontamination(Settings):
-    enabled: bool = True
-    ngram_words: Annotated[int, Field(ge=5)] = 13
+    enabled: bool = True  # whether documents that hold a benchmark's item are dropped
+    ngram_words: Annotated[int, Field(ge=5)] = 13  # the length of the word sequences that are compared
     min_item_words: Annotated[int, Field(ge=5)] = 8  # shorter items are not distinctive
     min_overlap: Share = 0.5  # share of an item's n-grams that a document must hold
     also: Locations = []  # files of items that `evaluation.tasks` does not name

@@ -40,20 +40,20 @@ class Corpus(Reading):
     """A source beside the crawls. It passes through the same stages, with its own settings."""
 
     paths: Locations = []  # files, folders, globs or URLs, such as hf://datasets/...
-    max_files: PositiveInt | None = None
-    max_bad_files: NonNegativeInt = 0
+    max_files: PositiveInt | None = None  # spread evenly over its files
+    max_bad_files: NonNegativeInt = 0  # unreadable files that it may have and still be used
     language: LanguageName | None = None  # null: the recipe's
     filters: Filters = Filters()  # on top of its language's
     signals: Signals = Field({}, exclude_if=is_unset)  # on top of the recipe's, if it is in that language
-    deduplicate_passages: bool = True
+    deduplicate_passages: bool = True  # whether repeated passages are cut
     # For an extra corpus in the crawls' language: the mix takes only documents with this score or more.
     min_score: Score | None = Field(None, exclude_if=is_unset)
     licence: str | None = None  # for the data card
 
 
 class Recipe(Settings):
-    seed: NonNegativeInt = 0
-    language: LanguageName = "de"
+    seed: NonNegativeInt = 0  # of samples and of the LLM's replies
+    language: LanguageName = "de"  # of the crawls: de, en, or a language file
     crawl: Crawl = Crawl()
     download: Download = Download()
     extract: Extract = Extract()

@@ -11,6 +11,7 @@ from elmod_assets.recipe.fields import Call, Entries, Settings, anchor, without_
 TAKEN_NAMES = frozenset(
     """
     doc_id crawl stage reason decisions cuts blocked opt_out url text metadata has_text before words_before
+    kept duplicate_of fwe_de topic bucket date file offset truncated source_id
     repeated_share cut_share clutter_share words mean_word_length letter_word_share stop_word_share stop_words
     bullet_share ellipsis_share garbled_share dialect_share junk profanity_share
     repeated_lines too_much_cut cluttered too_few_words words_too_short words_too_long few_letter_words

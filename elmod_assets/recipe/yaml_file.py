@@ -55,17 +55,17 @@ def nearest(word: str, valid: Iterable[str]) -> str:
     return next(iter(difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=0)), "")
 
 
-def _model_in(annotation: Any) -> type[BaseModel] | None:
+def model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
-    return next(filter(None, map(_model_in, typing.get_args(annotation))), None)
+    return next(filter(None, map(model_in, typing.get_args(annotation))), None)
 
 
 def _keys(model: type[BaseModel], path: list[str]) -> Iterable[str]:
     """Every dotted key of `model`. Under a mapping, the name on `path` stands for the user's own."""
     for name, field in model.model_fields.items():
         yield name
-        if inner := _model_in(field.annotation):
+        if inner := model_in(field.annotation):
             own = path[1:2] if path[:1] == [name] else []
             steps = [name, *(own or ["NAME"])] if typing.get_origin(field.annotation) is dict else [name]
             yield from (".".join([*steps, key]) for key in _keys(inner, path[len(steps) :]))

@@ -1,0 +1,1 @@
+"""ELMOD from Python. The package `elmod_assets` itself hands out these names."""

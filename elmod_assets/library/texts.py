@@ -1,0 +1,67 @@
+"""Single steps of the pipeline, on your own strings. They need no home."""
+
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from elmod_assets.errors import ElmodError
+from elmod_assets.recipe.curation import Extract, Masking
+from elmod_assets.recipe.language import load_language
+from elmod_assets.recipe.yaml_file import validate
+
+if TYPE_CHECKING:
+    from elmod_assets.curate.masking.masker import Masker
+
+
+def extract(html: str | bytes, language: str = "de") -> str:
+    """Returns the page's main text as Markdown, or "" if it has none. It is not masked.
+
+    Unlike a run, it keeps a page that is not in `language`, which only decides how the text is normalized.
+    """
+    from elmod_assets.crawl.html import Extractor
+    from elmod_assets.crawl.record import Record
+    from elmod_assets.text.normalize import normalized
+
+    spoken = load_language(language)
+    if isinstance(html, str):  # its <meta charset> no longer applies
+        record = Record(0, html=html.encode("utf-8", "ignore"), charset="utf-8")
+    else:
+        record = Record(0, html=html)
+    record = Extractor(Extract(min_markers=0), spoken).extract(record)
+    if record.reason:
+        raise ElmodError(
+            f"The page is not parsed, for {record.reason}: {record.value}, above {record.threshold}."
+        )
+    text = record.text or ""
+    return pl.select(normalized(pl.lit(text))).item() if spoken.code else text
+
+
+@cache
+def _masker(language: str) -> Masker:
+    from elmod_assets.curate.masking.masker import Masker
+
+    return Masker.of(load_language(language), Masking().entities)
+
+
+def mask(text: str, language: str = "de", own: Mapping[str, Mapping[str, str]] | None = None) -> str:
+    """Returns the text with placeholders for personal data. `own` is shaped like `masking.own`."""
+    masker = _masker(language)
+    if own:
+        settings = validate(Masking, {"own": {name: dict(how) for name, how in own.items()}}, "the call")
+        masker = masker.of(load_language(language), settings.entities, settings.own)
+    return masker.mask(text)
+
+
+def score(texts: Iterable[str]) -> list[float]:
+    """Returns the educational score of each German text by the starter scorer, from 0 to 5."""
+    from elmod_assets.quality.linear import load
+    from elmod_assets.quality.scorer import STARTER
+
+    if isinstance(texts, str):
+        raise ElmodError("`score` takes several texts; for one, call score([text]).")
+    series = pl.Series(list(texts), dtype=pl.String)
+    if series.has_nulls():
+        raise ElmodError(f"Text {series.is_null().arg_true()[0]} is None; leave it out.")
+    return load(STARTER / "scorer.npz").predict(series).to_list() if len(series) else []
