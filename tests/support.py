@@ -147,10 +147,8 @@ def manual_blocks(page, language):
 def train_fasttext(path):
     import fasttext
 
-    lines = [
-        f"__label__prose {' '.join(prose(n, 20).split())}\n__label__spam Rabatt Gewinn Kasino\n"
-        for n in range(200)
-    ]
+    spam = "Es gibt Rabatt und Gewinn im Kasino für Sie."
+    lines = [f"__label__prose {' '.join(prose(n, 20).split())}\n__label__spam {spam}\n" for n in range(200)]
     (examples := path.with_suffix(".txt")).write_text("".join(lines), encoding="utf-8")
     model = fasttext.train_supervised(str(examples), dim=8, epoch=20, lr=0.5, thread=1, verbose=0)
     model.save_model(str(path))

@@ -32,6 +32,11 @@ import os
 from elmod_assets.store.pool import Pool
 print(*Pool(ray="{RAY}", wants_gpu=True).run([lambda: os.environ["CUDA_VISIBLE_DEVICES"]]))
 """
+IS_IN_A_TASK = """
+import ray
+def f(documents):
+    return [bool(ray.get_runtime_context().get_task_id())] * len(documents)
+"""
 OLD_VERSIONS = """
 import sys, s3fs
 call = s3fs.S3FileSystem().call_s3
@@ -101,7 +106,10 @@ def test_two_ray_nodes_and_a_bucket_give_the_same_though_a_worker_and_a_node_are
     warc = write_warc(
         tmp_path / "c.warc.gz", {f"http://c.example/{n}": prose(n) + " Absturz." * n for n in (0, 1)}
     )
-    done = place.run(ELMOD, "run", warc, "--until", "extracted_shards", "--home", home)
+    (tmp_path / "rules.py").write_text(IS_IN_A_TASK)
+    own = f"signals.in_task={{call: '{tmp_path}/rules.py:f', max: 0}}"
+    done = place.run(ELMOD, "run", warc, "--until", "filtered_shards", "--set", own, "--home", home)
+    assert re.search(r"signals +1 +0 .* 1 in_task", done.stdout)
     assert re.search(r"extract +2 +1 .* 1 crashed_parser", done.stdout)
     assert place.run(sys.executable, "-c", ASK_FOR_A_GPU).stdout.split() == ["0"]
 

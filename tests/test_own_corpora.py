@@ -59,7 +59,10 @@ def test_the_manuals_walk_through(tmp_path, monkeypatch):
         fineweb_row(2, "Das gilt nur heute."),
         fineweb_row(3, "Jetzt kaufen, sagt er. " * 3),
     ]
-    rows += [fineweb_row(4, language_score=0.5), fineweb_row(5, "Rabatt und Gewinn im Kasino, " * 30)]
+    rows += [
+        fineweb_row(4, language_score=0.5),
+        fineweb_row(5, "Es gibt Rabatt und Gewinn im Kasino für Sie. " * 20),
+    ]
     Path("fineweb").mkdir()
     pl.DataFrame(rows).write_parquet("fineweb/000_00000.parquet")
     train_fasttext(tmp_path / "spam.bin")

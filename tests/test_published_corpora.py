@@ -16,6 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import build, curated, make_home, prose, reasons, sql, traces_of, write_jsonl, write_warc
 
+from elmod_assets import open_home
 from elmod_assets.crawl.inputs import list_inputs
 from elmod_assets.crawl.locations import Opener
 from elmod_assets.crawl.reading import read_records
@@ -120,6 +121,11 @@ def test_the_address_and_the_date_are_found(tmp_path, columns):
     assert (record.url, record.date) == (URL, TIME)
 
 
+def test_a_column_that_only_has_such_a_name_stays_metadata(tmp_path):
+    (record,) = records(write_jsonl(tmp_path / "a.jsonl", [{"text": "Hallo", "u": "erika", "ts": 5}]))
+    assert (record.url, record.date, record.metadata) == (None, None, '{"ts":5,"u":"erika"}')
+
+
 def test_rows_shaped_like_published_ones_keep_their_address_and_date(data):
     columns = {"c4-*": "text", "dolma*": "text", "hplt*": "text", "oscar*": "content", "rpv2*": "raw_content"}
     for pattern, column in columns.items():
@@ -202,6 +208,11 @@ def test_lists_exclude_tells_a_file_from_an_address(tmp_path, monkeypatch):
     files, addresses = ["blocked.txt", "lists/a.txt", "./mine"], ["a.example/robots.txt", ".a.example", "ru"]
     listed = load_recipe("demo", [f"lists.exclude={files + addresses}"]).lists.exclude
     assert listed == [*(str(tmp_path / name) for name in files), *addresses]
+
+
+def test_a_file_is_refused_where_it_would_be_taken_for_a_word(tmp_path):
+    with pytest.raises(ElmodError, match=r"filters.profanity.harmless takes no file such as mine.txt"):
+        open_home(tmp_path, settings={"filters.profanity.harmless": "mine.txt"}).plan()
 
 
 def test_a_takedown_erases_the_metadata(with_metadata):

@@ -278,6 +278,11 @@ def masker(tmp_path_factory):
     return masker_of(make_home(tmp_path_factory.mktemp("masker"), own))
 
 
+def test_a_number_is_a_cards_only_if_its_column_says_so(masker):
+    content = pl.Series([json.dumps({"simhash": 4111111111111111, "cardNo": 4111111111111111})])
+    assert masked_metadata(masker, content).item() == '{"simhash":4111111111111111,"cardNo":"<CREDIT CARD>"}'
+
+
 @given(st.dictionaries(TEXT, VALUES, max_size=3))
 def test_masked_metadata_is_json_without_the_data_and_masking_it_again_changes_nothing(masker, content):
     once = masked_metadata(masker, pl.Series([json.dumps(content), None]))

@@ -13,7 +13,7 @@ from elmod_assets.errors import ElmodError
 from elmod_assets.graph import NODES, node_named, upstream
 from elmod_assets.lineage.scrub import finish_takedowns
 from elmod_assets.migration import migrate
-from elmod_assets.recipe.load import Draft
+from elmod_assets.recipe.load import Draft, check_word_lists
 from elmod_assets.store.damage import discard_damaged
 from elmod_assets.store.files import entries
 from elmod_assets.store.home import Home
@@ -48,6 +48,7 @@ class Request:
         draft = draft.with_settings(settings)
         assets = upstream(node_named(until).name) if until else set(NODES)
         catalog = Catalog(found, draft.resolve())
+        check_word_lists(catalog.recipe)
         added = requested(inputs, crawls, max_files, catalog.registry, catalog.recipe)
         catalog.registry.crawls.update(added)
         catalog.check_names()

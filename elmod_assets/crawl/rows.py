@@ -3,10 +3,11 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from itertools import product
 from typing import Any
 
 from elmod_assets.crawl.locations import Opener
@@ -81,13 +82,16 @@ def _places(row: Row) -> list[Row]:
     return places
 
 
-def _take(places: list[Row], names: tuple[str, ...]) -> str | None:
-    """Removes the first of these columns that has a value, and returns that."""
-    for name in names:
-        for place in places:
-            if isinstance(value := place.get(name), str | int | float) and str(value).strip():
-                del place[name]
-                return encodable(str(value).strip())
+def _take(places: list[Row], names: tuple[str, ...], fits: Callable[[str], object] = bool) -> str | None:
+    """Removes the first of these columns that has a value, and returns that.
+
+    Any but the first name may mean something else in another data set, so its value has to fit.
+    """
+    for name, place in product(names, places):
+        text = encodable(str(value).strip()) if type(value := place.get(name)) in (str, int, float) else ""
+        if text and (name == names[0] or fits(text)):
+            del place[name]
+            return text
     return None
 
 
@@ -95,7 +99,8 @@ def _record(number: int, row: Row, text: str, max_bytes: int) -> Record:
     row = _as_json(row)
     row.pop(_PANDAS_INDEX, None)
     places = _places(row)
-    url, day, source_id = (_take(places, names) for names in (_URLS, _DATES, _IDS))
+    url = _take(places, _URLS, lambda text: "://" in text)
+    day, source_id = _take(places, _DATES, iso_date), _take(places, _IDS)
     if isinstance(nested := row.get("metadata"), dict) and nested.keys().isdisjoint(row):
         row |= row.pop("metadata")
     metadata = json.dumps(row, ensure_ascii=False, separators=(",", ":"), sort_keys=True) if row else None

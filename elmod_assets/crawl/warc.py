@@ -77,7 +77,9 @@ def _not_warc(stream: _WithEndRecord) -> BadFile:
         return BadFile("is cut off or corrupt at its start")
     if start == b"filedesc://":
         return BadFile("is an ARC file; convert it to WARC first, for example with `warcio recompress`")
-    return BadFile("is cut off in its first record" if start.startswith(b"WARC/") else "is not a WARC file")
+    if start.startswith(b"WARC/"):
+        return BadFile("is cut off in its first record")
+    return BadFile("is not a WARC file, and its name says no other format, as .jsonl, .parquet or .txt would")
 
 
 def _page(warc: WarcRecord, offset: int, max_bytes: int) -> Record:

@@ -35,7 +35,7 @@ class Home:
     def _request(
         self, inputs: Iterable[Location], crawl: str | None, max_files: int | None, until: str | None
     ) -> Request:
-        given, crawls = list(map(os.fspath, inputs)), [crawl] if crawl else []
+        given, crawls = [os.fspath(own) for own in inputs], [crawl] if crawl else []
         return Request.checked(
             str(self.path), given, crawls, max_files, self.recipe, list(self.settings), until
         )

@@ -1,8 +1,6 @@
 """Single steps of the pipeline, on your own strings. They need no home."""
 
 from collections.abc import Iterable, Mapping
-from functools import cache
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -10,9 +8,6 @@ from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.curation import Extract, Masking
 from elmod_assets.recipe.language import load_language
 from elmod_assets.recipe.yaml_file import validate
-
-if TYPE_CHECKING:
-    from elmod_assets.curate.masking.masker import Masker
 
 
 def extract(html: str | bytes, language: str = "de") -> str:
@@ -38,20 +33,12 @@ def extract(html: str | bytes, language: str = "de") -> str:
     return pl.select(normalized(pl.lit(text))).item() if spoken.code else text
 
 
-@cache
-def _masker(language: str) -> Masker:
-    from elmod_assets.curate.masking.masker import Masker
-
-    return Masker.of(load_language(language), Masking().entities)
-
-
 def mask(text: str, language: str = "de", own: Mapping[str, Mapping[str, str]] | None = None) -> str:
     """Returns the text with placeholders for personal data. `own` is shaped like `masking.own`."""
-    masker = _masker(language)
-    if own:
-        settings = validate(Masking, {"own": {name: dict(how) for name, how in own.items()}}, "the call")
-        masker = masker.of(load_language(language), settings.entities, settings.own)
-    return masker.mask(text)
+    from elmod_assets.curate.masking.masker import Masker
+
+    settings = validate(Masking, {"own": own or {}}, "the call")
+    return Masker.of(load_language(language), settings.entities, settings.own).mask(text)
 
 
 def score(texts: Iterable[str]) -> list[float]:

@@ -11,7 +11,7 @@ import numpy as np
 
 ENTRY = np.dtype([("position", "<i8"), ("file", "<i4"), ("start", "<i8"), ("length", "<i4")])
 # A file of tokens says by its suffix how wide they are.
-TOKEN_TYPES = {".bin": np.dtype("<u2"), ".bin32": np.dtype("<u4")}
+TOKEN_TYPES: dict[str, np.dtype] = {".bin": np.dtype("<u2"), ".bin32": np.dtype("<u4")}
 _GOLDEN_RATIO = 0.6180339887498949
 
 

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 BUNDLED = "bundled:"
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,99}$"
-_LIST_SUFFIXES = (".txt", ".list", ".lst", ".csv", ".tsv", ".gz", ".zst", ".xz")
+LIST_SUFFIXES = (".txt", ".list", ".lst", ".csv", ".tsv", ".gz", ".zst", ".xz")
 # Mappings that only mean something as a whole.
 SHARES = ("weights", "anneal_weights", "cluster_weights", "score_curve")
 
@@ -38,7 +38,7 @@ def entry_or_file(entry: str, info: ValidationInfo) -> str:
         return entry
     # A dot before the first slash makes it a domain, as in example.org/robots.txt.
     has_domain = "." in first.strip(".")
-    is_list = entry.lower().endswith(_LIST_SUFFIXES)
+    is_list = entry.lower().endswith(LIST_SUFFIXES)
     if slash:
         is_file = first in ("", ".", "..", "~") or (not has_domain and (is_list or _exists(entry, info)))
     else:

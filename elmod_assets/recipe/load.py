@@ -8,7 +8,7 @@ from typing import Any, Self
 import yaml
 
 from elmod_assets.errors import ElmodError
-from elmod_assets.recipe.fields import SHARES, merge
+from elmod_assets.recipe.fields import LIST_SUFFIXES, SHARES, merge
 from elmod_assets.recipe.language import load_language
 from elmod_assets.recipe.settings import CODE, ENGLISH, GERMAN, RESERVED_NAMES, Recipe
 from elmod_assets.recipe.yaml_file import nearest, parse, read_mapping, validate
@@ -127,6 +127,20 @@ def _check_names(recipe: Recipe) -> None:
     for key, shares in weights.items():
         if not any(shares.values()):
             raise ElmodError(f"In the recipe, {key} are all zero; give one source a weight.")
+
+
+def check_word_lists(recipe: Recipe) -> None:
+    """Refuses the name of a file where it would be taken for a word. It is asked only before a run."""
+    lists = [("lists.robots.agents", recipe.lists.robots.agents)]
+    for filters in (recipe.filters, *(corpus.filters for corpus in recipe.corpora.values())):
+        lists += [
+            ("filters.document.stop_words", filters.document.stop_words),
+            ("filters.document.dialect_words", filters.document.dialect_words),
+            ("filters.profanity.harmless", filters.profanity.harmless),
+        ]
+    for setting, entries in lists:
+        if name := next((entry for entry in entries if entry.lower().endswith(LIST_SUFFIXES)), None):
+            raise ElmodError(f"{setting} takes no file such as {name}; list the entries in the recipe.")
 
 
 def load_recipe(name: str, assignments: Iterable[str] = ()) -> Recipe:

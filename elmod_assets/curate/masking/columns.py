@@ -10,10 +10,11 @@ import polars as pl
 
 from elmod_assets.crawl.url_masking import masked_url
 from elmod_assets.curate.masking.masker import Masker
-from elmod_assets.text.spans import apply
+from elmod_assets.text.spans import PLACEHOLDERS, apply
 
 Labelled = tuple[str, str]  # a value, after the name of its column
 _URL = re.compile(r"\w+://\S+")
+_CARD = re.compile(r"(?i)card|karte|^cc")
 _WORD_BREAK = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z])")
 
 
@@ -40,9 +41,11 @@ def _mapped(value: Any, name: str, change: Callable[[Labelled], str]) -> Any:
         return {change(("", key)): _mapped(own, key, change) for key, own in value.items()}
     if isinstance(value, list):
         return [_mapped(item, name, change) for item in value]
-    if type(value) in (str, int) and (changed := change((name, str(value)))) != str(value):
-        return changed
-    return value
+    if type(value) not in (str, int) or (changed := change((name, str(value)))) == str(value):
+        return value
+    # One hash in twenty passes for a card's number.
+    is_hash = type(value) is int and PLACEHOLDERS["credit_card"] in changed and not _CARD.search(name)
+    return value if is_hash else changed
 
 
 def masked_metadata(masker: Masker, metadata: pl.Series) -> pl.Series:

@@ -96,18 +96,26 @@ def _fasttext(classifier: Classifier) -> Predict:
     return predict
 
 
+def _whole_tokenizer(name: str, **options: Any) -> Any:
+    """Where it finds only the model's configuration, Transformers makes up an empty one."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(name, **options)
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise OSError("it has no tokenizer")
+    return tokenizer
+
+
 def _transformer(classifier: Classifier) -> Predict:
     import torch
-    from transformers import AutoModelForSequenceClassification, AutoTokenizer
+    from transformers import AutoModelForSequenceClassification
 
     name, setting = classifier.model, f"{classifier.setting}.classifier"
+    tokenizer = pretrained(_whole_tokenizer, name, setting)
     load = AutoModelForSequenceClassification.from_pretrained
     model, loading = pretrained(load, name, setting, output_loading_info=True, dtype=torch.float32)
     if loading["missing_keys"]:  # Transformers would draw them at random
         raise ElmodError(f"{name} is not trained to classify texts; change {setting}.")
-    tokenizer = pretrained(AutoTokenizer.from_pretrained, name, setting)
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise ElmodError(f"{name} has no tokenizer; save one beside the model, or change {setting}.")
     config = model.config
     place = classifier.place_of_label([config.id2label[n] for n in range(config.num_labels)])
     model = model.to("cuda" if torch.cuda.is_available() else "cpu").eval()
