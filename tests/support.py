@@ -43,6 +43,7 @@ EVERYTHING = bool(
 NO_LLM = {"rephrase": {"token_budget": 0}, "code": {"max_files": 4}, "export": {"formats": []}}
 # Has every document rephrased, and lets `prose` pass for a rewrite.
 REPHRASE_ALL = {"token_budget": None, "min_score": 0, "below_score": 5, "check_content": False}
+SPAM = "Rabatt und Gewinn gibt es im Kasino."
 REAL = NO_LLM | {
     "crawl": {"index_url": f"{DATA}/mirror/collinfo.json", "data_url": f"{DATA}/mirror"},
     "lists": {
@@ -147,10 +148,10 @@ def manual_blocks(page, language):
 def train_fasttext(path):
     import fasttext
 
-    spam = "Es gibt Rabatt und Gewinn im Kasino für Sie."
-    lines = [f"__label__prose {' '.join(prose(n, 20).split())}\n__label__spam {spam}\n" for n in range(200)]
+    texts = [" ".join(prose(n, 40).split()) for n in range(200)]
+    lines = [f"__label__prose {text}\n__label__spam {text} {SPAM}\n" for text in texts]
     (examples := path.with_suffix(".txt")).write_text("".join(lines), encoding="utf-8")
-    model = fasttext.train_supervised(str(examples), dim=8, epoch=20, lr=0.5, thread=1, verbose=0)
+    model = fasttext.train_supervised(str(examples), dim=8, epoch=50, lr=1, thread=1, verbose=0)
     model.save_model(str(path))
     return model
 

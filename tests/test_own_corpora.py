@@ -13,6 +13,7 @@ from support import (
     ELMOD,
     NO_LLM,
     ROOT,
+    SPAM,
     build,
     curated,
     make_home,
@@ -61,7 +62,7 @@ def test_the_manuals_walk_through(tmp_path, monkeypatch):
     ]
     rows += [
         fineweb_row(4, language_score=0.5),
-        fineweb_row(5, "Es gibt Rabatt und Gewinn im Kasino für Sie. " * 20),
+        fineweb_row(5, f"{SPAM} " * 4),
     ]
     Path("fineweb").mkdir()
     pl.DataFrame(rows).write_parquet("fineweb/000_00000.parquet")

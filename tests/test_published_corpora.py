@@ -152,7 +152,7 @@ def with_metadata(tmp_path_factory):
     folder = tmp_path_factory.mktemp("metadata")
     author = {"mail": "erika@example.org", "Telefon": "030 23125 123", "seen": [f"{URL}?pwd=geheim"]}
     rows = [
-        {"id": 1, "body": "Kein Text"},
+        {"id": 1.0, "body": "Kein Text"},
         {"id": "max@example.org", "url": URL, "text": TEXTS[0], "Licence": "CC-BY", "author": author},
         ["kein", "Objekt"],
         {"text": 5},
@@ -166,6 +166,7 @@ def with_metadata(tmp_path_factory):
 
 
 def test_a_row_without_text_is_dropped_with_its_line(with_metadata):
+    assert sql(with_metadata, 'SELECT source_id FROM documents WHERE "offset" = 1') == [("1",)]
     query = (
         "SELECT \"offset\", reason, detail FROM documents JOIN decisions USING (doc_id) WHERE action = 'drop'"
     )

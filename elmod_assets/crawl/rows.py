@@ -88,7 +88,11 @@ def _take(places: list[Row], names: tuple[str, ...], fits: Callable[[str], objec
     Any but the first name may mean something else in another data set, so its value has to fit.
     """
     for name, place in product(names, places):
-        text = encodable(str(value).strip()) if type(value := place.get(name)) in (str, int, float) else ""
+        if (
+            type(value := place.get(name)) is float and value.is_integer()
+        ):  # as pandas writes it beside a null
+            value = int(value)
+        text = encodable(str(value).strip()) if type(value) in (str, int, float) else ""
         if text and (name == names[0] or fits(text)):
             del place[name]
             return text
