@@ -44,6 +44,10 @@ def total_on(page):
     return int(re.search(r'id="total">([\d,]+)', page)[1].replace(",", ""))
 
 
+def sql_on(page):
+    return html.unescape(re.search(r'id="sql"[^>]*>(.*?)</pre>', page, re.DOTALL)[1])
+
+
 def all_ids(client, **arguments):
     found, page = [], get(client, "/corpus", **arguments)
     while link := re.search(r'rel="next" href="([^"]+)"', page):
@@ -73,8 +77,7 @@ def test_random_queries_give_what_their_sql_and_the_views_give(real):
         joined = "documents d LEFT JOIN signals USING (doc_id)"
         (wanted,) = database.rows(f"SELECT count(*) AS n FROM {joined} WHERE {condition} AND {other}")
         assert total_on(page) == wanted["n"]
-        shown = html.unescape(re.search(r'id="sql"[^>]*>(.*?)</pre>', page, re.DOTALL)[1])
-        assert ids_on(page) == [row["doc_id"] for row in database.rows(shown)]
+        assert ids_on(page) == [row["doc_id"] for row in database.rows(sql_on(page))]
     wanted = database.rows("SELECT doc_id FROM documents WHERE kept AND words < 200")
     found = all_ids(client, sort="random", seed=3, **{"below.words": 200})
     assert sorted(found) == sorted(row["doc_id"] for row in wanted)
@@ -155,6 +158,18 @@ def test_the_index_follows_a_rebuild_and_keeps_no_old_files(tmp_path):
     assert total_on(get(client, "/corpus")) == 2
     assert total_on(get(client, "/corpus", domain="Bücher.example")) == 1
     assert not first.exists()
+
+
+def test_a_recipes_own_signal_narrows_and_has_a_slider_and_a_sentence(tmp_path):
+    texts = {f"https://{n}.example/": prose(n) + " Rabatt" * (3 * n) + "." for n in range(4)}
+    changes = {"signals": {"score": {"words": ["rabatt"], "max": 0.03}}}
+    catalog = curated(tmp_path, write_jsonl(tmp_path / "a.jsonl", texts), changes=changes)
+    client = client_of(catalog)
+    page = get(client, "/corpus", reason="score", sort="score", **{"from.score": 0.06})
+    assert ids_on(page) == [row["doc_id"] for row in connect(catalog).rows(sql_on(page))] != []
+    assert "Its signal score is above the maximum." in page
+    assert 'id="signals.score.max"' in get(client, "/signals")
+    assert len(all_ids(client, setting="signals.score.max", to=0.06, change="gained")) == 1
 
 
 def phrases_are_found(catalog, texts, draw, count):

@@ -9,6 +9,7 @@ _DESCRIPTIONS = {
     "all_files_read": "Each input file was read to its end. `crawl.max_bad_files` allows exceptions.",
     "counts_add_up": "Each document that came in was either kept or dropped for a reason.",
     "usual_yield": "The filters keep about the same share of this crawl as of the others.",
+    "signals_have_values": "Each of the recipe's own signals gives at least one document a value.",
     "no_pii_left": "A second look at the masked text finds no personal data.",
     "all_rows_usable": "The rows of the instruction data could be read as conversations.",
     "replies_readable": "At least half of the judge's replies hold a score.",

@@ -23,15 +23,11 @@ def sql(
     home: o.HomeOption = None,
 ) -> None:
     """Runs a DuckDB query over the home's views."""
-    import duckdb
-
-    from elmod_assets.lineage.views import connect
+    from elmod_assets.lineage.views import connect, query_errors
 
     database = connect(o.read_catalog(home, recipe, settings))
-    try:
+    with query_errors():
         rows = database.rows(query, limit=None if json else _ROWS_SHOWN + 1)
-    except duckdb.Error as error:
-        raise ElmodError(" ".join(str(error).partition("\n\nLINE")[0].split())) from None
     if json:
         show_json(rows)
         return
@@ -118,14 +114,18 @@ def explain(
 
 def anonymize(
     language: Annotated[str, Option(help="de, en, code, or a language file.")] = "de",
+    recipe: o.RecipeOption = None,
+    settings: o.SetOption = None,
     home: o.HomeOption = None,
 ) -> None:
-    """Masks standard input to standard output. It needs no home."""
+    """Masks standard input to standard output. It needs no home, but adds `masking.own` if there is one."""
     from elmod_assets.curate.masking.masker import Masker
     from elmod_assets.recipe.curation import Masking
     from elmod_assets.recipe.language import load_language
+    from elmod_assets.store.home import Home
 
-    masker = Masker.of(load_language(language), Masking().entities)
+    own = Home.at(home).recipe(recipe, settings or ()).masking.own
+    masker = Masker.of(load_language(language), Masking().entities, own)
     while lines := sys.stdin.buffer.readlines(1 << 22):
         try:
             sys.stdout.buffer.write(masker.mask(b"".join(lines).decode()).encode())
@@ -171,7 +171,8 @@ def trace(
 
 def whatif(
     changes: Annotated[
-        list[str], Argument(metavar="KEY=VALUE...", help="Settings under filters, or mix.min_score.")
+        list[str],
+        Argument(metavar="KEY=VALUE...", help="Settings under filters and signals, or mix.min_score."),
     ],
     json: o.JsonOption = False,
     recipe: o.RecipeOption = None,

@@ -14,14 +14,15 @@ from elmod_assets.crawl.url_index import URL_INDEX, candidates
 from elmod_assets.crawl.urls import canonical
 from elmod_assets.curate.corpus import DROPPING
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
+from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.curate.rules import RULES
+from elmod_assets.curate.rules import OWN, rules_of
 from elmod_assets.lineage.search import shards_of, without_tracking
 from elmod_assets.lineage.views import Database
 from elmod_assets.lineage.withholding import WITHHELD, taken_spans
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
-from elmod_assets.text.spans import PLACEHOLDERS, Span, blank, pieces
+from elmod_assets.text.spans import Span, blank, pieces, placeholder_of
 from elmod_assets.tokens.allot import ANNEAL, STABLE
 from elmod_assets.tokens.mix import MIX, stable_digest
 from elmod_assets.training.phases import ANNEALED, BASE
@@ -75,12 +76,11 @@ class Lookup:
 
 
 def _find(catalog: Catalog, wanted: str) -> list[Row]:
-    found = Lookup(catalog, candidate_ids(catalog, wanted)).documents()
-    return [
-        row
-        for row in found
-        if DOC_ID.fullmatch(wanted.strip().lower()) or canonical(row["url"]) == canonical(wanted)
-    ]
+    lookup = Lookup(catalog, candidate_ids(catalog, wanted))
+    if DOC_ID.fullmatch(wanted.strip().lower()):
+        return lookup.documents()
+    ids = {row["doc_id"] for row in lookup.rows("urls") if canonical(row["url"]) == canonical(wanted)}
+    return [row for row in lookup.documents() if row["doc_id"] in ids]
 
 
 def find(catalog: Catalog, wanted: str) -> list[Row]:
@@ -138,17 +138,14 @@ def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
 
 def _signals(catalog: Catalog, row: Row) -> list[Row]:
     filters = catalog.profile(row["crawl"]).filters
-    return [
-        {
-            "stage": r.stage,
-            "rule": r.name,
-            "value": row[r.signal],
-            "threshold": r.threshold(filters),
-            "setting": f"filters.{r.stage}.{r.setting}",
-        }
-        for r in RULES
-        if row.get(r.signal) is not None
+    rules = rules_of(filters)
+    compared = [
+        (r.stage, r.name, row.get(r.signal), r.threshold(filters), r.key(catalog.recipe, row["crawl"]))
+        for r in rules
     ]
+    others = [(OWN, n, row.get(n), None, None) for n in filters.signals if all(r.signal != n for r in rules)]
+    names = ("stage", "rule", "value", "threshold", "setting")
+    return [dict(zip(names, own, strict=True)) for own in compared + others if own[2] is not None]
 
 
 def _text_digests(catalog: Catalog, source: str) -> set[str]:
@@ -170,11 +167,7 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
     for row in documents:
         doc_id, crawl = row["doc_id"], row["crawl"]
         manifests = [manifest for stage in DROPPING if (manifest := catalog.find(stage, crawl))]
-        reached_dedup = row["stage"] not in (
-            *EXTRACTED.steps,
-            *(r.stage for r in RULES),
-            "url",
-        )
+        reached_dedup = row["stage"] not in (*EXTRACTED.steps, *FILTERED.steps, OWN)
         cluster = _cluster(catalog, row["duplicate_of"] or doc_id) if reached_dedup else []
         row |= {
             "location": next(
@@ -187,7 +180,7 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
             "cuts": [
                 {"rule": rule, "text": text.strip()}
                 for text, rule in texts.get(doc_id, ())
-                if rule and rule not in PLACEHOLDERS
+                if rule and not placeholder_of(rule)
             ],
             "taken_down": covers_url(catalog.takedowns, row["url"])
             or doc_id in blanked_ids(catalog.takedowns, crawl, _text_digests(catalog, crawl)),

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from elmod_assets.curate.dedup.passages import REPEATED_PASSAGE
-from elmod_assets.curate.rules import RULES
+from elmod_assets.curate.rules import rules_of
 from elmod_assets.errors import BadRequest
 from elmod_assets.lineage.explorer import scales
 from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, TOP_SCORE, WORDS, literal, quoted
@@ -54,20 +54,23 @@ class Threshold:
 
 
 def thresholds_of(catalog: Catalog, source: str) -> list[Threshold]:
-    filters, is_crawl = catalog.profile(source).filters, source not in catalog.corpora
-    section = "" if is_crawl else f"extra.{source}." if source in catalog.recipe.extra else f"{source}."
+    recipe, filters = catalog.recipe, catalog.profile(source).filters
     found = [
         Threshold(
-            f"{section}filters.{rule.stage}.{rule.setting}",
+            rule.key(recipe, source),
             rule.name,
             FILTER_WORDS if rule.signal == WORDS else rule.signal,
             rule.threshold(filters),
-            rule.setting.startswith("min_"),
-            getattr(filters, rule.stage).enabled and not filters.keep_only_rejects,
+            rule.is_minimum,
+            rule.is_enabled(filters) and not filters.keep_only_rejects,
         )
-        for rule in RULES
+        for rule in rules_of(filters)
     ]
-    return [*found, Threshold(MIN_SCORE, None, SCORE, catalog.recipe.mix.min_score, True, is_crawl)]
+    if not (corpus := recipe.corpora.get(source)):
+        found.append(Threshold(MIN_SCORE, None, SCORE, recipe.mix.min_score, True))
+    elif corpus.min_score is not None:
+        found.append(Threshold(f"extra.{source}.min_score", None, SCORE, corpus.min_score, True))
+    return found
 
 
 def movable(catalog: Catalog, pages: Pages) -> list[Threshold]:
