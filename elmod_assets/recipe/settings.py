@@ -1,6 +1,6 @@
 """The recipe: every setting of a pipeline, with its default."""
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from elmod_assets.recipe.curation import (
     Crawl,
@@ -13,8 +13,8 @@ from elmod_assets.recipe.curation import (
     Masking,
     Reading,
 )
-from elmod_assets.recipe.fields import Locations, Settings, SourceName
-from elmod_assets.recipe.language import LanguageName
+from elmod_assets.recipe.fields import Locations, Score, Settings, SourceName, is_unset
+from elmod_assets.recipe.language import LanguageName, load_language
 from elmod_assets.recipe.learning import (
     Evaluation,
     Llm,
@@ -28,6 +28,7 @@ from elmod_assets.recipe.learning import (
     TranslationQuality,
 )
 from elmod_assets.recipe.release import Export, Instruct
+from elmod_assets.recipe.signals import Signals
 
 ENGLISH, CODE = "english", "code"
 GERMAN, REPHRASED = "german", "rephrased"  # the mix's names for the crawls' text and its rewrites
@@ -39,22 +40,26 @@ class Corpus(Reading):
     """A source beside the crawls. It passes through the same stages, with its own settings."""
 
     paths: Locations = []  # files, folders, globs or URLs, such as hf://datasets/...
-    max_files: PositiveInt | None = None
-    max_bad_files: NonNegativeInt = 0
+    max_files: PositiveInt | None = None  # spread evenly over its files
+    max_bad_files: NonNegativeInt = 0  # unreadable files that it may have and still be used
     language: LanguageName | None = None  # null: the recipe's
     filters: Filters = Filters()  # on top of its language's
-    deduplicate_passages: bool = True
+    signals: Signals = Field({}, exclude_if=is_unset)  # on top of the recipe's, if it is in that language
+    deduplicate_passages: bool = True  # whether repeated passages are cut
+    # For an extra corpus in the crawls' language: the mix takes only documents with this score or more.
+    min_score: Score | None = Field(None, exclude_if=is_unset)
     licence: str | None = None  # for the data card
 
 
 class Recipe(Settings):
-    seed: NonNegativeInt = 0
-    language: LanguageName = "de"
+    seed: NonNegativeInt = 0  # of samples and of the LLM's replies
+    language: LanguageName = "de"  # of the crawls: de, en, or a language file
     crawl: Crawl = Crawl()
     download: Download = Download()
     extract: Extract = Extract()
     lists: Lists = Lists()
     filters: Filters = Filters()  # on top of the language's
+    signals: Signals = Field({}, exclude_if=is_unset)  # for the crawls, and the corpora in their language
     dedup: Dedup = Dedup()
     masking: Masking = Masking()
     decontamination: Decontamination = Decontamination()
@@ -77,3 +82,9 @@ class Recipe(Settings):
     @property
     def corpora(self) -> dict[str, Corpus]:
         return {ENGLISH: self.english, CODE: self.code, **self.extra}
+
+    @property
+    def scored_corpora(self) -> list[str]:
+        """Returns the names of the extra corpora that are in the crawls' language."""
+        target = load_language(self.language).code
+        return [n for n, c in self.extra.items() if load_language(c.language or self.language).code == target]

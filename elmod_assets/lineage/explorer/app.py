@@ -23,7 +23,7 @@ from elmod_assets.lineage.withholding import WITHHELD
 from elmod_assets.store.funnel import steps
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
-from elmod_assets.text.spans import PLACEHOLDERS
+from elmod_assets.text.spans import placeholder_of
 from elmod_assets.tokens.sources import DERIVED
 
 _POLICY = (
@@ -189,7 +189,7 @@ def create_app(home: Home, index_seconds: float | None = _INDEX_SECONDS) -> Flas
         browse=corpus_pages.browse,
         dagster_url=lambda: dagster_url(home),
         meaning=lambda source, stage, reason: meaning(g.catalog, source, stage, reason),
-        placeholders=PLACEHOLDERS,
+        placeholder_of=placeholder_of,
         withheld=WITHHELD,
         within=corpus_pages.within,
     )
