@@ -10,6 +10,7 @@ import pyarrow as pa
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
 from elmod_assets.crawl import responses
+from elmod_assets.crawl.locations import decompressed, suffixes
 from elmod_assets.crawl.optout import in_headers
 from elmod_assets.crawl.record import Record
 from elmod_assets.errors import BadFile
@@ -62,6 +63,11 @@ class _WithEndRecord(io.RawIOBase):
         return b"".join(parts)
 
 
+def warc_stream(file: BinaryIO, location: str) -> BinaryIO:
+    """FastWARC knows the codecs that are made for WARC. Any other has been applied to the whole file."""
+    return file if suffixes(location)[1] in _MAGIC.values() else decompressed(file, location)
+
+
 def _not_warc(stream: _WithEndRecord) -> BadFile:
     if not stream.head:
         return BadFile("is empty")
@@ -71,7 +77,9 @@ def _not_warc(stream: _WithEndRecord) -> BadFile:
         return BadFile("is cut off or corrupt at its start")
     if start == b"filedesc://":
         return BadFile("is an ARC file; convert it to WARC first, for example with `warcio recompress`")
-    return BadFile("is cut off in its first record" if start.startswith(b"WARC/") else "is not a WARC file")
+    if start.startswith(b"WARC/"):
+        return BadFile("is cut off in its first record")
+    return BadFile("is not a WARC file, and its name says no other format, as .jsonl, .parquet or .txt would")
 
 
 def _page(warc: WarcRecord, offset: int, max_bytes: int) -> Record:
