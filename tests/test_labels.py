@@ -52,7 +52,7 @@ def test_a_users_label_replaces_the_judges_by_its_text_or_its_url(judged, tmp_pa
     own = [
         {"text": rows[1]["text"], "score": 4},
         {"text": shown, "score": 5},
-        {"text": "Nummer2 als Auszug", "url": rows[2]["url"], "score": 1},
+        {"text": "Nummer2 als Auszug", "url": rows[2]["url"].replace("https://", "http://www."), "score": 1},
     ]
     changes = {"quality": {"labels": write_jsonl(tmp_path / "own.jsonl", own)}}
     catalog = build(make_home(catalog.home.path, changes), "fwe_de_scores")

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from elmod_assets.errors import ElmodError
-from elmod_assets.recipe.load import BUILTIN, load_recipe
+from elmod_assets.recipe.load import BUILTIN, Draft, load_recipe
 
 
 @pytest.mark.parametrize("name", BUILTIN)
@@ -56,3 +56,15 @@ def test_weights_given_whole_replace_the_defaults_and_one_weight_changes_only_it
     assert load_recipe("demo", ["mix.weights={german: 1, code: 1}"]).mix.weights == {"german": 1, "code": 1}
     weights = load_recipe("demo", ["mix.weights.code=0", "mix.weights.english=1"]).mix.weights
     assert weights == {"german": 0.4, "rephrased": 0.05, "english": 1, "code": 0}
+
+
+def test_numbers_are_keys_in_a_file_and_with_set_and_survive_saving(tmp_path):
+    (file := tmp_path / "own.yaml").write_text("extends: demo\nmix: {cluster_weights: {2: 2, 5: 4}}\n")
+    draft = Draft.read(str(file)).with_settings(
+        ["mix.cluster_weights.5=3", "mix.score_curve={0: 0.5, 100: 4}"]
+    )
+    file.write_text(draft.to_yaml())
+    mix = Draft.read(str(file)).resolve().mix
+    assert (mix.cluster_weights, mix.score_curve) == ({2: 2, 5: 3}, {0: 0.5, 100: 4})
+    with pytest.raises(ElmodError, match="score_curve needs a weight above 0"):
+        draft.with_settings(["mix.score_curve={0: 0}"])

@@ -59,12 +59,16 @@ def test_talk_about_a_text_is_allowed_where_the_source_has_it():
     assert findings(talk).task_talk
     assert not findings(talk, talk).task_talk
     assert not findings("In diesem Beitrag zeige ich dir, wie Regen entsteht.").task_talk
+    assert findings("Möchtest du, dass ich noch eine kürzere Version erstelle?").task_talk
+    assert findings("Let me know if you need more.").task_talk
+    assert not findings("Lehrerin: Möchtest du, dass ich dir den Regen erkläre?").task_talk
     assert findings("Es zeigt neugierigen Laien Schritt für Schritt die Sache.").task_talk
 
 
 def test_a_rewrite_that_strays_is_not_stored_and_has_its_reason(tmp_path):
     cases = {case["kind"]: case["text"] for case in rewrites.written_cases() if case["page"] == "strom"}
     cases["garbled"] = cases["good"] + " Das Spannung ist wichtig."
+    cases["script"] = cases["good"] + " Das ist 非常重要 für alle."
     source = next(page["text"] for page in pages() if page["url"].endswith("/strom"))
     rows = write_jsonl(tmp_path / "a.jsonl", {"https://a.example/": source})
     found = {}
@@ -79,6 +83,7 @@ def test_a_rewrite_that_strays_is_not_stored_and_has_its_reason(tmp_path):
         "good": (None, cases["good"]),
         "other subject": ("other_subject", None),
         "garbled": ("wrong_articles", None),
+        "script": ("other_language", None),
         "talk": ("task_talk", None),
         "number": ("new_numbers", None),
         "name": ("new_names", None),

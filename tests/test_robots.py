@@ -175,6 +175,8 @@ def test_a_file_of_ones_own_covers_corpora_too_and_is_read_again_when_it_changes
     changes = {"lists": {"robots": {"files": own}}, "extra": {"more": {"paths": corpus}}}
     catalog = build(home_on(tmp_path, changes), "exclusions", "extra_corpora")
     assert opted_out(catalog) == [f"a.example/{OLD}", f"b.example/{OLD}", "b.example/more"]
+    own.write_text("Host;Text\nb.example;User-agent: GPTBot\\nDisallow: /more\na.example;\n")
+    assert opted_out(build(home_on(tmp_path), "exclusions", "extra_corpora")) == ["b.example/more"]
     own.write_text("url,text\nhttps://a.example/robots.txt,\n")
     assert opted_out(build(home_on(tmp_path), "exclusions", "extra_corpora")) == []
     own.write_text("url,text,date\na.example,,gestern\n")

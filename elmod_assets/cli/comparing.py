@@ -8,9 +8,7 @@ from elmod_assets.cli import options as o
 from elmod_assets.cli.terminal import say, show_json, show_table, warn
 from elmod_assets.errors import ElmodError
 
-_NAMES = (
-    "quality, tokenizers, schedules, power-search, translation or masking, perhaps with -paper; or a file."
-)
+_NAMES = "A built-in one such as `quality`, perhaps with -paper, or a file. A wrong name lists them all."
 
 
 def ablate(

@@ -5,6 +5,7 @@ import io
 import logging
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
+from unittest.mock import DEFAULT, patch
 
 import polars as pl
 
@@ -86,7 +87,9 @@ def run_tasks(
     # Indexing lm-eval's thousands of task files takes seconds.
     named = any(isinstance(task, str) for task in tasks)
     manager = TaskManager(include_path=settings.task_folders or None, include_defaults=named)
-    with contextlib.redirect_stderr(io.StringIO()):  # its progress bars
+    # It would ask git and pip about the machine, which takes seconds and prints their errors.
+    no_questions = patch.multiple("lm_eval.evaluator", get_git_commit_hash=DEFAULT, add_env_info=DEFAULT)
+    with contextlib.redirect_stderr(io.StringIO()), no_questions:  # its progress bars
         outcome = simple_evaluate(
             model,
             tasks=[task if isinstance(task, str) else ConfigurableTask(config=task) for task in tasks],

@@ -13,6 +13,7 @@ from elmod_assets.crawl.locations import Opener, required
 from elmod_assets.crawl.tables import column, read_rows, score_in
 from elmod_assets.crawl.takedowns import cover
 from elmod_assets.crawl.url_masking import with_masked_urls
+from elmod_assets.crawl.urls import canonical
 from elmod_assets.curate.corpus import FINAL, corpus_parts
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.masking.stage import masker_of
@@ -121,21 +122,22 @@ def corrected(labels: pl.DataFrame, judge_words: int) -> pl.DataFrame:
     is_judged = pl.col("doc_id").is_not_null()
     if labels["doc_id"].null_count() in (0, labels.height):
         return labels
-    labels = labels.with_columns(keys_of(labels["text"], judge_words))
+    pages = labels["url"].map_elements(canonical, pl.String)
+    labels = labels.with_columns(keys_of(labels["text"], judge_words), page=pages)
     own, judged = labels.filter(~is_judged), labels.filter(is_judged)
-    for name in ("key", "url"):
+    for name in ("key", "page"):
         known = judged.select(name, known_url="url", known_topic="topic").unique(name, keep="first")
         own = own.join(known, name, "left", maintain_order="left").with_columns(
-            url=pl.coalesce("url", "known_url"), topic=pl.coalesce("topic", "known_topic")
+            url=pl.coalesce("known_url", "url"), topic=pl.coalesce("topic", "known_topic")
         )
         own = own.drop("known_url", "known_topic")
     stands = ~pl.any_horizontal(
-        pl.col(name).is_in(own[name].implode()).fill_null(False) for name in ("key", "url")
+        pl.col(name).is_in(own[name].implode()).fill_null(False) for name in ("key", "page")
     )
     judged = judged.with_columns(
         score=pl.when(stands).then("score"), reason=pl.when(stands).then("reason").otherwise(pl.lit(REPLACED))
     )
-    return pl.concat([own, judged]).drop("key")
+    return pl.concat([own, judged]).drop("key", "page")
 
 
 def _build(job: Job) -> Output:

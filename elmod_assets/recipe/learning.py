@@ -126,6 +126,12 @@ class Mix(Settings):
     optional: Names = []  # sources that may fall short; `german` makes up for them
     validation_share: Annotated[float, Field(gt=0, le=0.5)] = 0.001  # of the documents, which are held out
 
+    @model_validator(mode="after")
+    def _curve_takes_text(self) -> Self:
+        if self.score_curve and not any(self.score_curve.values()):
+            raise ValueError("score_curve needs a weight above 0")
+        return self
+
 
 _SIZES = ("layers", "width", "heads", "kv_heads", "mlp_width", "context")
 PRESETS = {

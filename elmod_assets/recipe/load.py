@@ -80,7 +80,8 @@ class Draft:
 def _pick(values: Any, shape: Any) -> Any:
     """The parts of `values` that `shape` mentions."""
     if isinstance(shape, dict) and isinstance(values, dict):
-        return {key: _pick(values[key], own) if key in values else own for key, own in shape.items()}
+        named = {str(key): own for key, own in shape.items()}  # as JSON has a number that is a key
+        return {key: _pick(values[key], own) if key in values else own for key, own in named.items()}
     return values
 
 

@@ -15,6 +15,7 @@ from elmod_assets.text.normalize import language_of
 from elmod_assets.text.words import Words
 
 USABLE, OVER_BUDGET = "output_usable", "over_budget"
+_SCRIPTS = "Han Hiragana Katakana Hangul Cyrillic Arabic Hebrew Thai Devanagari".split()
 _FENCE = re.compile(r"(?s)^```\w*\n(.*)\n```$")
 _RULE = re.compile(r"^(?:[-*_]{3,}\s*)+")
 _USUAL_STOP_WORDS = 0.25  # German prose has about twice this share
@@ -59,6 +60,12 @@ def foreign_share(text: str, language: Language) -> float:
 
     long = (line for line in text.split("\n") if len(line) >= _PARAGRAPH_CHARACTERS)
     return 1.0 if is_foreign(text) else sum(map(len, filter(is_foreign, long))) / len(text)
+
+
+def has_new_script(texts: pl.Expr, sources: pl.Expr) -> pl.Expr:
+    """Small models slip single words of another script into their sentences."""
+    letters = (rf"\p{{{script}}}" for script in _SCRIPTS)
+    return pl.any_horizontal(texts.str.contains(own) & ~sources.str.contains(own) for own in letters)
 
 
 def loop_shares(texts: pl.Series) -> np.ndarray:

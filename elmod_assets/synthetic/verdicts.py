@@ -40,6 +40,7 @@ def _form_rules(settings: Rephrase) -> list[Rule]:
     return [
         (pl.col("refusal"), decision(STEP, "refusal")),
         _above("other_language", pl.col("foreign"), _MAX_FOREIGN_SHARE),
+        (checks.has_new_script(pl.col("text"), pl.col("source")), decision(STEP, "other_language")),
         _above("loop", pl.col("loops"), settings.max_loop_share),
         _below("too_short", pl.col("words"), settings.min_words),
         _below("much_shorter", pl.col("ratio"), settings.min_length_ratio),

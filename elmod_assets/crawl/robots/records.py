@@ -90,16 +90,22 @@ def _in_warc(location: str, opener: Opener) -> Iterator[Robots]:
 
 def _in_table(location: str, opener: Opener) -> Iterator[Robots]:
     for number, row in read_rows(location, opener):
-        if not (host := host_in(str(column(row, "url", number) or ""))):
+        place = row.get("host") or row.get("domain") or column(row, "url", number)
+        if not (host := host_in(str(place or ""))):
             raise BadFile(f"has no host in the url of row {number}")
         try:
             time = _seconds(str(row["date"])) if row.get("date") else UNDATED
         except ValueError:
             raise BadFile(f"has a date in row {number} that is not like 2025-03-31") from None
-        yield Robots(host, time, _rules_in(encodable(str(column(row, "text", number) or ""))))
+        text = str(column(row, "text", number) or "").replace(
+            "\\n", "\n"
+        )  # as people type a line break in a cell
+        yield Robots(host, time, _rules_in(encodable(text)))
 
 
 def read_robots(location: str, opener: Opener) -> pl.DataFrame:
     """Returns a row for each record that says what its host allows."""
+    if location.lower().endswith("robots.txt"):
+        raise BadFile("does not say which site it is for; give a table with the columns `url` and `text`")
     read = _in_table if is_table(location) else _in_warc
     return pl.DataFrame(list(read(location, opener)), SCHEMA, orient="row")

@@ -14,7 +14,9 @@ _PHONE_SIGN = r"[☎☏✆📞📱]|(?-i:\b[TF][.:])"
 _URL = re.compile(r"(?:://|www\.)\S*$")
 _ANY_NAME = re.compile(r"(?i)(?:nr|no|nummer|number|code|id|ref|#|\d)[\s.:#=(\"'-]*$")
 # As in "Steuer-ID des Kindes lautet:".
-_LINKING_WORDS = r"(?:\W{1,3}(?:de[rs]|von|meine[rs]|of) [^\W\d]+)?(?:\W{1,3}(?:ist|lautet|is|war|was))?"
+_LINKING_WORDS = (
+    r"(?:\W{1,3}(?:de[rs]|von|meine[rs]|bei(?: der|m)?|of) [^\W\d]+)?(?:\W{1,3}(?:ist|lautet|is|war|was))?"
+)
 _CODE_BEFORE = re.compile(r"[=(\[{,+*]|\b(?:return|yield|assert|if)\b")
 
 

@@ -14,7 +14,7 @@ from elmod_assets.curate.masking.context import Context
 _BEFORE, _AFTER = r"(?<![\w/=#+])(?<!\d[.,-])", r"(?![\w/%]|[.,:-]\d)"
 _YEAR = r"(?:19|20)\d\d"
 _WORD_DATE_OR_SUM = re.compile(
-    rf"[A-Z]+|\d\d?\.\d\d?\.\d{{2,4}}|{_YEAR}-(?:\d\d-\d\d|{_YEAR})|\d{{1,3}}(?:[. ]000)+"
+    rf"[A-Z]+|\d\d?\.\d\d?\.\d{{2,4}}|{_YEAR}-(?:\d\d-\d\d|{_YEAR})|\d{{1,3}}(?:[. ]?000)+"
 )
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from elmod_assets.curate.masking import accounts, addresses, emails, phones, secrets
+from elmod_assets.curate.masking import accounts, addresses, emails, links, phones, secrets
 from elmod_assets.curate.masking.context import REACH, Context
 from elmod_assets.curate.masking.fields import TABLE_ROW, Field, field_of_line, fields_of_row
 from elmod_assets.curate.masking.identifiers import IDENTIFIERS
@@ -53,6 +53,11 @@ class Masker:
         }
         return {entity: finder for entity, finder in every.items() if entity in self.entities}
 
+    def _in_links(self, line: str) -> list[Span]:
+        """Code is left alone, where a URL's parameters are mostly templates."""
+        found = [] if self.context.is_code else links.find(line)
+        return [span for span in found if span[2] in self.entities]
+
     @cached_property
     def _hints(self) -> dict[str, pl.Expr]:
         """For each entity, whether a line can hold one."""
@@ -98,7 +103,7 @@ class Masker:
         is_row = line.str.contains(TABLE_ROW)
         is_header = is_row & ~(is_row.shift() & is_same_text).fill_null(False)
         plain = line.str.replace_many(["*", "`", "\\", " |"], [""])
-        any_hint = "|".join(hint for hint, _ in self._finders.values())
+        any_hint = "|".join([links.HINT, *(hint for hint, _ in self._finders.values())])
         texts = texts.str.replace_all(_ODD_SPACES, " ").str.replace_all(_RAISED_DIGITS, _HIDDEN)
         return (
             pl.LazyFrame({"line": texts.str.split("\n")})
@@ -112,8 +117,8 @@ class Masker:
             .with_columns(plain=plain, before=pl.when(is_same_text).then(line.shift()))
             .filter(pl.col("plain").str.contains(any_hint))
             .with_columns(pl.col("before").str.tail(REACH).fill_null(""))
-            .with_columns(**self._hints)
-            .filter(pl.any_horizontal(False, *self._finders))
+            .with_columns(**self._hints, link=pl.col("plain").str.contains(links.HINT))
+            .filter(pl.any_horizontal("link", *self._finders))
             .collect()
         )
 
@@ -136,6 +141,9 @@ class Masker:
                 for stretch in field.stretches(start - skipped, end - skipped):
                     yield *stretch, entity
             rest = "".join(characters) or rest
+        for start, end, entity in self._in_links(field.text) if hinted["link"] else ():
+            if _HIDDEN not in rest[skipped + start : skipped + end]:  # no finder has taken it
+                yield from ((*stretch, entity) for stretch in field.stretches(start, end))
 
     def masked(self, texts: pl.Series) -> pl.Series:
         return applied(texts, self.spans(texts))

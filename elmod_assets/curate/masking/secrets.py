@@ -9,7 +9,7 @@ from elmod_assets.curate.masking.context import Context
 
 _NAMES = r"passwor[dt]|passwd|pwd|kennwort|secret|token|(?:api|access|secret|account|private|auth)[_ -]?key"
 HINT = (
-    rf"://[^/\s]*:[^/\s]+@|(?i:(?:{_NAMES}|api-schlüssel)\W{{0,3}}[=:])"
+    rf"://[^/\s]*:[^/\s]+@|(?i:(?:{_NAMES}|api-schlüssel)\W{{0,3}}[=:,])|curl "
     r"|[0-9][A-Za-z0-9_]{12}|[A-Za-z0-9_]{12}[0-9]|[A-Z]{20}|[a-z][A-Z][A-Za-z]{24}"
 )
 KEY_HINT = "PRIVATE KEY"
@@ -41,15 +41,17 @@ _IN_URL = re.compile(r"://[^\s/:@]{0,64}:([^\s/?\"'<>]{1,128})@(?=[\w\[])")
 _IN_CONNECTION_STRING = re.compile(r"(?i)(?<=[;?&\"'])\s?(?:passwor[dt]|passwd|pwd)=([^\s;&\"'<>]{3,128})")
 _CONNECTION = re.compile(r"(?i)://|jdbc:|\b(?:server|host|data source|database|dsn|uid|user(?: ?id|name)?)=")
 _ASSIGNED = re.compile(
-    rf"(?i)(?:{_NAMES}|api-schlüssel)[\"'\]]{{0,2}} ?[=:]>? ?"
+    rf"(?i)(?:{_NAMES}|api-schlüssel)(?:[\"'\]]{{0,2}} ?[=:]>? ?|[\"'], ?(?=[\"']))"
     r"(?P<quote>[\"']?)(?P<value>[\w+/!#$%@~-]{8,512}=*)"
     r"(?P=quote)(?![\w(\[]|\.\w)|\bBearer (?P<bearer>[\w+/-]{20,512}=*)(?![\w.])"
 )
-_STANDS_IN = re.compile(
+_PASSWORD_NAME = re.compile(r"(?i)passw|pwd|kennwort")
+_IN_CURL = re.compile(r"\bcurl .{0,200}?(?<= )(?:-u|--user) [\"']?[^\s:]{1,64}:([^\s\"']{4,128})")
+STANDS_IN = re.compile(
     r"(?i)^[$%{\[(]|^(?:my|your|dein|ihr)?[_-]?(?:pass(?:wor[dt]|wd)?|pwd?)$"
     r"|^(.)\1*$|xxx|example|\.\.\.|(?:your|dein)[_-]"
 )
-_MIN_BARE_KEY = 16  # characters of a value without quotes, which could be a variable
+_MIN_BARE_KEY = 16  # characters of a key without quotes, which could be a variable
 
 _KEY_BEGINS = re.compile(r"-----BEGIN [A-Z\d ]{0,20}PRIVATE KEY(?: BLOCK)?-----")
 _KEY_HEADER = r"\b(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,80}"
@@ -81,9 +83,8 @@ def _assigned(line: str, context: Context) -> Iterator[tuple[int, int]]:
         group = "bearer" if found["bearer"] else "value"
         value = found[group]
         is_random = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
-        is_bare_key = len(value) >= _MIN_BARE_KEY and not re.search(
-            r"[a-z]{3}_[a-z]{3}|[A-Z]{3}_[A-Z]{3}", value
-        )
+        is_long = len(value) >= _MIN_BARE_KEY or _PASSWORD_NAME.match(found[0])
+        is_bare_key = is_long and not re.search(r"[a-z]{3}_[a-z]{3}|[A-Z]{3}_[A-Z]{3}", value)
         if is_random and (
             found["quote"] or (is_bare_key and not context.in_expression(line, found.start(group)))
         ):
@@ -91,14 +92,14 @@ def _assigned(line: str, context: Context) -> Iterator[tuple[int, int]]:
 
 
 def find(line: str, context: Context) -> Iterator[tuple[int, int]]:
-    spans = [found.span(1) for found in _IN_URL.finditer(line)]
+    spans = [found.span(1) for pattern in (_IN_URL, _IN_CURL) for found in pattern.finditer(line)]
     if _CONNECTION.search(line):
         spans += (found.span(1) for found in _IN_CONNECTION_STRING.finditer(line))
     spans += _assigned(line, context)
     spans += (found.span() for pattern in _key_patterns() for found in pattern.finditer(line))
     done = 0
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
-        if start >= done and not _STANDS_IN.search(line[start:end]):
+        if start >= done and not STANDS_IN.search(line[start:end]):
             yield start, (done := end)
 
 

@@ -83,11 +83,13 @@ prompts:
     ich werde den text, werde ich den text, ich soll den text, meine aufgabe ist, ihre anweisung, deine anweisung,
     ihre anfrage, deine anfrage, ich helfe ihnen, ich helfe dir, ich kann ihnen das erklären, wie gewünscht,
     ich hoffe das hilft, ich hoffe dieser text, lassen sie es mich wissen, lass es mich wissen,
-    wie verlangt, wie angefordert, als assistent, als ki, neufassung, den anweisungen, laut anweisung]
+    wie verlangt, wie angefordert, als assistent, als ki, neufassung, den anweisungen, laut anweisung,
+    let me know, i hope this, would you like me]
   text_words: [text, beitrag, blogbeitrag, blogpost, artikel, kapitel, eintrag, lexikoneintrag, dialog, lehrgespräch,
     vorlage, fassung, version, zusammenfassung]
   writer_words: [ich habe, habe ich, ich hoffe, soll ich, ich soll, sollte ich, ich werde, werde ich, hier ist, hier folgt,
-    anbei, gewünscht, verlangt, vorgegeben, geliefert, bereitgestellt, umschreib, umgeschrieben, umformulier]
+    anbei, gewünscht, verlangt, vorgegeben, geliefert, bereitgestellt, umschreib, umgeschrieben, umformulier,
+    möchtest du dass ich, möchten sie dass ich]
 
 filters:
   line:
