@@ -102,3 +102,15 @@ def test_latest_and_all_pass_over_arc_crawls_and_those_without_files(mirror):
         for crawl, cause in (("CC-MAIN-2012", "stored as ARC"), ("CC-MAIN-2090-05", "try later")):
             with pytest.raises(ElmodError, match=cause):
                 warc_files(crawl, settings, Opener())
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_latest_does_not_take_a_refusal_for_a_crawl_that_is_not_published(mirror, status):
+    class Refusing(faulty(mirror, [], [])):
+        def do_GET(self):
+            self.send_error(status) if "2090-05" in self.path else super().do_GET()
+
+    with serving(Refusing) as url, pytest.raises(ElmodError, match=f"HTTP {status}.*2090-05 is published"):
+        expand(
+            ["latest"], Crawl(index_url=f"{url}/collinfo.json", data_url=url), Opener(Download(attempts=1))
+        )

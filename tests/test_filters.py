@@ -1,3 +1,4 @@
+import gzip
 import tarfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
@@ -190,6 +191,14 @@ def test_the_publishers_archive_blocks_domains_subdomains_and_prefixes(tmp_path,
     with serving(partial(SimpleHTTPRequestHandler, directory=tmp_path)) as url:
         changes = {"lists": {"blocklist": {"source": f"{url}/blacklists.tar.gz"}}}
         assert reasons(curated(tmp_path, pages, changes=changes)) == URLS
+
+
+@pytest.mark.parametrize("name", ["domains.0", "domains.gz"])
+def test_a_category_that_a_mirror_has_split_or_compressed_is_read(tmp_path, ut1, pages, name):
+    for file in ut1.glob("*/domains"):
+        content = file.read_bytes()
+        file.rename(file.with_name(name)).write_bytes(gzip.compress(content) if "gz" in name else content)
+    assert reasons(curated(tmp_path, pages, changes={"lists": {"blocklist": {"source": ut1}}})) == URLS
 
 
 @pytest.mark.parametrize(

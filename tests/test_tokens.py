@@ -10,6 +10,7 @@ from llm_server import llm_server
 from support import NO_LLM, REPHRASE_ALL, build, elmod, make_home, prose, sql, write_jsonl
 
 from elmod_assets.errors import ElmodError
+from elmod_assets.llm.hub import pretrained_tokenizer
 from elmod_assets.model.stream import Steps
 from elmod_assets.recipe.learning import Mix, Tokenizer
 from elmod_assets.tokens import bpe
@@ -231,3 +232,9 @@ def test_the_megatron_export_indexes_the_final_corpus(sample, tmp_path):
         for at, size in zip(offsets, sizes, strict=True)
     ]
     assert sorted(texts) == sorted(text + bpe.START for (text,) in sql(sample, "SELECT text FROM corpus"))
+
+
+def test_a_model_whose_tokenizer_is_not_on_disk_gets_no_empty_one(tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    with pytest.raises(ElmodError, match="it has no tokenizer"):
+        pretrained_tokenizer(str(tmp_path), "evaluation.baselines")

@@ -30,11 +30,16 @@ def _paths_url(crawl: str, settings: Crawl, kind: str = "warc") -> str:
 
 def is_published(crawl: str, settings: Crawl, opener: Opener) -> bool:
     """A crawl can be in the index days before its files are there."""
+    url = _paths_url(crawl, settings)
     try:
-        with opener.open(_paths_url(crawl, settings)) as stream:
+        with opener.open(url) as stream:
             return bool(stream.read(1))
-    except BadFile:
+    except NotFound:
         return False
+    except BadFile as error:
+        raise ElmodError(
+            f"{url} {error}, so it is unknown whether {crawl} is published; try later."
+        ) from None
 
 
 def warc_files(crawl: str, settings: Crawl, opener: Opener) -> dict[str, str]:
@@ -75,7 +80,7 @@ def expand(names: list[str], settings: Crawl, opener: Opener) -> list[str]:
             crawls.append(name)
             continue
         listed = [crawl for crawl in listed_crawls(settings, opener) if crawl not in ARC_CRAWLS]
-        while listed and not is_published(listed[-1], settings, Opener(opener.download)):
+        while listed and not is_published(listed[-1], settings, opener):
             listed.pop()
         if not listed:
             raise ElmodError(f"No crawl of {settings.index_url} has its files at {settings.data_url} yet.")

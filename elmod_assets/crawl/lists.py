@@ -1,6 +1,7 @@
 """The stages that fetch the URL blocklist and the profanity list, and pin them by content."""
 
 import io
+import re
 import shutil
 import tarfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import BinaryIO, Self, cast
 import numpy as np
 import xxhash
 
-from elmod_assets.crawl.locations import Opener, local_path, required, suffixes
+from elmod_assets.crawl.locations import Opener, decompressed, local_path, required, suffixes, text_errors
 from elmod_assets.crawl.urls import canonical, covering
 from elmod_assets.errors import BadFile, ElmodError, NotBuilt
 from elmod_assets.recipe.yaml_file import nearest
@@ -23,6 +24,8 @@ from elmod_assets.store.stage import Facts, Output, Stage
 
 OWN = "own list"
 FIRST, LATEST = "first", "latest"  # the edition that the filter uses, and the one from the last refresh
+# Mirrors split or compress the lists that are too large for their host.
+_UT1_LIST = re.compile(r"(?:domains|urls)(?:\.\d+)?(?:\.gz)?")
 _CATEGORY_BITS = np.uint64(0xFF)
 
 
@@ -125,10 +128,12 @@ def _read_ut1(source: str, categories: list[str], opener: Opener) -> dict[str, n
     for path, content in _ut1_files(source, opener):
         if isinstance(content, str):
             links[path.name] = content
-        elif path.name in ("domains", "urls"):
+        elif _UT1_LIST.fullmatch(path.name):
             keys = parts.setdefault(path.parent.name, [])
             if path.parent.name in categories:
-                keys.append(_list_keys(io.StringIO(content.read().decode("utf-8-sig", "replace"), None)))
+                with text_errors():
+                    text = decompressed(content, path.name).read().decode("utf-8-sig", "replace")
+                keys.append(_list_keys(io.StringIO(text, None)))
     if not parts:
         raise BadFile("has no CATEGORY/domains files, as UT1's layout has")
     for category in categories:

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer, PreTrainedTokenizerFast, Starcoder2Config
+from transformers import AutoModelForCausalLM, PreTrainedTokenizerFast, Starcoder2Config
 
-from elmod_assets.llm.hub import pretrained
+from elmod_assets.llm.hub import pretrained, pretrained_tokenizer
 from elmod_assets.model.network import Network
 from elmod_assets.model.portable import starcoder2_config, starcoder2_weights
 from elmod_assets.model.shape import Shape
@@ -63,6 +63,4 @@ def untrained(shape: Shape, seed: int, tokenizer_file: Path) -> Subject:
 
 def baseline(name: str) -> Subject:
     model = pretrained(AutoModelForCausalLM.from_pretrained, name, "evaluation.baselines", dtype=DTYPE)
-    return Subject(
-        model.to(DEVICE).eval(), pretrained(AutoTokenizer.from_pretrained, name, "evaluation.baselines")
-    )
+    return Subject(model.to(DEVICE).eval(), pretrained_tokenizer(name, "evaluation.baselines"))

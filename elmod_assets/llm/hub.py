@@ -20,3 +20,17 @@ def pretrained(load: Callable[..., Any], name: str, setting: str, **options: Any
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise ElmodError(f"{name} cannot be loaded ({cause}); check {setting} and the network.") from None
+
+
+def _whole_tokenizer(name: str, **options: Any) -> Any:
+    """Where it finds only the model's configuration, Transformers makes up an empty one."""
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(name, **options)
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise OSError("it has no tokenizer")
+    return tokenizer
+
+
+def pretrained_tokenizer(name: str, setting: str) -> Any:
+    return pretrained(_whole_tokenizer, name, setting)

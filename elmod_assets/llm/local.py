@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 
 from elmod_assets.errors import ElmodError
-from elmod_assets.llm.hub import pretrained
+from elmod_assets.llm.hub import pretrained, pretrained_tokenizer
 from elmod_assets.llm.messages import CUT_OFF, REJECTED, Reply, Request
 from elmod_assets.recipe.learning import Llm
 
@@ -34,7 +34,7 @@ class LocalModel:
             kind.from_pretrained, settings.model, "llm.model", dtype="auto" if on_gpu else torch.float32
         )
         self._model.to("cuda" if on_gpu else "cpu")
-        self._tokenizer = pretrained(AutoTokenizer.from_pretrained, settings.model, "llm.model")
+        self._tokenizer = pretrained_tokenizer(settings.model, "llm.model")
         if self._is_chat and not self._tokenizer.chat_template:
             raise ElmodError(
                 f"{settings.model} has no chat template; name an instruction-tuned model in llm.model."

@@ -11,7 +11,7 @@ from elmod_assets.curate.corpus import corpus_parts
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.parts import Part, sample
 from elmod_assets.errors import ElmodError, NotBuilt
-from elmod_assets.llm.hub import pretrained
+from elmod_assets.llm.hub import pretrained_tokenizer
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.recipe import learning
 from elmod_assets.store.funnel import steps
@@ -72,9 +72,7 @@ class _Sample:
 
 
 def _from_hub(name: str, setting: str) -> Any:
-    from transformers import AutoTokenizer
-
-    return pretrained(AutoTokenizer.from_pretrained, name, setting).backend_tokenizer
+    return pretrained_tokenizer(name, setting).backend_tokenizer
 
 
 def _tokens_per_word(tokenizer: Any, held_out: dict[str, pl.Series]) -> dict[str, float]:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import polars as pl
 
 from elmod_assets.errors import ElmodError, NotBuilt, missing_extra
-from elmod_assets.llm.hub import pretrained
+from elmod_assets.llm.hub import pretrained, pretrained_tokenizer
 from elmod_assets.store.files import file_digest
 
 Predict = Callable[[list[str]], list[float]]
@@ -96,22 +96,12 @@ def _fasttext(classifier: Classifier) -> Predict:
     return predict
 
 
-def _whole_tokenizer(name: str, **options: Any) -> Any:
-    """Where it finds only the model's configuration, Transformers makes up an empty one."""
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(name, **options)
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise OSError("it has no tokenizer")
-    return tokenizer
-
-
 def _transformer(classifier: Classifier) -> Predict:
     import torch
     from transformers import AutoModelForSequenceClassification
 
     name, setting = classifier.model, f"{classifier.setting}.classifier"
-    tokenizer = pretrained(_whole_tokenizer, name, setting)
+    tokenizer = pretrained_tokenizer(name, setting)
     load = AutoModelForSequenceClassification.from_pretrained
     model, loading = pretrained(load, name, setting, output_loading_info=True, dtype=torch.float32)
     if loading["missing_keys"]:  # Transformers would draw them at random
