@@ -18,7 +18,10 @@ class Log:
 
 @contextmanager
 def llm_server(answer):
-    """`answer` gets a request's body. It returns text, text and a finish reason, a status, or raw bytes."""
+    """`answer` gets a request's body.
+
+    It returns text, text and a finish reason, a status, raw bytes, or a status and raw bytes.
+    """
     log = Log()
 
     class Handler(BaseHTTPRequestHandler):
@@ -30,6 +33,8 @@ def llm_server(answer):
             log.requests.append(body | {"key": self.headers["Authorization"]})
             started, reply = time.monotonic(), answer(body)
             status, content = (reply, b"{}") if isinstance(reply, int) else (200, reply)
+            if isinstance(reply, tuple) and isinstance(reply[0], int):
+                status, content = reply
             if not isinstance(content, bytes):
                 text, finish = (content, "stop") if isinstance(content, str) else content
                 choice = {"message": {"role": "assistant", "content": text}, "finish_reason": finish}

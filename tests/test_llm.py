@@ -4,6 +4,7 @@ import subprocess
 import threading
 import time
 from collections import Counter
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -13,7 +14,10 @@ from support import ELMOD, NO_LLM, REPHRASE_ALL, build, elmod, make_home, prose,
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.llm.client import cache_path
+from elmod_assets.llm.messages import Request
+from elmod_assets.llm.server import Server
 from elmod_assets.quality.labels import LABELS, TOPICS
+from elmod_assets.recipe.learning import Llm
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 
 ENGLISH = (
@@ -212,3 +216,25 @@ def test_judge_and_rephraser_run_against_a_real_llama_server(tmp_path):
     assert set(labels["topic"]) <= set(TOPICS)
     assert rephrased.count("tokens_out") > 0
     assert rephrased.count("out:rephrase") == 0 < rephrased.count("in:rephrase")
+
+
+def ask_once(answer, text):
+    with llm_server(answer) as log, closing(Server(Llm(base_url=log.url, model="m", retries=0))) as server:
+        return server.start(
+            Request("a", "Fasse zusammen.", text, 50, 0), lambda reply: None
+        )(), server.last_error
+
+
+@pytest.mark.parametrize(
+    ("read", "words", "failure"), [(2050, 3000, "request_rejected"), (2050, 1000, None), (4500, 3000, None)]
+)
+def test_a_prompt_that_the_server_has_cut_in_silence_is_noticed(read, words, failure):
+    completion = {"choices": [{"message": {"content": "Gut."}}], "usage": {"prompt_tokens": read}}
+    reply, error = ask_once(lambda body: json.dumps(completion).encode(), prose(1, words))
+    assert (reply.failure, "only 2,050 tokens" in error) == (failure, bool(failure))
+
+
+def test_a_servers_own_words_are_shown_without_the_key(monkeypatch):
+    monkeypatch.setenv("ELMOD_LLM_API_KEY", "sesame")
+    refusal = 400, json.dumps({"error": {"message": "Key sesame may\nsend only 512 tokens."}}).encode()
+    assert ask_once(lambda body: refusal, "Text")[1] == "Key … may send only 512 tokens"

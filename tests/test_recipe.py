@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from elmod_assets.cli.request import Request
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.load import BUILTIN, Draft, load_recipe
 
@@ -68,3 +69,19 @@ def test_numbers_are_keys_in_a_file_and_with_set_and_survive_saving(tmp_path):
     assert (mix.cluster_weights, mix.score_curve) == ({2: 2, 5: 3}, {0: 0.5, 100: 4})
     with pytest.raises(ElmodError, match="score_curve needs a weight above 0"):
         draft.with_settings(["mix.score_curve={0: 0}"])
+
+
+def test_null_leaves_a_source_out_with_its_weights():
+    recipe = load_recipe("laptop", ["english=null", "instruct=null", "mix.weights.code=0.2"])
+    assert not recipe.english.paths and not recipe.instruct.in_use and recipe.code.paths
+    assert recipe.mix.weights == {"german": 0.4, "rephrased": 0.05, "code": 0.2}
+    assert "english" not in recipe.mix.anneal_weights | recipe.tokenizer.weights
+    assert not load_recipe("laptop", ["instruct.sources.gsm8k=null"]).instruct.in_use
+
+
+def test_a_runtime_that_an_export_needs_is_missed_before_any_work(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    request = Request.checked(str(tmp_path / "home"), [], [], None, "demo", ["export.formats=[gguf]"], None)
+    with pytest.raises(ElmodError, match=r"llama-results.*export\.formats"):
+        request.run(1)
+    assert not (tmp_path / "home").exists()

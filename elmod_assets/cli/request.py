@@ -10,6 +10,7 @@ from elmod_assets.cli.terminal import warn
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.naming import requested
 from elmod_assets.errors import ElmodError
+from elmod_assets.export.models import check_runtimes
 from elmod_assets.graph import NODES, node_named, upstream
 from elmod_assets.lineage.scrub import finish_takedowns
 from elmod_assets.migration import migrate
@@ -63,6 +64,8 @@ class Request:
         self, workers: int | None, verify: bool = False, on_failure: Callable[[], None] = lambda: None
     ) -> Runner:
         catalog, is_first = self.catalog, not self.catalog.home.recipe_file.exists()
+        if "model_exports" in self.assets:
+            check_runtimes(catalog)
         catalog.home.create(self.draft)
         with changing_registry(catalog.home) as registry:
             new = [name for name in self.crawls if name not in registry.crawls]

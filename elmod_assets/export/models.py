@@ -124,6 +124,13 @@ def formats_of(catalog: Catalog) -> list[str]:
     return [kind for kind in EXPORTS if kind in chosen]
 
 
+def check_runtimes(catalog: Catalog) -> None:
+    """Raises before a run what would stop an export after all the training."""
+    for kind in formats_of(catalog):
+        if not catalog.find(EXPORTS[kind]) and (error := lacking(kind)):
+            raise ElmodError(f"{error} To go without it, change export.formats.")
+
+
 def export_of(builder: Builder, kind: str) -> Manifest:
     """It is made and checked first if the home has none."""
     with builder.running():

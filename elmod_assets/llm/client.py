@@ -136,7 +136,8 @@ class LanguageModel:
 
     def _server_fails(self) -> ElmodError:
         return ElmodError(
-            f"{self._settings.base_url} failed or refused the last {self._failures} requests; "
+            f"{self._settings.base_url} failed or refused the last {self._failures} requests "
+            f"({self._loaded().last_error}); "
             "start the server, check llm.base_url and its context length, and run again."
         )
 

@@ -21,6 +21,8 @@ class _Waiting:
 
 
 class LocalModel:
+    last_error = ""
+
     def __init__(self, settings: Llm) -> None:
         self._batch, self.window = settings.concurrency, 8 * settings.concurrency
         config = pretrained(AutoConfig.from_pretrained, settings.model, "llm.model")

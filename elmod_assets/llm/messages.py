@@ -61,6 +61,7 @@ NO_REPLY = "no_reply"  # after every retry; the only failure that is not stored
 
 class Backend(Protocol):
     window: int  # how many requests it wants to know of in advance
+    last_error: str  # what the server said of the last request that failed
 
     def start(self, request: Request, keep: Callable[[Reply], None]) -> Callable[[], Reply]:
         """Returns a function that waits for the reply. `keep` is called the moment there is one."""

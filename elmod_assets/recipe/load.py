@@ -10,6 +10,7 @@ import yaml
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.fields import LIST_SUFFIXES, SHARES, merge
 from elmod_assets.recipe.language import load_language
+from elmod_assets.recipe.nulls import spelled_out
 from elmod_assets.recipe.settings import CODE, ENGLISH, GERMAN, RESERVED_NAMES, Recipe
 from elmod_assets.recipe.yaml_file import nearest, parse, read_mapping, validate
 
@@ -51,10 +52,11 @@ class Draft:
                 value = present.get(steps[0], {}).get(steps[1], {}) | {steps.pop(): value}
             for step in reversed(steps):
                 value = {step: value}
-            content = merge(content, value)
+            content = spelled_out(merge(content, value), self._content())
         return self._changed(content, "the recipe", Path.cwd())
 
     def _changed(self, content: dict[str, Any], origin: str, folder: Path) -> Self:
+        content = spelled_out(content, self._content())
         whole = validate(Recipe, merge(self._content(), content), origin, base=folder)
         return type(self)(self.extends, merge(self.changes, _pick(whole.model_dump(mode="json"), content)))
 
