@@ -1,6 +1,7 @@
 """A user's Python function. Its source travels with it, so a worker needs no access to the file."""
 
 import importlib.util
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -12,6 +13,9 @@ from typing import Any, Self
 
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.store.files import fingerprint
+
+# A short name in quotes, all from any other quote on, an address, or a long number.
+_QUOTED = re.compile(r"""(['"])\w{1,40}\1|(?<!\w)b?['"].*|\S+@\S+|\d[\d ]{4,}\d""")
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,12 @@ class Function:
         ]
         if isinstance(error, SyntaxError) and error.filename == self.path:
             lines.append(error.lineno)
-        cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
+        cause = _QUOTED.sub(self._if_in_source, str(error).strip().partition("\n")[0][:200]).rstrip(".")
         return self.fault(f"raised {type(error).__name__} ({cause}) {when}", lines[-1] if lines else None)
+
+    def _if_in_source(self, quoted: re.Match[str]) -> str:
+        """An error may quote a document, and goes to logs that no takedown reaches."""
+        return quoted[0] if quoted[0].strip("'\"").encode() in self.source else "…"
 
     def fault(self, what: str, line: int | None = None) -> ElmodError:
         """Without a line, it names the one where the function begins."""

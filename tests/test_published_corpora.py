@@ -138,6 +138,13 @@ def test_an_epoch_in_any_unit_is_the_same_time(seconds, unit, kind):
     assert iso_date(kind(seconds * unit)) == f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
+def test_a_date_is_respelt_or_else_stays_metadata(tmp_path):
+    dates = ["Sun, 01 Mar 2020 10:00:00 GMT", "01.03.2020 10:00", "01.03.2020", "erika@firma.de"]
+    found = records(write_jsonl(tmp_path / "a.jsonl", [{"text": "Hallo", "date": own} for own in dates]))
+    assert [record.date for record in found] == [TIME, TIME, "2020-03-01", None]
+    assert found[3].metadata == '{"date":"erika@firma.de"}'
+
+
 def test_digits_that_spell_a_date_are_no_epoch():
     assert list(map(iso_date, (20200301100000, 20200301, 2020, "gestern"))) == [
         TIME,
@@ -206,7 +213,11 @@ def test_a_file_in_lists_exclude_is_read_and_followed(with_metadata, tmp_path):
 
 def test_lists_exclude_tells_a_file_from_an_address(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    files, addresses = ["blocked.txt", "lists/a.txt", "./mine"], ["a.example/robots.txt", ".a.example", "ru"]
+    files, addresses = (
+        ["blocked.txt", "lists/a.txt", "./mine", "domains"],
+        ["a.example/robots.txt", ".a.example", "ru"],
+    )
+    (tmp_path / "domains").touch()
     listed = load_recipe("demo", [f"lists.exclude={files + addresses}"]).lists.exclude
     assert listed == [*(str(tmp_path / name) for name in files), *addresses]
 

@@ -19,6 +19,7 @@ from elmod_assets.curate.own_signals.stage import OWN_SIGNALS
 from elmod_assets.curate.rules import RULES
 from elmod_assets.errors import ElmodError
 from elmod_assets.lineage.collect import collect
+from elmod_assets.lineage.forget import scope_of
 from elmod_assets.lineage.history import explain
 from elmod_assets.lineage.whatif import whatif
 from elmod_assets.recipe.load import load_recipe
@@ -139,6 +140,9 @@ def test_a_function_may_answer_in_any_usual_form_and_needs_no_file_on_the_worker
             "return [int(t) for t in d['text']]",
             r"line 3, raised ValueError .* on the document d \(https://ad",
         ),
+        ("return [float('Erika ' + t) for t in d['text']]", r"float: …\) on the document a "),
+        ("return {}['licence']", r"raised KeyError \('licence'\)"),
+        ("raise ValueError('@'.join(['erika', 'firma.de']) + ' is odd')", r"ValueError \(… is odd\)"),
         ("return [1 for t in d['text'] if t != '2']", r"line 2, returned 0 numbers for the document b "),
         ("return d['text']", "line 2, returned a Series that is no list of numbers for the document a "),
         ("return [1, 'x', 3, 4, 5][: len(d)]", "no list of numbers"),
@@ -232,6 +236,9 @@ def test_an_own_pattern_is_masked_in_text_metadata_id_and_url(catalog):
     assert shown.count("<CUSTOMER>") == 4 and "KD-" not in shown + str(sql(catalog, "FROM documents"))
     assert ("<CUSTOMER>", "CUSTOMER") in explain(catalog, PLAIN)[0]["pieces"]
     assert len(explain(catalog, ROWS[-1]["url"])) == 1
+    ((masked,),) = sql(catalog, "SELECT url FROM corpus WHERE url LIKE '%<CUSTOMER>%'")
+    with pytest.raises(ElmodError, match=r"<CUSTOMER> hides a part of .* doc_id"):
+        scope_of(catalog, [masked])
 
 
 def test_the_manuals_presidio_recognizer_masks_names(tmp_path, monkeypatch):

@@ -47,7 +47,8 @@ def forget(
     if not yes:
         confirm("Remove their text for good?", abort=True)
     finished = carry_out(catalog, scope.wanted)
-    say("Removed, and kept out of future crawls.")
+    done = "Removed, and" if scope.documents.height else "Nothing stored matches, but it is"
+    say(f"{done} kept out of future crawls.")
     if effects["mixes"] and kept_mix(catalog):
         say(
             "The training run goes on without this text. To train anew from step 0, "

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
+from email.utils import parsedate_to_datetime
 from itertools import product
 from typing import Any
 
@@ -25,6 +26,7 @@ _NESTS = ("metadata", "meta", "warc_headers")
 _PANDAS_INDEX = "__index_level_0__"
 _COMPACT_DATE = re.compile(r"((?:19|20)\d{6})(\d{6})?")
 _EPOCH = re.compile(r"\d{9,19}(\.\d+)?")  # from 1973 on, in seconds or any thousandth of them
+_MAIL_DATE = re.compile(r"[A-Z][a-z]{2}, ")  # as in HTTP headers and feeds
 _MOST_EPOCH_SECONDS = 10**11
 _MOST_UNUSABLE = 100_000  # rows at a file's start, after which it is not read to its end
 
@@ -39,6 +41,10 @@ def iso_date(value: object) -> str | None:
         while seconds >= _MOST_EPOCH_SECONDS:
             seconds /= 1000
         text = datetime.fromtimestamp(seconds, UTC).isoformat()
+    elif _MAIL_DATE.match(text):
+        with suppress(ValueError):
+            text = parsedate_to_datetime(text).isoformat()
+    text = re.sub(r"^(\d\d)\.(\d\d)\.(\d{4})\b", r"\3-\2-\1", text)
     text = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", text).removesuffix(" UTC")
     with suppress(ValueError):
         return date.fromisoformat(text).isoformat()
@@ -105,13 +111,15 @@ def _record(number: int, row: Row, text: str, max_bytes: int) -> Record:
     places = _places(row)
     url = _take(places, _URLS, lambda text: "://" in text)
     day, source_id = _take(places, _DATES, iso_date), _take(places, _IDS)
+    if day and not iso_date(day):  # it could say anything, and metadata is masked
+        row["date"] = day
     if isinstance(nested := row.get("metadata"), dict) and nested.keys().isdisjoint(row):
         row |= row.pop("metadata")
     metadata = json.dumps(row, ensure_ascii=False, separators=(",", ":"), sort_keys=True) if row else None
     record = Record(
         number,
         url=url,
-        date=day and (iso_date(day) or day),
+        date=day and iso_date(day),
         source_id=source_id,
         metadata=metadata and encodable(metadata),
     )

@@ -7,6 +7,8 @@ from urllib.parse import unquote
 import polars as pl
 
 from elmod_assets.crawl.url_masking import masked_url
+from elmod_assets.errors import ElmodError
+from elmod_assets.text.spans import PLACEHOLDER, PLACEHOLDERS
 
 _PARTS = re.compile(
     r"(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\d?\.|\*?\.)?([^/?#]*?)\.?(?::\d*)?([/?][^#]*)?(?:#.*)?",
@@ -33,6 +35,15 @@ def _split(url: str) -> tuple[str, str]:
 
 def canonical(url: str) -> str:
     return "".join(host_and_path(url))
+
+
+def check_findable(url: str) -> None:
+    """The recipe's own patterns mask a URL when it is shown, so it is stored in another spelling."""
+    for placeholder in PLACEHOLDER.findall(unquote(url)):
+        if placeholder not in PLACEHOLDERS.values():
+            raise ElmodError(
+                f"{placeholder} hides a part of {url}; give the whole URL, or the page's doc_id."
+            )
 
 
 def spellings(url: str) -> set[str]:

@@ -13,7 +13,7 @@ from elmod_assets.crawl.identity import DOC_ID, key_of
 from elmod_assets.crawl.takedowns import text_hash
 from elmod_assets.crawl.text_shards import places_of
 from elmod_assets.crawl.url_masking import with_masked_urls
-from elmod_assets.crawl.urls import canonical, host_and_path
+from elmod_assets.crawl.urls import canonical, check_findable, host_and_path
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.export.destination import exports_of
@@ -86,6 +86,7 @@ def scope_of(catalog: Catalog, targets: list[str]) -> Scope:
     """A bare name such as example.org is a whole site. With a scheme or a path, it is one page."""
     wanted, ids = Takedowns(), set()
     for target in (target.strip() for target in targets):
+        check_findable(target)
         host, path = host_and_path(target)
         if is_id := DOC_ID.fullmatch(target.lower()):
             ids.add(is_id[1])

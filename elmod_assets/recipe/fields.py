@@ -42,7 +42,7 @@ def entry_or_file(entry: str, info: ValidationInfo) -> str:
     if slash:
         is_file = first in ("", ".", "..", "~") or (not has_domain and (is_list or _exists(entry, info)))
     else:
-        is_file = is_list or (has_domain and _exists(entry, info))
+        is_file = is_list or _exists(entry, info)
     return anchor(entry, info) if is_file else entry
 
 
