@@ -131,6 +131,7 @@ def shows_the_plan(url, home, seconds=240):
     plan, deadline = {(row["asset"], row["crawl"]): row["action"] for row in rows}, time.monotonic() + seconds
     actions = {"built": "reuse", "out of date": "build", "missing": "build"}
     while True:
+        time.sleep(4)  # about one tick; asking more often would only slow the sensor down
         states = shown(url)
         # A crawl that the index lists has a partition before the home has the crawl.
         states = {key: state for key, state in states.items() if key in plan or state != "missing"}
@@ -138,7 +139,6 @@ def shows_the_plan(url, home, seconds=240):
         if told == plan or time.monotonic() > deadline:
             assert told == plan
             return states
-        time.sleep(1)
 
 
 def go_through_changes(tab, url, instance, home):
