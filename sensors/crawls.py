@@ -8,12 +8,14 @@ import dagster as dg
 from elmod_assets.assets.jobs import crawl_job
 from elmod_assets.crawl.commoncrawl import ARC_CRAWLS, ARC_REASON, is_published, listed_crawls
 from elmod_assets.crawl.locations import Opener
+from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.curation import Crawl, Download
 from elmod_assets.sensors.launching import build_crawls, sensor_for
 from elmod_assets.store.registry import CrawlEntry, changing_registry
 from elmod_assets.store.stage import SAMPLE, Catalog
 
-# A tick has 60 s. What fails here is tried again at the next one.
+_RETRY_SECONDS = 600
+# A tick has 60 s.
 _IMPATIENT = Opener(Download(attempts=2, first_wait_seconds=1, max_wait_seconds=2, timeout_seconds=10))
 
 
@@ -57,7 +59,11 @@ def crawl_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.Se
     if _follows_the_index(catalog):
         note = "It is not yet time to look at the index again."
         if time.time() - float(looked or 0) >= settings.poll_seconds:
-            note, looked = _register_news(catalog), str(time.time())
+            try:
+                note, looked = _register_news(catalog), str(time.time())
+            except ElmodError as error:  # a server that is busy must not be asked at every tick
+                sooner = max(0, settings.poll_seconds - _RETRY_SECONDS)
+                note, looked = str(error), str(time.time() - sooner)
         due = datetime.fromtimestamp(float(looked or 0) + settings.poll_seconds, UTC)
         note += f" The index is next read at {due:%H:%M:%S} UTC on {due:%Y-%m-%d}."
     own = [name for name, entry in catalog.registry.crawls.items() if entry.by_sensor and not entry.inputs]

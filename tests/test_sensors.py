@@ -77,6 +77,13 @@ def test_the_first_tick_registers_without_runs_and_a_new_crawl_waits_for_its_fil
     assert "rephrased_corpus" not in assets
 
 
+def test_an_index_that_fails_is_not_asked_again_at_the_next_tick(watching, instance):
+    catalog = make_home(watching.home.path, {"crawl": {"poll_seconds": 3600}})
+    failed = tick("crawl_sensor", catalog, instance)
+    assert "collinfo.json does not exist" in failed.skip_message
+    assert "not yet time" in tick("crawl_sensor", catalog, instance, failed.cursor).skip_message
+
+
 def test_a_failed_run_is_tried_again_a_bounded_number_of_times(tmp_path, watching, instance):
     publish(tmp_path, "CC-MAIN-2090-01")
     tick("crawl_sensor", watching, instance)

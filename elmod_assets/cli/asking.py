@@ -105,6 +105,9 @@ def explain(
     if json:
         show_json([{name: value for name, value in row.items() if name != "pieces"} for row in rows])
     if not rows:
+        from elmod_assets.crawl.urls import check_findable
+
+        check_findable(document)
         raise ElmodError(
             f"No built crawl has {document}; look for it with `elmod sql` in the view documents."
         )
