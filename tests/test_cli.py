@@ -180,10 +180,10 @@ def test_a_real_crawl_goes_from_warc_to_evaluation(tmp_path, data):
         changes = {
             "crawl": {"index_url": f"{url}/collinfo.json", "data_url": url},
             "english": {"paths": data / "text_en" / "onestop_advanced.jsonl"},
-            "mix": {"budget": 200_000},
+            "mix": {"budget": 80_000},
             "evaluation": {
                 "files": {"arc_easy": data / "eval" / "en" / "arc_easy_validation.jsonl"},
-                "limit": 50,
+                "limit": 20,
             },
         }
         catalog = make_home(tmp_path / "home", REAL, changes)

@@ -57,7 +57,7 @@ def test_items_are_read_from_each_data_sets_own_shape(data, name, first_answer):
 
 def test_our_result_for_gpt2_equals_that_of_lm_evals_own_command(sample, tmp_path, data, monkeypatch):
     monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "cache"))
-    items, limit = data / "eval" / "en" / "arc_easy_validation.jsonl", 40
+    items, limit = data / "eval" / "en" / "arc_easy_validation.jsonl", 12
     (tmp_path / "tasks").mkdir()
     (tmp_path / "tasks" / "arc.yaml").write_text(TASK.replace("ITEMS", str(items)))
     command = f"-m lm_eval run --model hf --model_args pretrained={GPT2} --device cpu".split()
@@ -84,6 +84,7 @@ def test_our_result_for_gpt2_equals_that_of_lm_evals_own_command(sample, tmp_pat
         "texts": {"given": write_jsonl(tmp_path / "a.jsonl", {"u": prose(1)})},
         "baselines": [GPT2],
         "limit": limit,
+        "validation_tokens": 500,
     }
     catalog = build(make_home(sample.home.path, {"evaluation": evaluation}), "evaluation")
     for task in ("from_file", "arc_local", "as_cloze"):

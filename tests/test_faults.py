@@ -78,8 +78,8 @@ def test_damaged_and_missing_shards_are_noticed_and_built_again_alone(tmp_path, 
     assert rebuilt_by(lambda: elmod(tmp_path, *RUN, "--verify")) == {tokens.receipt}
     assert outcome(tmp_path) == expected
     _flip(text.path)
-    stricter = Catalog(catalog.home, catalog.home.recipe(settings=["filters.document.min_words=60"]))
-    assert rebuilt_by(lambda: build(stricter, "filtered_shards")) <= {text.receipt}
+    reads_text = Catalog(catalog.home, catalog.home.recipe(settings=["filters.line.keywords.zeche=[]"]))
+    assert rebuilt_by(lambda: build(reads_text, "filtered_shards")) <= {text.receipt}
     assert outcome(tmp_path) == expected
 
 

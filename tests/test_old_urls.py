@@ -67,10 +67,11 @@ def test_a_login_is_not_counted_as_a_domain():
     assert pl.select(host_of(pl.lit(LEAKY))).item() == "naturkunde.example"
 
 
-def test_a_url_that_serves_as_a_rows_id_is_masked_too(tmp_path):
-    rows = [{"id": own, "text": prose(n)} for n, own in enumerate((LEAKY, "teil=7@band.zwei"))]
+def test_a_url_or_an_address_that_serves_as_a_rows_id_is_masked_too(tmp_path):
+    rows = [{"id": own, "text": prose(n)} for n, own in enumerate((LEAKY, "max@web.de", "teil?pw=7"))]
     catalog = curated(tmp_path, write_jsonl(tmp_path / "rows.jsonl", rows), until="extracted_shards")
     assert sql(catalog, 'SELECT source_id FROM documents ORDER BY "offset"') == [
         (MASKED,),
-        ("teil=7@band.zwei",),
+        ("<E-MAIL>",),
+        ("teil?pw=7",),
     ]
