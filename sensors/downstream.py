@@ -60,7 +60,12 @@ def mix_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.Sens
     state = fingerprint(
         catalog.recipe_key, [m and m.digest for m in inputs], [item.node.name for item in work]
     )
-    return _result("The mix", attempt(context, catalog, f"mix:{state}", work))
+    outcome = attempt(context, catalog, f"mix:{state}", work)
+    if not work and (waiting := [item.crawl for item in pending(catalog, [REPHRASED_CORPUS.name], crawls)]):
+        return _skip(
+            f"The mix has all but the rewrites of {', '.join(waiting)}; the job build_all makes them."
+        )
+    return _result("The mix", outcome)
 
 
 @sensor_for(model_job, running=False)

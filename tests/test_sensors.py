@@ -11,6 +11,7 @@ import pytest
 from faults import format_1_home
 from support import NO_LLM, build, make_home, prose, sql, stored_files, write_jsonl, write_warc
 
+from elmod_assets.assets.events import says_out_of_date
 from elmod_assets.assets.status import show_plan
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.definitions import ASSETS, defs
@@ -176,6 +177,13 @@ def test_a_variant_leaves_the_assets_alone_and_links_follow_the_port(sample, ins
     assert now["documents_out"].value < own.metadata["documents_out"].value
     assert now["explorer"].value == "http://127.0.0.1:4001/crawl/sample"
     assert show_plan(instance, make_home(sample.home.path), seconds=600).corrected == 0
+
+
+def test_a_change_can_be_undone_again_and_again(sample, instance):
+    for words in (50, 100, 50, 100, 50):
+        catalog = make_home(sample.home.path, {"filters": {"document": {"min_words": words}}})
+        assert bool(show_plan(instance, catalog, 600).corrected)
+        assert says_out_of_date(latest(instance, "exclusions")) == (words == 100)
 
 
 def test_the_mix_does_not_lose_a_crawl_and_the_sample_does_not_come_back(sample, instance, tmp_path):

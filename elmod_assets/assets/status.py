@@ -1,12 +1,14 @@
-"""Making Dagster's UI show what `elmod plan` says. It adds events, and deletes none."""
+"""Making Dagster's UI show what `elmod plan` says. What runs have reported stays."""
 
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import dagster as dg
+from dagster._core.storage.event_log import SqlEventLogStorage
+from dagster._core.storage.event_log.schema import AssetCheckExecutionsTable
 
-from elmod_assets.assets.events import Built, input_versions, out_of_date, says_out_of_date
+from elmod_assets.assets.events import Built, Event, input_versions, out_of_date, says_out_of_date
 from elmod_assets.assets.factory import CRAWLS
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.graph import NODES, Node
@@ -51,6 +53,21 @@ def _later_run(
     return instance.get_run_by_id(planned.run_id) if planned and is_later else None
 
 
+def _report(instance: dg.DagsterInstance, event: Event) -> None:
+    """Dagster's table has room for one result without a run for each check and partition."""
+    storage, row = instance.event_log_storage, AssetCheckExecutionsTable.c
+    if isinstance(event, dg.AssetCheckEvaluation) and isinstance(storage, SqlEventLogStorage):
+        earlier = AssetCheckExecutionsTable.delete().where(
+            row.asset_key == event.asset_key.to_string(),
+            row.check_name == event.check_name,
+            row.partition == event.partition,
+            row.run_id == "",
+        )
+        with storage.index_connection() as connection:
+            connection.execute(earlier)
+    instance.report_runless_asset_event(event)
+
+
 def _correct(
     instance: dg.DagsterInstance,
     work: Work,
@@ -76,7 +93,7 @@ def _correct(
     newest = _latest(instance, work.node, {work.crawl}).get(work.crawl)
     if (newest and newest.storage_id) == (last and last.storage_id):  # or a run has reported meanwhile
         for event in events:
-            instance.report_runless_asset_event(event)
+            _report(instance, event)
     return True
 
 
