@@ -1,7 +1,6 @@
 import gzip
 import io
 import re
-import time
 import unicodedata
 
 import numpy as np
@@ -12,6 +11,7 @@ from hypothesis import strategies as st
 from resiliparse.extract.html2text import extract_plain_text
 from support import DATA, build, curated, page, prose, reasons, sql, write_warc
 
+from benchmarks.long_pages import SHAPES
 from elmod_assets.crawl import prescan
 from elmod_assets.crawl.html import Extractor
 from elmod_assets.crawl.page.tidy import tidy
@@ -76,39 +76,16 @@ def test_a_language_file_with_the_word_lists_of_the_name_rules_still_loads(tmp_p
     assert load_language(str(tmp_path / "fr.yaml")).code == "fr"
 
 
-@pytest.mark.parametrize(
-    ("start", "piece"),
-    [
-        ("<select>", "<option>Wahl"),
-        ("<ol reversed>", "<li>Punkt"),
-        ("<table>", "<tr><td rowspan=9>1<td colspan=999>2"),
-        ("<table><tr>", "<td>1"),
-        ("<p>", "x<sup>2</sup> "),
-        ("<p>", "<math><mi>x</mi></math> "),
-        ("<p><math>", "<mi>x</mi>"),
-        ("<p>", "<span class=MathJax>x</span><script type=math/tex>x</script>"),
-        ("<pre>", "<span>``` </span>\n"),
-        ("<p>", "<meta name=a content=b>"),
-        ("<table>", "<div>Text</div>"),
-        ("", "<h2>Titel</h2>Text<br><br>"),
-    ],
-)
-def test_time_grows_linearly_with_a_page(start, piece):
-    def seconds(count):
-        started = time.process_time()
-        assert extracted(ARTICLE + start + piece * count).text
-        return time.process_time() - started
-
-    # Quadratic growth would give a hundred times.
-    assert seconds(20_000) < 35 * min(seconds(2000), seconds(2000)) + 0.05
+@pytest.mark.parametrize(("start", "piece"), SHAPES)
+def test_a_page_with_markup_repeated_many_times_gives_text(start, piece):
+    assert extracted(ARTICLE + start + piece * 20_000).text
 
 
 @pytest.mark.parametrize("trim", [True, False])
-def test_a_list_of_50_000_options_takes_under_a_second(trim):
-    wanted, started = extracted(ARTICLE, trim_boilerplate=trim).text, time.process_time()
+def test_a_list_of_50_000_options_leaves_the_text_as_it_is(trim):
+    wanted = extracted(ARTICLE, trim_boilerplate=trim).text
     options = "<option value=1>Wahl</option>" * 50_000
     assert extracted(f"{ARTICLE}<select>{options}</select>", trim_boilerplate=trim).text == wanted
-    assert time.process_time() - started < 1
 
 
 @pytest.mark.parametrize(
