@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from elmod_assets.cli import options as o
-from elmod_assets.cli.terminal import say, show_json, show_table, warn
+from elmod_assets.cli.terminal import say, show_changes, show_json, show_table, warn
 from elmod_assets.display import cell
 from elmod_assets.errors import ElmodError
 
@@ -192,9 +192,5 @@ def whatif(
         return
     say(f"Documents kept: {outcome.kept_before:,} -> {outcome.kept_after:,} of {outcome.documents:,}")
     say(f"Words kept:     {outcome.words_before:,} -> {outcome.words_after:,}")
-    rows = [
-        row | {"examples": " ".join(e["url"] or e["doc_id"] for e in row["examples"])}
-        for row in outcome.rules
-    ]
-    show_table(rows, "By rule")
+    show_changes(outcome.rules, "By rule")
     say(f"\n{outcome.note}")

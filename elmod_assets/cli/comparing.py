@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from elmod_assets.cli import options as o
-from elmod_assets.cli.terminal import say, show_json, show_table, warn
+from elmod_assets.cli.terminal import say, show_changes, show_json, show_table, warn
 from elmod_assets.errors import ElmodError
 
 _NAMES = "A built-in one such as `quality`, perhaps with -paper, or a file. A wrong name lists them all."
@@ -62,9 +62,5 @@ def diff(
     )
     say(f"Documents: {outcome.documents_before:,} -> {outcome.documents_after:,}")
     say(f"Words:     {outcome.words_before:,} -> {outcome.words_after:,}")
-    rows = [
-        row | {"examples": " ".join(e["url"] or e["doc_id"] for e in row["examples"])}
-        for row in outcome.by_reason
-    ]
-    show_table(rows, "By reason")
+    show_changes(outcome.by_reason, "By reason")
     show_table(outcome.by_domain, "By domain")

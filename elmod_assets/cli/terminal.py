@@ -41,3 +41,9 @@ def show_table(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> N
     for row in rows:
         table.add_row(*(Text(cell(value)) for value in row.values()))
     Console(width=None if sys.stdout.isatty() else 400).print(table)
+
+
+def show_changes(changes: list[dict[str, Any]], title: str) -> None:
+    """Each of a row's `examples` is named by its URL, or else by its id."""
+    rows = [row | {"examples": " ".join(e["url"] or e["doc_id"] for e in row["examples"])} for row in changes]
+    show_table(rows, title)

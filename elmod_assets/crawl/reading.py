@@ -12,7 +12,7 @@ from elmod_assets.crawl.identity import Namer, key_of
 from elmod_assets.crawl.inputs import InputFile, format_of
 from elmod_assets.crawl.locations import Opener, decompressed, local_path, text_errors
 from elmod_assets.crawl.record import Record
-from elmod_assets.crawl.stretches import Stretch
+from elmod_assets.crawl.stretches import FIRST_BYTES, Stretch, begins_with_object
 from elmod_assets.crawl.text_shards import (
     BATCH_BYTES,
     BATCH_ROWS,
@@ -59,7 +59,7 @@ def has_pages(location: str, code: bool) -> bool:
 
 def _holds_json(location: str, opener: Opener) -> bool:
     with opener.open(location) as stream, text_errors():
-        return decompressed(stream, location).read(4096).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+        return begins_with_object(decompressed(stream, location).read(FIRST_BYTES))
 
 
 def _size_in_batch(record: Record) -> float:

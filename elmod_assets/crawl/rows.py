@@ -111,7 +111,8 @@ def _record(number: int, row: Row, text: str, max_bytes: int) -> Record:
     places = _places(row)
     url = _take(places, _URLS, lambda text: "://" in text)
     day, source_id = _take(places, _DATES, iso_date), _take(places, _IDS)
-    if day and not iso_date(day):  # it could say anything, and metadata is masked
+    respelt = day and iso_date(day)
+    if day and not respelt:  # it could say anything, and metadata is masked
         row["date"] = day
     if isinstance(nested := row.get("metadata"), dict) and nested.keys().isdisjoint(row):
         row |= row.pop("metadata")
@@ -119,7 +120,7 @@ def _record(number: int, row: Row, text: str, max_bytes: int) -> Record:
     record = Record(
         number,
         url=url,
-        date=day and iso_date(day),
+        date=respelt,
         source_id=source_id,
         metadata=metadata and encodable(metadata),
     )

@@ -14,6 +14,7 @@ from elmod_assets.crawl.locations import decompressed, suffixes, text_errors
 from elmod_assets.errors import BadFile
 
 STRETCH_BYTES = 32 << 20
+FIRST_BYTES = 4096  # that tell a file's format
 _LONGEST_LINE = 1 << 30  # in bytes; more than the reader accepts
 _MOST_CUTS = 8  # of one row group, since each reader has to decode the rows before its own
 _CHUNK = 1 << 22
@@ -26,12 +27,17 @@ class Stretch(NamedTuple):
     digest: str = ""  # of its lines; without one, it changes whenever its file does
 
 
+def begins_with_object(data: bytes) -> bool:
+    """Whether a file's first bytes are those of JSONL."""
+    return data[:FIRST_BYTES].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+
+
 def _jsonl_stretches(path: Path) -> Iterator[Stretch]:
     start, line = 0, 1
     with path.open("rb") as stream, text_errors():
         file = decompressed(stream, path.name)
         while data := file.read(STRETCH_BYTES):
-            if not start and not data[:4096].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+            if not start and not begins_with_object(data):
                 return  # one JSON array, or no JSON at all
             data += file.readline(_LONGEST_LINE)
             yield Stretch(start, start + len(data), line, xxhash.xxh3_128_hexdigest(data)[:24])

@@ -96,9 +96,8 @@ def _in_parameters(url: str, characters: list[str]) -> Iterator[Span]:
         if start > end and _SECRET_NAME.search(name):
             # An & that is encoded more often than the = belongs to the value.
             end, depth = start, len(characters[start - 1])
-            ends = (
-                "&#?" if url[parameter.start() - 1] == ";" else "&#"
-            )  # the path's parameters end at the query
+            # The path's parameters end at the query.
+            ends = "&#?" if url[parameter.start() - 1] == ";" else "&#"
             while end < len(url) and (url[end] not in ends or len(characters[end]) > depth):
                 end += 1
             if url[start:end].lower() not in _NO_SECRETS:

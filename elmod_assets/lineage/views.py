@@ -31,6 +31,7 @@ from elmod_assets.evaluate.stage import EVALUATION, EvaluationFacts
 from elmod_assets.instruct.data import INSTRUCTIONS
 from elmod_assets.lineage.label_view import labels_query
 from elmod_assets.lineage.reading import readable
+from elmod_assets.lineage.sql_text import literal, quoted
 from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
 from elmod_assets.store.files import is_remote
 from elmod_assets.store.shard import Damaged, Shard, finished
@@ -186,10 +187,6 @@ def _with_masked_urls(table: str, stage: Stage) -> str:
     return f"(SELECT * REPLACE ({masked}) FROM {table})"
 
 
-def _quoted(text: str, mark: str = "'") -> str:
-    return mark + text.replace(mark, 2 * mark) + mark
-
-
 def target_sources(catalog: Catalog) -> list[str]:
     """The crawls, and the corpora in their language."""
     language = catalog.profile().language.code
@@ -257,7 +254,7 @@ class Database:
         return self.parquet([shard.path for shard in shards], stage.schema, by_name)
 
     def parquet(self, files: list[Path], schema: pl.Schema, by_name: bool = False) -> str:
-        paths = ", ".join(_quoted(glob.escape(str(file))) for file in files)
+        paths = ", ".join(literal(glob.escape(str(file))) for file in files)
         if not paths:
             return self.table(pl.DataFrame(schema=schema))
         if is_remote(path := files[0]) and not self.connection.filesystem_is_registered("s3"):
@@ -307,7 +304,7 @@ class Database:
             tables["x"] = f"""(SELECT * REPLACE (if({is_taken}, '{TAKEDOWN}', reason) AS reason,
                 if({is_taken}, '{EXCLUSIONS.steps[0]}', stage) AS stage) FROM {tables["x"]})"""
         for table in set(_STORED) - {"q"} if ids else ():
-            wanted = f"{'parent_id' if table in 'rl' else 'doc_id'} IN ({', '.join(map(_quoted, ids or ()))})"
+            wanted = f"{'parent_id' if table in 'rl' else 'doc_id'} IN ({', '.join(map(literal, ids or ()))})"
             tables[table] = f"(FROM {tables[table]} WHERE {wanted})"
         if has_older_text:  # format 1 stored URLs as they came
             tables |= {table: _with_masked_urls(tables[table], _STORED[table]) for table in "erl"}
@@ -327,9 +324,9 @@ class Database:
         ]
         views = {name: sql for name, sql in self.queries(catalog, sources).items() if name in _VIEWS}
         views["funnel"] = f"FROM {self.table(pl.DataFrame(steps, _FUNNEL, orient='row'))}"
-        self.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {_quoted(schema, chr(34))}")
+        self.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(schema)}")
         for name, sql in views.items():
-            self.connection.execute(f"CREATE VIEW {_quoted(schema, chr(34))}.{name} AS {sql}")
+            self.connection.execute(f"CREATE VIEW {quoted(schema)}.{name} AS {sql}")
 
     @_naming_damage()
     def rows(self, sql: str, *parameters: object, limit: int | None = None) -> list[dict[str, Any]]:

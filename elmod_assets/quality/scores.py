@@ -26,7 +26,7 @@ from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.text.lines import count_words
 
 ON_THE_SCALE = "scores_are_on_the_scale"
-_HIGHEST = 5
+TOP_SCORE = 5
 BUCKETS: tuple[str, ...] = get_args(Bucket)
 BUCKET = pl.col("fwe_de").floor().clip(0, 4).cast(pl.Int8).replace_strict(range(5), BUCKETS, default=None)
 
@@ -54,7 +54,7 @@ def _write_scores(batch: pl.DataFrame, out: ShardWriter) -> None:
 
 def _take_signal(name: str, part: Part, filtered: Shard, out: ShardWriter) -> None:
     signals = part.left().join(filtered.read("doc_id", "words", name), "doc_id", maintain_order="left")
-    scores = signals.with_columns(fwe_de=pl.col(name).fill_null(0).clip(0, _HIGHEST))
+    scores = signals.with_columns(fwe_de=pl.col(name).fill_null(0).clip(0, TOP_SCORE))
     out.counts["off_the_scale"] = int(scores[name].ne_missing(scores["fwe_de"]).sum())
     _write_scores(scores, out)
 
@@ -88,7 +88,7 @@ def _scores_from_signal(job: Job, name: str) -> Output:
     shards = job.map(tasks, job.method).shards
     off = int(total_counts(shards).get("off_the_scale", 0))
     description = (
-        f"{off:,} values of {name} are missing or not from 0 to {_HIGHEST}, and are moved onto that scale."
+        f"{off:,} values of {name} are missing or not from 0 to {TOP_SCORE}, and are moved onto that scale."
     )
     return Output(shards, checks=[Check(name=ON_THE_SCALE, passed=not off, description=description)])
 

@@ -25,8 +25,10 @@ def spelled_out(changes: dict[str, Any], present: dict[str, Any]) -> dict[str, A
     changes = changes | {name: {"paths": []} for name in left_out}
     if "instruct" in changes:
         changes["instruct"] = _instruct_spelled_out(changes["instruct"], present.get("instruct", {}))
+    if not left_out:
+        return changes
     whole = merge(merge(Recipe().model_dump(include={"mix", "tokenizer"}), present), changes)
-    for section, key in _WEIGHTS if left_out else ():
+    for section, key in _WEIGHTS:
         if isinstance(whole[section], dict) and isinstance(weights := whole[section][key], dict):
             kept = {name: weight for name, weight in weights.items() if name not in left_out}
             changes = merge(changes, {section: {key: kept}})

@@ -19,9 +19,8 @@ _KINDS = {stage.name: kind for kind, stage in TOKENIZED.items()}
 class Feed(NamedTuple):
     name: str  # in the mix
     source: str
-    manifests: list[
-        Manifest
-    ]  # its tokens and exclusions; for a crawl, then its topics and perhaps its copies
+    # Its tokens and exclusions; for a crawl, then its topics and perhaps its copies.
+    manifests: list[Manifest]
 
 
 def _stages(kind: Kind, mix: Mix) -> list[Stage]:

@@ -97,9 +97,8 @@ def _in_table(location: str, opener: Opener) -> Iterator[Robots]:
             time = _seconds(str(row["date"])) if row.get("date") else UNDATED
         except ValueError:
             raise BadFile(f"has a date in row {number} that is not like 2025-03-31") from None
-        text = str(column(row, "text", number) or "").replace(
-            "\\n", "\n"
-        )  # as people type a line break in a cell
+        # People type a line break in a cell as a backslash and an n.
+        text = str(column(row, "text", number) or "").replace("\\n", "\n")
         yield Robots(host, time, _rules_in(encodable(text)))
 
 

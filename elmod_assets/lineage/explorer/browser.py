@@ -8,10 +8,12 @@ import polars as pl
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.masking.stage import masker_of
-from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, TOP_SCORE, WORDS, quoted
+from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, WORDS
 from elmod_assets.lineage.explorer.index import BEGINNING, Pages
 from elmod_assets.lineage.explorer.query import INPUT_ORDER, Query
+from elmod_assets.lineage.sql_text import quoted
 from elmod_assets.lineage.withholding import taken_spans
+from elmod_assets.quality.scores import TOP_SCORE
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog
 from elmod_assets.text.spans import apply

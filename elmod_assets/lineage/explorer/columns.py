@@ -5,26 +5,15 @@ import re
 from elmod_assets.crawl.urls import HOST
 from elmod_assets.curate.corpus import DROPPING
 from elmod_assets.curate.filters import FILTERED
+from elmod_assets.lineage.sql_text import literal, quoted
 from elmod_assets.tokens.sources import DERIVED as WRITTEN_BY_MODELS
 
 # Those of `documents` that are no measure of a text, or that the index has no use for.
 _LEFT_OUT = {"bucket", "date", "offset", "truncated", "source_id", "metadata"}
 CORE = ("doc_id", "crawl", "url", "kept", "stage", "reason", "duplicate_of", "topic")
 SCORE, WORDS = "fwe_de", "words"
-TOP_SCORE = 5
 FILTER_WORDS = "filter_words"  # as the filters counted them, before repeated passages were cut
 _NUMBER = re.compile("DOUBLE|FLOAT|U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?")
-
-
-def literal(value: str | float) -> str:
-    if isinstance(value, str):
-        return "'" + value.replace("'", "''") + "'"
-    # DuckDB would read 0.1 as a decimal, which it need not round as the filters did.
-    return str(int(value)) if value == int(value) and abs(value) < 1e15 else f"{value!r}::DOUBLE"
-
-
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def is_number(sql_type: str) -> bool:

@@ -19,7 +19,7 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.corpus import CURATION
 from elmod_assets.errors import store_errors
 from elmod_assets.lineage.explorer import columns
-from elmod_assets.lineage.explorer.columns import literal
+from elmod_assets.lineage.sql_text import literal
 from elmod_assets.lineage.views import Database
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.store.files import fingerprint

@@ -7,8 +7,9 @@ from typing import Self
 from elmod_assets.crawl.urls import host_and_path
 from elmod_assets.errors import BadRequest
 from elmod_assets.lineage.explorer import thresholds
-from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, WORDS, literal, quoted
+from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, WORDS
 from elmod_assets.lineage.explorer.index import Pages
+from elmod_assets.lineage.sql_text import literal, quoted
 from elmod_assets.lineage.views import target_sources
 from elmod_assets.store.stage import Catalog
 

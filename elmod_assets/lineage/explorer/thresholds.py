@@ -11,8 +11,10 @@ from elmod_assets.curate.dedup.passages import REPEATED_PASSAGE
 from elmod_assets.curate.rules import rules_of
 from elmod_assets.errors import BadRequest
 from elmod_assets.lineage.explorer import scales
-from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, TOP_SCORE, WORDS, literal, quoted
+from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, WORDS
 from elmod_assets.lineage.explorer.index import Pages
+from elmod_assets.lineage.sql_text import literal, quoted
+from elmod_assets.quality.scores import TOP_SCORE
 from elmod_assets.store.stage import Catalog
 
 Row = dict[str, Any]
