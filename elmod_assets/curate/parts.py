@@ -74,9 +74,9 @@ def _passed(shard: Shard) -> pl.DataFrame:
     return frame.filter(PASSED).drop("reason") if "reason" in frame.columns else frame
 
 
-def parts_of(manifests: Sequence[Manifest]) -> list[Part]:
-    """The first manifest is that of the text."""
-    rows = zip(*(manifest.shards() for manifest in manifests), strict=True)
+def parts_of(manifests: Sequence[Manifest], places: Sequence[int] | None = None) -> list[Part]:
+    """Of all shards, or of those at some places. The first manifest is that of the text."""
+    rows = zip(*(manifest.shards(places) for manifest in manifests), strict=True)
     return [Part(text, tuple(beside)) for text, *beside in rows]
 
 

@@ -35,6 +35,7 @@ from elmod_assets.synthetic.translation_scores import TRANSLATION_MODEL
 from elmod_assets.taken_wording import remember
 from elmod_assets.tokens.sources import DERIVED
 from elmod_assets.tokens.tokenize import TOKENIZED
+from elmod_assets.tokens.tokenizer import TOKENIZER
 from elmod_assets.training.tuning import INSTRUCT
 
 LOCK = "takedowns"
@@ -156,6 +157,7 @@ def remove_leftovers(home: Home) -> None:
     """What killed runs and exports leave of text. No run may be at work."""
     temporary = [path for folder in ("store", "copies") for path in (home.path / folder).rglob(".*.tmp*")]
     scratch = [home.scratch(stage.name) for stage in (LABELS, TRANSLATION_MODEL)]
+    scratch.append(home.folder(TOKENIZER.name) / "scratch")
     packed = home.scratch(INSTRUCT.name).glob("*/*.bin*")
     for path in (*temporary, *scratch, *packed, *(unfinished_of(export.path) for export in exports_of(home))):
         remove(path)

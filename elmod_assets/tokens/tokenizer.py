@@ -1,20 +1,21 @@
 """The stage that trains the tokenizer on a seeded sample."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from elmod_assets.curate.corpus import corpus_parts
 from elmod_assets.curate.exclusions import EXCLUSIONS
-from elmod_assets.curate.parts import Part, sample
+from elmod_assets.curate.sampling import Population, Portion, portions
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.llm.hub import pretrained_tokenizer
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.recipe import learning
-from elmod_assets.store.funnel import steps
+from elmod_assets.store.files import publishing
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
@@ -35,40 +36,50 @@ class TokenizerFacts(Facts):
     fitted_on: list[str]  # crawls
 
 
+def _write_portion(portion: Portion, settings: learning.Tokenizer, path: Path) -> None:
+    texts = [bpe.normalized(batch["text"], settings) for batch in portion.batches()]
+    with publishing(path, flush=False) as file:
+        pl.DataFrame({"text": pl.concat([pl.Series(dtype=pl.String), *texts])}).write_parquet(file)
+
+
+def _draw(job: Job) -> dict[str, list[Path]]:
+    """Has the workers write the sample, and returns the files of each source."""
+    settings, populations = job.recipe.tokenizer, defaultdict(list)
+    for name, kind, source in feeds(job.catalog, settings.weights):
+        populations[name].append(Population.of(job.catalog, source, kind.stages))
+    files, calls = defaultdict(list), list[Callable[[], None]]()
+    for name, own in populations.items():
+        wanted_words = settings.sample_words * settings.weights[name] / sum(settings.weights.values())
+        share = wanted_words / max(1, sum(population.words for population in own))
+        documents = math.ceil(share * sum(population.documents for population in own))
+        for portion in portions(own, documents, job.recipe.seed):
+            files[name].append(path := job.shared_scratch / f"{len(calls)}.parquet")
+            calls.append(partial(_write_portion, portion, settings, path))
+    if not calls:
+        raise ElmodError("No document passed curation, so there is no text for a tokenizer; see the funnel.")
+    job.run(calls)
+    return files
+
+
 class _Sample:
     """Streams the training text, and keeps a little of each source back to measure on."""
 
-    def __init__(self, job: Job) -> None:
-        self._seed, self._settings = job.recipe.seed, job.recipe.tokenizer
+    def __init__(self, files: dict[str, list[Path]]) -> None:
+        self._files = files
         self.words: Counter[str] = Counter()
         self.held_out: dict[str, list[str]] = defaultdict(list)
-        self._parts: dict[str, list[Part]] = defaultdict(list)
-        self._available: Counter[str] = Counter()
-        for name, kind, source in feeds(job.catalog, self._settings.weights):
-            counted = EXCLUSIONS if EXCLUSIONS in kind.stages else kind.stages[0]
-            self._parts[name] += corpus_parts(job.catalog, source, kind.stages)
-            self._available[name] += steps([job.catalog.need(counted, source)])[-1].words_out
-        if not self._available.total():
-            raise ElmodError(
-                "No document passed curation, so there is no text for a tokenizer; see the funnel."
-            )
 
     def __iter__(self) -> Iterator[str]:
-        weights = self._settings.weights
-        for name, parts in self._parts.items():
-            wanted, held_out = (
-                self._settings.sample_words * weights[name] / sum(weights.values()),
-                self.held_out[name],
-            )
-            share = 1.2 * wanted / max(1, self._available[name])
-            for batch in sample(parts, share, self._seed):
-                texts = bpe.normalized(batch["text"], self._settings)
-                for number, (text, words) in enumerate(zip(texts, count_words(texts), strict=True)):
-                    if number % _HELD_OUT_EVERY == 1 and len(held_out) < _HELD_OUT_DOCUMENTS:
-                        held_out.append(text)
-                    elif self.words[name] < wanted:
-                        self.words[name] += words
-                        yield text
+        for name, files in self._files.items():
+            held_out = self.held_out[name]
+            batches = (pl.read_parquet(path.read_bytes())["text"] for path in files)
+            counted = (pair for texts in batches for pair in zip(texts, count_words(texts), strict=True))
+            for number, (text, words) in enumerate(counted):
+                if number % _HELD_OUT_EVERY == 1 and len(held_out) < _HELD_OUT_DOCUMENTS:
+                    held_out.append(text)
+                else:
+                    self.words[name] += words
+                    yield text
 
 
 def _from_hub(name: str, setting: str) -> Any:
@@ -114,7 +125,7 @@ def _fit(settings: learning.Tokenizer, texts: _Sample) -> tuple[str, dict[str, A
 def _build(job: Job) -> Output:
     if not (crawls := ready_crawls(job.catalog)):
         raise NotBuilt("The tokenizer needs a crawl that is curated and scored; build one first.")
-    ((content, facts, check),) = job.run([partial(_fit, job.recipe.tokenizer, _Sample(job))])
+    ((content, facts, check),) = job.run([partial(_fit, job.recipe.tokenizer, _Sample(_draw(job)))])
     (path := job.scratch() / "tokenizer.json").write_bytes(content.encode())
     return Output(files={"tokenizer": path}, facts=TokenizerFacts(**facts, fitted_on=crawls), checks=[check])
 
