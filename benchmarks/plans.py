@@ -11,7 +11,7 @@ from elmod_assets.model.learner import Learner
 from elmod_assets.model.parallel import World
 from elmod_assets.model.plan import Plan
 from elmod_assets.model.readiness import choose_device
-from elmod_assets.model.stream import ENTRY, Stream
+from elmod_assets.model.stream import DOCUMENT_ENTRY, Stream
 from elmod_assets.model.train import measured_step
 
 PAD_ID = 1
@@ -19,7 +19,7 @@ PAD_ID = 1
 
 def stream_of(tokens: np.ndarray, folder: Path) -> Stream:
     tokens.astype("<u2").tofile(folder / "tokens.bin")
-    np.save(folder / "order.npy", np.array([(0, 0, 0, len(tokens))], ENTRY))
+    np.save(folder / "order.npy", np.array([(0, 0, 0, len(tokens))], DOCUMENT_ENTRY))
     (folder / "files.json").write_text('["tokens.bin"]')
     return Stream(str(folder / "order.npy"), str(folder / "files.json"), str(folder))
 

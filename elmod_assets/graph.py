@@ -10,6 +10,7 @@ from elmod_assets.crawl.robots.stage import OWN_ROBOTS, ROBOTS
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.crawl.url_index import URL_INDEX
 from elmod_assets.curate.benchmarks import BENCHMARKS
+from elmod_assets.curate.copy_index import COPY_INDEX
 from elmod_assets.curate.corpus import CURATION
 from elmod_assets.curate.decontaminate import DECONTAMINATED
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
@@ -140,7 +141,7 @@ PHASES: tuple[tuple[Node, ...], ...] = (
         _node(RAW),
         _node(EXTRACTED, then=(URL_INDEX,)),
         _node(FILTERED),
-        _node(DEDUPLICATED, first=(SCREENING,)),
+        _node(DEDUPLICATED, first=(SCREENING,), then=(COPY_INDEX,)),
         _node(ANONYMIZED),
         _node(DECONTAMINATED),
         _node(ROBOTS),

@@ -1,7 +1,6 @@
 """What readers see while the home is out of date: its last complete build, and a notice."""
 
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.url_index import URL_INDEX
 from elmod_assets.curate.corpus import CURATION
 from elmod_assets.curate.exclusions import EXCLUSIONS
 from elmod_assets.curate.filters import FILTERED
@@ -25,7 +24,7 @@ from elmod_assets.training.tuning import INSTRUCT, last_phase
 
 # Each with the stage whose rows it lies beside.
 _BESIDE = {
-    **dict.fromkeys((URL_INDEX, SCORES, TOPIC_LABELS, REPHRASED_CORPUS, TRANSLATED_CORPUS), EXTRACTED),
+    **dict.fromkeys((SCORES, TOPIC_LABELS, REPHRASED_CORPUS, TRANSLATED_CORPUS), EXTRACTED),
     TRANSLATION_SCORES: TRANSLATED_CORPUS,
 }
 _DESCRIBES = {DATA_CARD: MIX, EVALUATION: ANNEALED, CHAT_EVALUATION: INSTRUCT}

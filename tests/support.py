@@ -33,6 +33,8 @@ from elmod_assets.store.home import Home
 from elmod_assets.store.registry import CrawlEntry, changing_registry
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens import bpe
+from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.uses import uses_between
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT.parent / "shared" / "data"
@@ -70,6 +72,11 @@ def make_home(path, *changes, crawls=None):
 def build(catalog, *assets, workers=1):
     direct.build(Builder(catalog, workers), *assets)
     return catalog
+
+
+def all_uses(catalog):
+    mix = catalog.need(MIX)
+    return uses_between(mix, catalog.home, [(0, sum(tokens for _, tokens in mix.facts["ranges"].values()))])
 
 
 def curated(folder, *inputs, changes=None, until="exclusions"):

@@ -7,11 +7,21 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 import psutil
 import pytest
 import torch
-from support import ELMOD, NO_LLM, build, elmod, kill_family, make_home, prose, wait_for, write_jsonl
+from support import (
+    ELMOD,
+    NO_LLM,
+    all_uses,
+    build,
+    elmod,
+    kill_family,
+    make_home,
+    prose,
+    wait_for,
+    write_jsonl,
+)
 
 from elmod_assets import direct
 from elmod_assets.errors import ElmodError
@@ -165,7 +175,7 @@ def test_three_annealing_mixes_share_one_base(unbroken, tmp_path):
         direct.build(Builder(make_home(home, {"mix": mix}), trainer=counted), ANNEALED.name)
     catalog = make_home(home)
     assert (len(started), catalog.need(BASE).finished) == (2, unbroken.need(BASE).finished)
-    uses = pl.read_parquet(catalog.need(MIX).file("uses"))
+    uses = all_uses(catalog)
     annealed_on = set(uses.filter(phase="anneal")["doc_id"])
     assert {row["doc_id"] for row in trace_step(catalog, losses(catalog)[-1]["step"])} <= annealed_on
     found = uses_of(catalog, [uses["root_id"][0]])

@@ -3,31 +3,20 @@
 import json
 import tarfile
 
-import numpy as np
 import polars as pl
 import pytest
-import xxhash
 from support import ROOT, curated, elmod, prose, sql, write_jsonl
 
 from elmod_assets.crawl.urls import host_of
 from elmod_assets.lineage.forget import scope_of
 from elmod_assets.lineage.history import explain
 from elmod_assets.store.home import Home
-from elmod_assets.store.shard import entomb, stored_shards
+from elmod_assets.store.shard import stored_shards, update_receipt
 from elmod_assets.store.stage import Catalog
 
 PAGE = "naturkunde.example/wasserkreislauf"
 QUERY = "?an=h.maier%25401und1.de&pw=geheim7"
 LEAKY, MASKED = f"https://h.maier:geheim7@{PAGE}{QUERY}", f"https://{PAGE}?an=<E-MAIL>&pw=<SECRET>"
-
-
-def _replace_in_index(shard, old, new):
-    old, new = (xxhash.xxh32_intdigest(spelling.encode()) for spelling in (old, new))
-    hashes, places = np.fromfile(shard.side(".hashes"), "<u4"), np.fromfile(shard.side(".places"), "V6")
-    hashes[hashes == old] = new
-    order = np.argsort(hashes, kind="stable")
-    hashes[order].tofile(shard.side(".hashes"))
-    places[order].tofile(shard.side(".places"))
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +29,7 @@ def old(tmp_path_factory):
         is_page = pl.col("url") == f"https://{PAGE}"
         leaky = {name: pl.when(is_page).then(pl.lit(LEAKY)).otherwise(name) for name in ("url", "source_id")}
         shard.read().with_columns(**leaky).write_parquet(shard.path)
-        entomb(shard)
-    for shard in stored_shards(store / "url_index" / "sample"):
-        _replace_in_index(shard, PAGE, PAGE + QUERY.replace("%25", "%"))
+        update_receipt(shard)
     return Catalog(home := Home.at(folder / "home"), home.recipe())
 
 

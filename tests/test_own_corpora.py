@@ -14,6 +14,7 @@ from support import (
     NO_LLM,
     ROOT,
     SPAM,
+    all_uses,
     build,
     curated,
     make_home,
@@ -116,7 +117,7 @@ def test_an_extra_corpus_is_scored_like_a_crawl_and_the_mix_takes_it_by_its_min_
         "signals.lid={column: language_score, min: 0.5}",
     ]
     variant = build(Catalog(scored.home, scored.home.recipe(settings=settings)), "data_card")
-    used = set(pl.read_parquet(variant.need(MIX).file("uses")).filter(source="web")["doc_id"])
+    used = set(all_uses(variant).filter(source="web")["doc_id"])
     good = sql(scored, f"SELECT doc_id FROM corpus WHERE crawl = 'web' AND fwe_de >= {minimum}")
     assert used and used <= {doc_id for (doc_id,) in good} and len(good) == 15
     assert "lid min 0.5" in variant.need(DATA_CARD).file("card").read_text()
@@ -235,7 +236,7 @@ def test_a_tokenizer_of_over_65536_entries_reaches_the_stream_the_export_and_a_t
     )
     mix = build(catalog, MIX.name).need(MIX)
     tokenizer, stream = bpe.load(catalog.need(TOKENIZER).file("tokenizer")), stream_of(mix, catalog.home)
-    length = pl.read_parquet(mix.file("uses"))["length"][0]
+    length = all_uses(catalog)["length"][0]
     first = tokenizer.decode(stream.read(0, length).tolist())
     assert stream.read(0, length).min() >= 70_000 and first in texts.values()
     export_corpus(catalog, ["own"], "megatron", tmp_path / "out", None, Pool(1), 1)

@@ -1,4 +1,5 @@
 import struct
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -7,17 +8,20 @@ from fetch_models import GPT2
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from llm_server import llm_server
-from support import NO_LLM, REPHRASE_ALL, build, elmod, make_home, prose, sql, write_jsonl
+from support import NO_LLM, REPHRASE_ALL, all_uses, build, elmod, make_home, prose, sql, write_jsonl
 
+from elmod_assets.crawl import packing
+from elmod_assets.curate.parts import draws
 from elmod_assets.errors import ElmodError
 from elmod_assets.llm.hub import pretrained_tokenizer
 from elmod_assets.model.stream import Steps
 from elmod_assets.recipe.learning import Mix, Tokenizer
-from elmod_assets.tokens import bpe
+from elmod_assets.tokens import bpe, runs
 from elmod_assets.tokens.allot import Allotment, asked_shares
 from elmod_assets.tokens.mix import MIX, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.tokens.weights import cluster_sizes, with_weights
+from elmod_assets.tokens.uses import uses_in
+from elmod_assets.tokens.weights import with_weights
 
 TEXTS = [prose(n) + " Größe 1234567 Öl 😀" for n in range(30)]
 
@@ -129,7 +133,7 @@ def test_no_validation_document_or_its_child_is_trained_on_and_the_stream_holds_
             make_home(tmp_path / "home", NO_LLM, changes, crawls={"own": [source]}), "mixed_token_stream"
         )
     mix, tokenizer = catalog.need(MIX), bpe.load(catalog.need(TOKENIZER).file("tokenizer"))
-    uses = pl.read_parquet(mix.file("uses"))
+    uses = all_uses(catalog)
     held_out, trained_on = (
         uses.filter(pl.col("phase").str.starts_with("validation") == wanted) for wanted in (True, False)
     )
@@ -151,13 +155,57 @@ def test_no_validation_document_or_its_child_is_trained_on_and_the_stream_holds_
         )
 
 
-def test_annealing_prefers_high_scores_and_a_topic_or_bucket_can_be_weighted_out(sample):
+def test_runs_of_many_documents_in_many_tables_keep_every_rule_of_the_mix(tmp_path, monkeypatch):
+    monkeypatch.setattr(packing, "SMALLEST", 1)
+    monkeypatch.setattr(runs, "_TABLE_DOCUMENTS", 70)
+    monkeypatch.setattr(runs, "_FEWEST_RUNS", 16)
+    monkeypatch.setattr(runs, "_IDS_AT_ONCE", 9)
+    files = [
+        write_jsonl(tmp_path / f"{file}.jsonl", {f"{file}/{n}": prose(f"{file}/{n}") for n in range(30)})
+        for file in range(8)
+    ]
+    only = {"german": 1}
+    settings = {"min_score": 0, "weights": only, "anneal_weights": only, "validation_share": 0.1}
+    catalog = build(make_home(tmp_path / "home", NO_LLM, {"mix": settings}, crawls={"own": files}), MIX.name)
+    mix, home, uses = catalog.need(MIX), catalog.home, all_uses(catalog)
+    stream, tokenizer = stream_of(mix, home), bpe.load(catalog.need(TOKENIZER).file("tokenizer"))
+    assert len(stream.file_list) == 4 and 3 * len(stream.entries) < uses.height
+    assert uses["position"].to_list() == (uses["length"].cum_sum() - uses["length"]).to_list()
+    texts, whole = dict(sql(catalog, "SELECT doc_id, text FROM corpus")), stream.read(0, uses["length"].sum())
+    tokens = {doc_id: [0, *tokenizer.encode(text).ids] for doc_id, text in texts.items()}
+    assert whole.tolist() == [
+        t for i, length in uses.select("doc_id", "length").rows() for t in tokens[i][:length]
+    ]
+    chance = np.random.default_rng(0)
+    for at in chance.integers(0, len(whole) - 500, 20).tolist():
+        assert (stream.read(at, 500) == whole[at : at + 500]).all()
+    some = chance.choice(list(texts), 20).tolist()
+    assert uses_in(mix, home, some).equals(uses.filter(pl.col("doc_id").is_in(some)))
+
+    held_out = uses.filter(phase="validation:german")["doc_id"]
+    ids, trained = pl.Series(list(texts)), uses.filter(pl.col("phase") != "validation:german")["doc_id"]
+    assert sorted(held_out) == sorted(ids.filter(draws(ids, runs.VALIDATION_SEED) < 0.1))
+    assert set(trained) == set(ids) - set(held_out)
+    assert (mix.facts["documents"], mix.facts["most_uses"]) == (trained.n_unique(), 4)
+    assert trained.unique_counts().max() == 4
+    neighbours = set(pairwise(trained))
+    assert len(neighbours) > 0.6 * len(trained), "each epoch has another order within a run"
+
+    # Another seed, or fewer tokens, needs nothing but the stored counts.
+    monkeypatch.setattr(runs, "_tasks", None)
+    other = build(make_home(home.path, {"mix": {"seed": 1, "budget": 20_000}}), MIX.name)
+    fewer = all_uses(other)
+    assert fewer.filter(phase="validation:german")["doc_id"].equals(held_out)
+    assert fewer["doc_id"][:20].to_list() != uses["doc_id"][:20].to_list()
+    facts = other.need(MIX).facts
+    assert facts["documents"] == fewer["doc_id"].n_unique() - len(held_out) < trained.n_unique()
+
+
+def test_annealing_prefers_high_scores_and_a_topic_or_bucket_can_be_weighted_out(sample, tmp_path):
     changes = {"mix": {"min_score": 0, "topic_weights": {"politics": 0}, "bucket_weights": {"poor": 0}}}
     catalog = build(make_home(sample.home.path, changes), "mixed_token_stream")
-    used = (
-        f"FROM '{catalog.need(MIX).file('uses')}' JOIN documents USING (doc_id) WHERE phase NOT LIKE "
-        "'validation%'"
-    )
+    all_uses(catalog).write_parquet(uses := tmp_path / "uses.parquet")
+    used = f"FROM '{uses}' JOIN documents USING (doc_id) WHERE phase NOT LIKE 'validation%'"
     assert sql(catalog, f"SELECT bool_or(topic = 'politics' OR bucket = 'poor') {used}") == [(False,)]
     means = dict(sql(catalog, f"SELECT phase, avg(fwe_de) {used} GROUP BY 1"))
     assert means["anneal"] > means["stable"]
@@ -174,7 +222,8 @@ def test_a_document_is_repeated_by_its_copies_in_all_crawls_and_never_past_max_e
     only = {"german": 1}
     mix = {"min_score": 0, "weights": only, "anneal_weights": only, "cluster_weights": {2: 2, 5: 9}}
     catalog = build(make_home(tmp_path / "home", NO_LLM, {"mix": mix}, crawls=crawls), "mixed_token_stream")
-    uses = f"SELECT doc_id, count(*) AS uses FROM '{catalog.need(MIX).file('uses')}' GROUP BY 1"
+    all_uses(catalog).write_parquet(path := tmp_path / "uses.parquet")
+    uses = f"SELECT doc_id, count(*) AS uses FROM '{path}' GROUP BY 1"
     found = (
         f"SELECT coalesce(size, 1), median(uses), max(uses) FROM ({uses}) LEFT JOIN clusters USING (doc_id)"
     )
@@ -190,7 +239,7 @@ def test_a_rising_curve_never_weighs_a_lower_score_higher_and_leaves_other_sourc
         [*german, ("x", "english", 9, None)], ["doc_id", "source", "tokens", "fwe_de"], orient="row"
     )
     mix = Mix(score_curve={100: 7, 40: 0})
-    weighted = with_weights(frame.with_columns(topic=pl.lit("other")), cluster_sizes([]), mix)
+    weighted = with_weights(frame.with_columns(subject_weight=1.0, cluster_weight=1.0), mix)
     assert weighted["weight"][-1] == 1
     by_score = weighted[:-1].sort("fwe_de", "weight", descending=[False, True])["weight"]
     assert by_score.is_sorted() and 0 < by_score[-1] <= mix.max_epochs
@@ -198,8 +247,8 @@ def test_a_rising_curve_never_weighs_a_lower_score_higher_and_leaves_other_sourc
 
 def test_the_curve_is_read_at_percentiles_of_tokens():
     frame = pl.DataFrame({"doc_id": list("abc"), "tokens": [840, 110, 50], "fwe_de": [2.0, 3.0, 4.0]})
-    frame = frame.with_columns(source=pl.lit("german"), topic=pl.lit("other"))
-    weights = with_weights(frame, cluster_sizes([]), Mix(score_curve={0: 0, 100: 4}))["weight"]
+    frame = frame.with_columns(source=pl.lit("german"), subject_weight=1.0, cluster_weight=1.0)
+    weights = with_weights(frame, Mix(score_curve={0: 0, 100: 4}))["weight"]
     assert weights.to_list() == pytest.approx([1.7, 3.5, 3.9])
 
 

@@ -17,6 +17,9 @@ def sql(
     query: Annotated[
         str, Argument(help="Over documents, decisions, extracted, corpus, funnel and the other views.")
     ],
+    crawl: Annotated[
+        list[str] | None, Option(help="Only this crawl or corpus, so that no other's shards are opened.")
+    ] = None,
     json: o.JsonOption = False,
     recipe: o.RecipeOption = None,
     settings: o.SetOption = None,
@@ -25,7 +28,7 @@ def sql(
     """Runs a DuckDB query over the home's views."""
     from elmod_assets.lineage.views import connect, query_errors
 
-    database = connect(o.read_catalog(home, recipe, settings))
+    database = connect(o.read_catalog(home, recipe, settings), query, crawl or ())
     with query_errors():
         rows = database.rows(query, limit=None if json else _ROWS_SHOWN + 1)
     if json:

@@ -23,6 +23,11 @@ def key_of(doc_id: str) -> str:
     return doc_id[:KEY_LENGTH]
 
 
+def root_of(doc_id: str) -> str:
+    """The id of the document that this one was derived from, or its own."""
+    return doc_id[:-2] if doc_id[-1].isalpha() else doc_id
+
+
 def is_positional(doc_id: str) -> bool:
     """Documents stored in format 1 are numbered by their place, and another text may have had the number."""
     return len(doc_id.split("-")[1]) < _DIGITS

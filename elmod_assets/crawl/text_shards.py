@@ -1,6 +1,6 @@
 """The shards of extracted text: their columns, and which pieces of the input they hold."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import polars as pl
@@ -55,9 +55,9 @@ def finished_in(folder: Path) -> list[Shard]:
     return list(filter(None, each(lambda stem: finished("", stem), stems, folder)))
 
 
-def places_of(extracted: Manifest, keys: Container[str]) -> list[int]:
+def places_of(extracted: Manifest, keys: Collection[str]) -> list[int]:
     """Of the shards with the documents of these keys. Every later stage has them at the same places."""
-    return sorted({place for place, piece in extracted.pieces() if piece.key in keys})
+    return sorted({place for place, _ in extracted.pieces(keys)})
 
 
 def name_of(file: str, stretch: int) -> str:

@@ -47,11 +47,6 @@ def check_findable(url: str) -> None:
             )
 
 
-def spellings(url: str) -> set[str]:
-    """Returns the canonical one, and the unmasked one by which format 1 indexed the URL."""
-    return {canonical(url), "".join(_split(url.strip()))}
-
-
 def covering(url: str) -> list[str]:
     """Every list entry that would cover the URL: its domains, and its beginnings up to a separator."""
     host, path = host_and_path(url)

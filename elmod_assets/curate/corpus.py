@@ -3,6 +3,7 @@
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.crawl.url_index import URL_INDEX
+from elmod_assets.curate.copy_index import COPY_INDEX
 from elmod_assets.curate.decontaminate import DECONTAMINATED
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.exclusions import EXCLUSIONS
@@ -20,6 +21,7 @@ CURATION = (
     FILTERED,
     SCREENING,
     DEDUPLICATED,
+    COPY_INDEX,
     ANONYMIZED,
     DECONTAMINATED,
     EXCLUSIONS,

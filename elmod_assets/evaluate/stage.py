@@ -17,8 +17,9 @@ from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.tokens import bpe
-from elmod_assets.tokens.mix import MIX, VALIDATION, stream_of
+from elmod_assets.tokens.mix import MIX, VALIDATION, MixFacts, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.tokens.uses import uses_between
 from elmod_assets.training.outputs import CheckpointFacts
 from elmod_assets.training.phases import ANNEALED, hold_the_mix, input_of
 
@@ -36,17 +37,16 @@ def held_out_texts(job: Job, limit: int, other: str | None = None) -> dict[str, 
     if not mix:
         raise ElmodError(f"The home has no mix {other}; change evaluation.held_out_from.")
     tokenizer = bpe.load(input_of(mix, TOKENIZER, job.catalog).file("tokenizer"))
-    stream = stream_of(mix, job.catalog.home)
-    entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(
-        pl.col("phase").str.starts_with(VALIDATION)
-    )
-    # No single long document may stand for its source.
-    entries = entries.with_columns(pl.col("length").clip(upper_bound=max(2, limit // 10)))
-    taken = entries.filter((pl.col("length").cum_sum() - pl.col("length")).over("source") < limit).collect()
-    texts: dict[str, list[str]] = {}
-    for source, position, length in taken.select("source", "position", "length").iter_rows():
-        if text := tokenizer.decode(stream.read(position, length).tolist()):
-            texts.setdefault(f"held_out_{source}", []).append(text)
+    home, texts = job.catalog.home, dict[str, list[str]]()
+    stream, longest = stream_of(mix, home), max(2, limit // 10)  # no long document may stand for its source
+    for phase, (position, tokens) in MixFacts.of(mix).ranges.items():
+        end, left = position + tokens, limit
+        while phase.startswith(VALIDATION) and position < end and left > 0:
+            for use in uses_between(mix, home, [(position, min(end, position + left))]).iter_rows(named=True):
+                length = min(use["length"], longest)
+                if text := tokenizer.decode(stream.read(use["position"], length).tolist()):
+                    texts.setdefault(f"held_out_{use['source']}", []).append(text)
+                position, left = use["position"] + use["length"], left - length
     return texts
 
 

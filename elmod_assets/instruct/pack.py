@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from elmod_assets.curate.parts import draws
-from elmod_assets.model.stream import ENTRY, TOKEN_TYPES, Stream, token_suffix
+from elmod_assets.model.stream import DOCUMENT_ENTRY, TOKEN_TYPES, Stream, token_suffix
 from elmod_assets.recipe.release import Instruct
 from elmod_assets.store.files import write_json
 from elmod_assets.store.manifest import Manifest
@@ -105,7 +105,7 @@ def pack(data: Manifest, tokenizer: Any, settings: Instruct, context: int, seed:
     empty = -packed.sequences % settings.batch_sequences
     packed.sequences += empty
     pieces = [piece for piece in (*pieces, *[(0, context)] * empty, (0, 1)) if piece[1]]
-    entries = np.zeros(len(pieces), ENTRY)
+    entries = np.zeros(len(pieces), DOCUMENT_ENTRY)
     entries["start"], entries["length"] = np.array(pieces).T
     entries["position"] = entries["length"].cumsum() - entries["length"]
     np.save(order, entries)

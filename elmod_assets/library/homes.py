@@ -73,9 +73,9 @@ class Home:
         return self._request(inputs, crawl, max_files, until).plan()
 
     @store_errors()
-    def sql(self, query: str, *parameters: object) -> pl.DataFrame:
+    def sql(self, query: str, *parameters: object, crawl: str | None = None) -> pl.DataFrame:
         """Runs a DuckDB query over the views. Each `?` in it takes one of the parameters."""
-        database = connect(self._readable())
+        database = connect(self._readable(), query, [crawl] if crawl else ())
         with query_errors():
             return database.frame(query, *parameters)
 

@@ -12,7 +12,7 @@ from elmod_assets.model.stream import TOKEN_TYPES
 from elmod_assets.store.files import content_name, opened, publishing, write_text
 from elmod_assets.store.funnel import decision
 from elmod_assets.store.manifest import TOMBSTONE
-from elmod_assets.store.shard import PARQUET, Shard, entomb
+from elmod_assets.store.shard import PARQUET, Shard, update_receipt
 
 _NO_TEXT = pl.when(pl.col("text").is_not_null()).then(pl.lit(""))
 
@@ -46,7 +46,7 @@ def blank_texts(shard: Shard, rows: pl.Series) -> None:
     if _with_text(shard, rows):
         _rewrite(shard.path, rows, text=_NO_TEXT, metadata=pl.lit(None))
     if rows.any():
-        entomb(shard)
+        update_receipt(shard)
 
 
 def blank_labels(labels: Shard, rows: pl.Series) -> None:
@@ -67,7 +67,7 @@ def blank_conversations(shard: Shard, ids: set[str]) -> None:
             decisions=pl.concat_list(decision(step, TAKEDOWN)),
             **verdict,
         )
-        entomb(shard)
+        update_receipt(shard)
 
 
 def pad_tokens(shard: Shard, ids: list[str]) -> None:
@@ -81,4 +81,4 @@ def pad_tokens(shard: Shard, ids: list[str]) -> None:
             if tokens.tobytes() != stored:
                 with publishing(path) as file:
                     file.write(tokens.data)
-            entomb(shard)
+            update_receipt(shard)

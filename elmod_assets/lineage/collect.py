@@ -1,7 +1,7 @@
 """Finding the stored files that nothing needs any more."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from elmod_assets.curate.own_signals.stage import OWN_SIGNALS
 from elmod_assets.errors import ElmodError
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
 from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.graph import Unit
 from elmod_assets.lineage.only_copies import only_copies
 from elmod_assets.lineage.scrub import finish_takedowns, remove_leftovers
 from elmod_assets.llm.cache import ReplyCache
@@ -70,43 +71,51 @@ def _inputs(catalog: Catalog, manifest: Manifest) -> Iterator[Manifest | None]:
         yield Manifest.read(folder(stage, source), address)
 
 
+def _before_dot(name: str) -> str:
+    return name.partition(".")[0] or name
+
+
 def _stem(path: Path) -> Path:
-    return path.with_name(path.name.partition(".")[0] or path.name)
+    return path.with_name(_before_dot(path.name))
 
 
-def _stems(manifest: Manifest) -> set[Path]:
-    names = (manifest.fingerprint, manifest.edition, manifest.shard_list)
-    paths = [*(manifest.listing.with_name(name) for name in names), *map(manifest.stored, manifest.files)]
-    return {*map(_stem, paths), *(shard.stem for shard in manifest.shards())}
+def _names(manifests: Iterable[Manifest]) -> set[str]:
+    """Those of all their files, up to the first dot."""
+    names = set[str]()
+    for manifest in manifests:
+        own = (manifest.fingerprint, manifest.edition, manifest.shard_list, *manifest.files.values())
+        names.update(map(_before_dot, own), manifest.file_names())
+    return names
 
 
-def _needed(catalog: Catalog, old_models: bool) -> set[Path]:
-    kept, waiting = set[Path](), list(_roots(catalog, old_models))
+def _needed(catalog: Catalog, old_models: bool) -> dict[Unit, dict[str, Manifest]]:
+    """The manifests to keep, by their edition."""
+    kept, waiting = defaultdict[Unit, dict[str, Manifest]](dict), list(_roots(catalog, old_models))
     while waiting:
-        if (manifest := waiting.pop()) and manifest.listing.with_name(manifest.edition) not in kept:
-            kept |= _stems(manifest)
-            waiting += _inputs(catalog, manifest)
+        if manifest := waiting.pop():
+            editions = kept[STAGES[manifest.stage], manifest.source or NO_SOURCE]
+            if manifest.edition not in editions:
+                editions[manifest.edition] = manifest
+                waiting += _inputs(catalog, manifest)
     return kept
 
 
-def _unneeded(catalog: Catalog, kept: set[Path], stage: Stage, source: str) -> list[Path]:
+def _unneeded(catalog: Catalog, kept: Iterable[Manifest], stage: Stage, source: str) -> list[Path]:
     """Manifests come first, so that an interruption leaves none that names a missing file."""
-    folder = catalog.home.folder(stage.name, source)
-    paths = [
-        folder / "manifests" / name
-        for name in sorted(entries(folder / "manifests"), key=lambda n: ".shards" in n)
-    ]
-    paths += [folder / name for name in entries(folder) if name != "manifests"]
-    continued = Path(catalog.recipe.training.continue_from or "").name
-    paths = [path for path in paths if _stem(path) not in kept and path.name != continued]
+    folder, needed = catalog.home.folder(stage.name, source), _names(kept) | {"manifests"}
+    if continued := catalog.recipe.training.continue_from:
+        needed.add(Path(continued).name)
+    manifests = sorted(entries(folder / "manifests"), key=lambda name: ".shards" in name)
+    paths = [folder / "manifests" / name for name in manifests if _before_dot(name) not in needed]
+    paths += [folder / name for name in entries(folder) if _before_dot(name) not in needed]
     if (source and source not in catalog.sources) or catalog.find(stage, source):
         return paths
     # The recipe has yet to finish this stage. It resumes from what no manifest lists, and from any text.
-    listed = set[Path]()
+    listed = set[str]()
     for manifest in () if stage in (RAW, EXTRACTED, SIGNATURES, OWN_SIGNALS) else Manifest.all_in(folder):
         with suppress(Damaged):
-            listed |= _stems(manifest)
-    return [path for path in paths if _stem(path) in listed]
+            listed |= _names([manifest])
+    return [path for path in paths if _before_dot(path.name) in listed]
 
 
 def _note_origins(home: Home, paths: list[Path]) -> None:
@@ -137,7 +146,7 @@ def collect(
         catalog.reload()
         kept = _needed(catalog, old_models)
         units = [(stage, source) for stage in STAGES.values() for source in _sources(home, stage)]
-        doomed = {unit: paths for unit in units if (paths := _unneeded(catalog, kept, *unit))}
+        doomed = {unit: paths for unit in units if (paths := _unneeded(catalog, kept[unit].values(), *unit))}
         at_risk = [
             OnlyCopy(source, *counted)
             for (stage, source), paths in doomed.items()

@@ -1,6 +1,7 @@
 """Takedowns: finding all that one covers, and carrying it out."""
 
 import re
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -12,20 +13,23 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.identity import DOC_ID, key_of
 from elmod_assets.crawl.takedowns import text_hash
 from elmod_assets.crawl.text_shards import places_of
+from elmod_assets.crawl.url_index import PAGES, terms_of
 from elmod_assets.crawl.url_masking import with_masked_urls
 from elmod_assets.crawl.urls import canonical, check_findable, host_and_path
+from elmod_assets.curate.copy_index import COPIES
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.export.destination import exports_of
 from elmod_assets.graph import NODES, PHASES
 from elmod_assets.instruct.data import INSTRUCTIONS, text_of
 from elmod_assets.lineage.history import uses_of
-from elmod_assets.lineage.scrub import LOCK, covered, covered_conversations, every_shard, finish_takedowns
+from elmod_assets.lineage.scrub import LOCK, covered, covered_conversations, finish_takedowns
+from elmod_assets.lineage.stored import shards_with_ids, shards_with_terms
 from elmod_assets.store.build import Builder
 from elmod_assets.store.home import Home
 from elmod_assets.store.job import Spending
 from elmod_assets.store.shard import Damaged, Shard, stored_shards
-from elmod_assets.store.stage import Catalog
+from elmod_assets.store.stage import Catalog, Stage
 from elmod_assets.store.takedowns import Takedowns
 from elmod_assets.tokens.sources import DERIVED
 from elmod_assets.tokens.tokenizer import TOKENIZER
@@ -76,7 +80,7 @@ def _scope(home: Home, wanted: Takedowns) -> Scope:
                 (doc_id, None, INSTRUCTIONS.name) for doc_id in covered_conversations(home, wanted, shard)
             ]
             found.append(pl.DataFrame(rows, _COLUMNS, orient="row"))
-    for source, shard in every_shard(home, EXTRACTED):
+    for source, shard in shards_with_terms(home, PAGES, terms_of(wanted)):
         with _unless_discarded(shard):
             found += [batch.select("doc_id", "url", crawl=pl.lit(source)) for batch in covered(wanted, shard)]
     return Scope(wanted, with_masked_urls(pl.concat(found)).unique(maintain_order=True))
@@ -101,17 +105,23 @@ def scope_of(catalog: Catalog, targets: list[str]) -> Scope:
     return _scope(catalog.home, wanted)
 
 
+def _shards_beside(home: Home, scope: Scope, *stages: Stage) -> Iterator[Shard]:
+    for source, ids in scope.documents.group_by("crawl").agg("doc_id").rows():
+        for stage in stages if source != INSTRUCTIONS.name else ():
+            yield from (shard for shard, _ in shards_with_ids(home, stage, source, ids))
+
+
 def with_duplicates(catalog: Catalog, scope: Scope) -> Scope:
     """Widened to the other members of each document's cluster."""
-    pairs = [
-        shard.read("doc_id", "duplicate_of").drop_nulls()
-        for _, shard in every_shard(catalog.home, DEDUPLICATED)
-    ]
-    if not pairs:
-        return scope
-    copies, own = pl.concat(pairs), set(scope.ids)
-    survivors = own | set(copies.filter(pl.col("doc_id").is_in(own))["duplicate_of"])
-    others = survivors | set(copies.filter(pl.col("duplicate_of").is_in(survivors))["doc_id"])
+    home, survivors = catalog.home, set(scope.ids)
+    for shard in _shards_beside(home, scope, DEDUPLICATED):
+        own = shard.read("doc_id", "duplicate_of").filter(pl.col("doc_id").is_in(scope.ids))
+        survivors.update(own["duplicate_of"].drop_nulls())
+    others = set(survivors)
+    for _, shard in shards_with_terms(home, COPIES, survivors):
+        others.update(
+            shard.read("doc_id", "duplicate_of").filter(pl.col("duplicate_of").is_in(survivors))["doc_id"]
+        )
     wanted = scope.wanted.model_copy(deep=True)
     _add_documents(catalog, wanted, others, by_text=True)
     return _scope(catalog.home, wanted)
@@ -119,7 +129,7 @@ def with_duplicates(catalog: Catalog, scope: Scope) -> Scope:
 
 def consequences(catalog: Catalog, scope: Scope) -> dict[str, Any]:
     home, ids, crawls = catalog.home, scope.ids, set(scope.documents["crawl"])
-    derived = [shard.read("doc_id", "parent_id", "reason") for _, shard in every_shard(home, *DERIVED)]
+    derived = [shard.read("doc_id", "parent_id", "reason") for shard in _shards_beside(home, scope, *DERIVED)]
     own = pl.col("parent_id").is_in(ids) & pl.col("reason").is_null()
     uses = uses_of(catalog, ids) if ids else []
     return {

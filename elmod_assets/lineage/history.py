@@ -10,14 +10,15 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.identity import DOC_ID
 from elmod_assets.crawl.snapshot import RAW, files_of
 from elmod_assets.crawl.takedowns import blanked_ids, covers_url
-from elmod_assets.crawl.url_index import URL_INDEX, candidates
+from elmod_assets.crawl.url_index import PAGES
 from elmod_assets.crawl.urls import canonical
+from elmod_assets.curate.copy_index import COPIES
 from elmod_assets.curate.corpus import DROPPING
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.rules import OWN, rules_of
-from elmod_assets.lineage.search import shards_of, without_tracking
+from elmod_assets.lineage.search import without_tracking
 from elmod_assets.lineage.views import Database
 from elmod_assets.lineage.withholding import WITHHELD, taken_spans
 from elmod_assets.store.manifest import Manifest
@@ -25,6 +26,7 @@ from elmod_assets.store.stage import Catalog
 from elmod_assets.text.spans import Span, blank, pieces, placeholder_of
 from elmod_assets.tokens.allot import ANNEAL, STABLE
 from elmod_assets.tokens.mix import MIX, stable_digest
+from elmod_assets.tokens.uses import uses_in
 from elmod_assets.training.phases import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
 
@@ -35,8 +37,8 @@ _CLUSTER_SHOWN = 100
 def candidate_ids(catalog: Catalog, wanted: str) -> list[str]:
     if is_id := DOC_ID.fullmatch(wanted.strip().lower()):
         return [is_id[1]]
-    found = ((catalog.find(URL_INDEX, source), catalog.find(EXTRACTED, source)) for source in catalog.sources)
-    return [doc_id for index, text in found if index and text for doc_id in candidates(index, text, wanted)]
+    extracted = filter(None, (catalog.find(EXTRACTED, source) for source in catalog.sources))
+    return [doc_id for text in extracted for doc_id in PAGES.ids(catalog.home, text, [canonical(wanted)])[0]]
 
 
 @dataclass
@@ -89,11 +91,13 @@ def find(catalog: Catalog, wanted: str) -> list[Row]:
     return found if found or plain == wanted else _find(catalog, plain)
 
 
-def _cluster(catalog: Catalog, survivor: str) -> list[str]:
-    shards = [shard for _, shard in shards_of(catalog, catalog.sources, DEDUPLICATED)]
-    database = Database()
-    query = f"SELECT doc_id FROM {database.stored(shards, DEDUPLICATED)} WHERE duplicate_of = ?"
-    return [survivor, *(row["doc_id"] for row in database.rows(query, survivor))]
+def _cluster(catalog: Catalog, survivor: str) -> tuple[list[str], int]:
+    """Returns its first members, and how many it has."""
+    members, size = [survivor], 1
+    for deduplicated in filter(None, (catalog.find(DEDUPLICATED, source) for source in catalog.sources)):
+        ids, copies = COPIES.ids(catalog.home, deduplicated, [survivor], _CLUSTER_SHOWN - len(members))
+        members, size = members + ids, size + copies
+    return members, size
 
 
 def _readers(catalog: Catalog) -> dict[tuple[str, str], list[str]]:
@@ -121,9 +125,9 @@ def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
     readers = _readers(catalog)
     rows = []
     for mix in Manifest.all_in(home.folder(MIX.name)):
-        entries = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))
+        entries = uses_in(mix, home, ids)
         grouped = entries.group_by("root_id", "doc_id", "phase", maintain_order=True)
-        for row in grouped.agg(times=pl.len(), tokens=pl.col("length").sum()).collect().iter_rows(named=True):
+        for row in grouped.agg(times=pl.len(), tokens=pl.col("length").sum()).iter_rows(named=True):
             is_current = bool(current and current.fingerprint == mix.fingerprint)
             rows.append(
                 row
@@ -168,7 +172,7 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
         doc_id, crawl = row["doc_id"], row["crawl"]
         manifests = [manifest for stage in DROPPING if (manifest := catalog.find(stage, crawl))]
         reached_dedup = row["stage"] not in (*EXTRACTED.steps, *FILTERED.steps, OWN)
-        cluster = _cluster(catalog, row["duplicate_of"] or doc_id) if reached_dedup else []
+        cluster, size = _cluster(catalog, row["duplicate_of"] or doc_id) if reached_dedup else ([], None)
         row |= {
             "location": next(
                 file.location for file in files_of(catalog.need(RAW, crawl)) if file.name == row["file"]
@@ -185,8 +189,8 @@ def explain(catalog: Catalog, wanted: str) -> list[Row]:
             "taken_down": covers_url(catalog.takedowns, row["url"])
             or doc_id in blanked_ids(catalog.takedowns, crawl, _text_digests(catalog, crawl)),
             "pieces": texts.get(doc_id, []),
-            "cluster_size": len(cluster) or None,
-            "cluster": cluster[:_CLUSTER_SHOWN] if len(cluster) > 1 else [],
+            "cluster_size": size,
+            "cluster": cluster if len(cluster) > 1 else [],
             "children": [child for child in children if child["parent_id"] == doc_id],
             "uses": [use for use in uses if use["root_id"] == doc_id],
             "runs": {manifest.stage: manifest.run_id for manifest in manifests},

@@ -3,10 +3,8 @@
 Each step can be repeated, so an interruption is harmless.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, contextmanager
 
 import numpy as np
 import polars as pl
@@ -14,21 +12,22 @@ import polars as pl
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.identity import is_positional
 from elmod_assets.crawl.takedowns import blanked_ids, cover, covers_url
+from elmod_assets.crawl.url_index import PAGES, terms_of
 from elmod_assets.curate.phrases import phrases_to_keep
 from elmod_assets.export.destination import exports_of, unfinished_of
 from elmod_assets.instruct.data import INSTRUCTIONS, taken_down
 from elmod_assets.lineage.blanking import blank_conversations, blank_labels, blank_texts, pad_tokens
+from elmod_assets.lineage.stored import shards_with_ids, shards_with_terms
 from elmod_assets.llm.cache import ReplyCache
 from elmod_assets.llm.client import cache_path
 from elmod_assets.model.stream import TOKEN_TYPES
 from elmod_assets.quality.labels import LABELS
 from elmod_assets.store.damage import discard
-from elmod_assets.store.files import entries, is_remote, remove, subfolders
+from elmod_assets.store.files import entries, is_remote, remove
 from elmod_assets.store.home import Home
-from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.runs import ADMISSION, live_runs
 from elmod_assets.store.shard import Damaged, Shard, stored_shards
-from elmod_assets.store.stage import STAGES, Stage
+from elmod_assets.store.stage import Stage
 from elmod_assets.store.takedowns import PHRASES, Takedowns
 from elmod_assets.store.versions import purge
 from elmod_assets.synthetic.translation_scores import TRANSLATION_MODEL
@@ -39,13 +38,6 @@ from elmod_assets.tokens.tokenizer import TOKENIZER
 from elmod_assets.training.tuning import INSTRUCT
 
 LOCK = "takedowns"
-
-
-def every_shard(home: Home, *stages: Stage) -> Iterator[tuple[str, Shard]]:
-    """With its source. Those of other recipes and of removed crawls are among them."""
-    for stage in stages:
-        for source in subfolders(home.folder(stage.name)):
-            yield from ((source, shard) for shard in stored_shards(home.folder(stage.name, source)))
 
 
 def covered(takedowns: Takedowns, shard: Shard) -> Iterator[pl.DataFrame]:
@@ -78,7 +70,7 @@ def _or_deleted(home: Home, shard: Shard) -> Iterator[None]:
 def note_covered(home: Home, takedowns: Takedowns) -> None:
     """Their ids and their wording, which a blank text no longer shows."""
     phrases = []
-    for source, shard in every_shard(home, EXTRACTED):
+    for source, shard in shards_with_terms(home, PAGES, terms_of(takedowns)):
         with _or_deleted(home, shard):
             for batch in filter(len, covered(takedowns, shard)):
                 known = takedowns.blanked.setdefault(source, {})
@@ -91,41 +83,21 @@ def note_covered(home: Home, takedowns: Takedowns) -> None:
             takedowns.conversations.update(covered_conversations(home, takedowns, shard))
 
 
-def _text_of(home: Home, manifest: Manifest | None) -> Manifest | None:
-    while manifest and manifest.stage != EXTRACTED.name:
-        name = STAGES[manifest.stage].needs[0].name
-        folder = home.folder(name, manifest.source)
-        manifest = Manifest.read(folder, manifest.inputs[name], manifest.input_digests.get(name))
-    return manifest
-
-
-def _text_digests(home: Home, stage: Stage, source: str) -> dict[Path, set[str]]:
-    """For each listed shard of the stage, those of the shards of text that it descends from."""
-    found = defaultdict(set)
-    for manifest in Manifest.all_in(home.folder(stage.name, source)):
-        with suppress(Damaged):
-            if text := _text_of(home, manifest):
-                for shard, own in zip(manifest.shards(), text.shards(), strict=True):
-                    found[shard.stem].add(own.digest)
-    return found
-
-
 def _descendants(home: Home, takedowns: Takedowns, *stages: Stage) -> Iterator[tuple[Shard, list[str]]]:
     """The stages' shards, each with the ids that are taken down in the text that it was made from."""
     for source in takedowns.blanked:
         every = blanked_ids(takedowns, source)
         for stage in stages:
-            digests = _text_digests(home, stage, source) if any(map(is_positional, every)) else {}
-            for shard in stored_shards(home.folder(stage.name, source)):
-                own = digests.get(shard.stem)
-                yield shard, blanked_ids(takedowns, source, own) if own else every
+            for shard, digests in shards_with_ids(home, stage, source, every):
+                yield shard, blanked_ids(takedowns, source, digests) if digests else every
 
 
 def _blank_all(home: Home, takedowns: Takedowns) -> None:
-    for source, shard in every_shard(home, EXTRACTED):
-        if own := takedowns.blanked.get(source, {}).get(shard.digest):
-            with _or_deleted(home, shard):
-                blank_texts(shard, shard.read("doc_id")["doc_id"].is_in(own))
+    for source, by_digest in takedowns.blanked.items():
+        for shard, _ in shards_with_ids(home, EXTRACTED, source, blanked_ids(takedowns, source)):
+            if ids := by_digest.get(shard.digest):
+                with _or_deleted(home, shard):
+                    blank_texts(shard, shard.read("doc_id")["doc_id"].is_in(ids))
     for shard, own in _descendants(home, takedowns, *DERIVED):
         with _or_deleted(home, shard):
             blank_texts(shard, shard.read("parent_id")["parent_id"].is_in(own))

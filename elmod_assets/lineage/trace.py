@@ -18,6 +18,7 @@ from elmod_assets.tokens import bpe
 from elmod_assets.tokens.allot import PHASES
 from elmod_assets.tokens.mix import MIX, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
+from elmod_assets.tokens.uses import uses_between
 from elmod_assets.training.outputs import CheckpointFacts, read_metrics
 from elmod_assets.training.phases import ANNEALED, BASE, input_of, progress_of, steps_of
 
@@ -98,24 +99,20 @@ def trace_step(catalog: Catalog, step: int) -> list[Row]:
     mix, context = phase.mix, phase.steps.context
     stream, positions = stream_of(mix, catalog.home), phase.steps.positions(step - phase.first)
     tokenizer = bpe.load(input_of(mix, TOKENIZER, catalog).file("tokenizer"))
-    uses, found = pl.scan_parquet(mix.file("uses"), glob=False), dict[str, Row]()
-    spans = [(at, stream.entry_at(at), stream.entry_at(at + context - 1)) for at in positions]
-    wanted = sorted({entry for _, low, high in spans for entry in range(low, high + 1)})
-    entries = dict(
-        zip(wanted, uses.select(pl.all().gather(wanted)).collect().iter_rows(named=True), strict=True)
-    )
-    for at, low, high in spans:
-        for entry in (entries[number] for number in range(low, high + 1)):
-            start, end = max(at, entry["position"]), min(at + context, entry["position"] + entry["length"])
-            if entry["doc_id"] not in found:
+    uses, found = uses_between(mix, catalog.home, [(at, at + context) for at in positions]), dict[str, Row]()
+    for at in positions:
+        overlaps = (pl.col("position") < at + context) & (pl.col("position") + pl.col("length") > at)
+        for use in uses.filter(overlaps).iter_rows(named=True):
+            start, end = max(at, use["position"]), min(at + context, use["position"] + use["length"])
+            if use["doc_id"] not in found:
                 excerpt = tokenizer.decode(stream.read(start, min(end - start, _EXCERPT_TOKENS)).tolist())
-                found[entry["doc_id"]] = {
-                    "doc_id": entry["doc_id"],
-                    "source": entry["source"],
+                found[use["doc_id"]] = {
+                    "doc_id": use["doc_id"],
+                    "source": use["source"],
                     "tokens": 0,
                     "excerpt": "" if repeats_taken(catalog, excerpt) else excerpt,
                 }
-            found[entry["doc_id"]]["tokens"] += end - start
+            found[use["doc_id"]]["tokens"] += end - start
     return with_origins(catalog, sorted(found.values(), key=lambda row: -row["tokens"]))
 
 

@@ -33,6 +33,7 @@ from elmod_assets.lineage.label_view import labels_query
 from elmod_assets.lineage.reading import readable
 from elmod_assets.lineage.sql_text import literal, quoted
 from elmod_assets.quality.scores import BUCKETS, SCORES, TOPIC_LABELS
+from elmod_assets.recipe.yaml_file import nearest
 from elmod_assets.store.files import is_remote
 from elmod_assets.store.shard import Damaged, Shard, finished
 from elmod_assets.store.stage import Catalog, Stage
@@ -56,6 +57,7 @@ _STORED = {
     "q": TRANSLATION_SCORES,
 }
 _URL_COLUMNS = ("url", "source_id")
+_ABOUT_THE_VIEWS = ("show", "information_schema", "duckdb_", "sqlite_", "pg_")
 _HIDDEN_SCHEMA = "_internal"  # no corpus can have this name
 _SPANS = 'STRUCT("start" UINTEGER, "end" UINTEGER, "rule" VARCHAR)[]'
 
@@ -267,8 +269,13 @@ class Database:
         sources: list[str],
         ids: Collection[str] | None = None,
         keys: Collection[str] | None = None,
+        views: Collection[str] = (*_VIEWS, *_INTERNAL),
     ) -> dict[str, str]:
-        """Each view's SQL. It can be narrowed to some documents, or to the input files with some keys."""
+        """The views' SQL. It can be narrowed to some documents, or to the input files with some keys."""
+        templates = {view: sql for view, sql in (_VIEWS | _INTERNAL).items() if view in views}
+        if not templates:
+            return {}
+        read = {"e", *(table for table in _STORED for sql in templates.values() if f"{{{table}}}" in sql)}
         keys = keys if ids is None else set(map(key_of, ids))
         files: list[tuple[str, str, str]] = []
         shards: dict[str, list[Shard]] = {table: [] for table in _STORED}
@@ -276,16 +283,12 @@ class Database:
         has_older_text = False
         for source in sources:
             extracted = catalog.find(EXTRACTED, source)
-            pieces = [
-                (at, p)
-                for at, p in (extracted.pieces() if extracted else ())
-                if keys is None or p.key in keys
-            ]
+            pieces = extracted.pieces(keys) if extracted else []
             places = sorted({at for at, _ in pieces})
             files += [(piece.key, source, piece.file) for _, piece in pieces]
             has_older_text |= any(piece.extractor < EXTRACTOR for _, piece in pieces)
             for table, stage in _STORED.items():
-                if places and (manifest := catalog.find(stage, source)):
+                if places and table in read and (manifest := catalog.find(stage, source)):
                     shards[table] += manifest.shards(places)
             taken += blanked_ids(catalog.takedowns, source, {shard.digest for shard in shards["e"]})
         formats = {own.format for source in sources if (own := catalog.find(FILTERED, source))}
@@ -313,16 +316,18 @@ class Database:
         named["maskers"], named["url"] = str(len(self._catalogs) - 1), "url"
         if catalog.recipe.masking.own:
             named["url"] = f"masked_on_reading({named['maskers']}, crawl, 'url', url) AS url"
-        return {view: sql.format(**named) for view, sql in (_VIEWS | _INTERNAL).items()}
+        return {view: sql.format(**named) for view, sql in templates.items()}
 
     @_naming_damage()
-    def add_views(self, schema: str, catalog: Catalog, sources: list[str]) -> None:
+    def add_views(
+        self, schema: str, catalog: Catalog, sources: list[str], wanted: Collection[str] = tuple(_VIEWS)
+    ) -> None:
         steps = [
             (source, *list(vars(step).values())[:4])
             for source in sources
             for step in funnel_of(catalog, source)
         ]
-        views = {name: sql for name, sql in self.queries(catalog, sources).items() if name in _VIEWS}
+        views = self.queries(catalog, sources, views=wanted)
         views["funnel"] = f"FROM {self.table(pl.DataFrame(steps, _FUNNEL, orient='row'))}"
         self.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(schema)}")
         for name, sql in views.items():
@@ -345,13 +350,28 @@ class Database:
         return pl.DataFrame(table.rename_columns(_distinct(table.column_names)))
 
 
-def connect(catalog: Catalog) -> Database:
-    """The views of the target language, and a schema of the same views for each other corpus."""
+def _views_for(query: str) -> list[str]:
+    """Those views over shards that the query may need, since making one lists all its shards."""
+    words = set(re.findall(r"\w+", query.lower()))
+    named = [view for view in _VIEWS if view in words]
+    is_about_the_views = any(word.startswith(_ABOUT_THE_VIEWS) for word in words)
+    return named if (named or "funnel" in words) and not is_about_the_views else list(_VIEWS)
+
+
+def connect(catalog: Catalog, query: str = "", only: Collection[str] = ()) -> Database:
+    """The views of the target language, and a schema of the same views for each other corpus.
+
+    With `only`, they hold just these crawls and corpora.
+    """
     catalog = readable(catalog)
-    database, main = Database(), target_sources(catalog)
-    database.add_views("main", catalog, main)
-    for corpus in (name for name in catalog.corpora if name not in main):
-        database.add_views(corpus, catalog, [corpus])
+    if unknown := sorted(set(only) - set(catalog.sources)):
+        raise ElmodError(
+            f"The home has no crawl {unknown[0]}; did you mean {nearest(unknown[0], catalog.sources)}?"
+        )
+    database, main, wanted = Database(), target_sources(catalog), _views_for(query)
+    schemas = {"main": main} | {corpus: [corpus] for corpus in catalog.corpora if corpus not in main}
+    for schema, sources in schemas.items():
+        database.add_views(schema, catalog, [own for own in sources if own in only or not only], wanted)
     measured = filter(None, map(catalog.newest, (EVALUATION, CHAT_EVALUATION)))
     results = pl.DataFrame(
         [row for manifest in measured for row in EvaluationFacts.of(manifest).results], _RESULTS

@@ -1,7 +1,7 @@
 """The manifest: written last, it commits a stage's output."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,10 +15,12 @@ from elmod_assets.store.files import (
     entries,
     fingerprint,
     local,
+    publishing,
     read_json,
     write_json,
     write_text,
 )
+from elmod_assets.store.keys import key_table, places_by_key
 from elmod_assets.store.shard import Damaged, Piece, Shard
 
 TOMBSTONE = ".tombstone"  # beside a file that a takedown has changed: the name that it would have now
@@ -102,6 +104,10 @@ class Manifest(BaseModel):
         return self._folder / "manifests" / self.shard_list
 
     @property
+    def _key_table(self) -> Path:
+        return self.listing.with_suffix(".keys")
+
+    @property
     def shard_count(self) -> int:
         return self.facts["shards"]
 
@@ -117,6 +123,9 @@ class Manifest(BaseModel):
     def commit(self, folder: Path, shards: list[Shard]) -> None:
         self._folder = folder
         if shards and not self.listing.exists():
+            if keys := [(piece.key, place) for place, shard in enumerate(shards) for piece in shard.pieces]:
+                with publishing(self._key_table) as file:
+                    file.write(key_table(keys))
             write_json(self.listing, [(s.name, s.stem.name, s.digest, s.counts, s.pieces) for s in shards])
         self.save()
 
@@ -127,12 +136,23 @@ class Manifest(BaseModel):
     def _rows(self) -> list[list[Any]]:
         return _listing(self.listing) if self.shard_count else []
 
-    def pieces(self) -> list[tuple[int, Piece]]:
-        """Each with the place of its shard."""
-        return [(place, Piece(*piece)) for place, row in enumerate(self._rows()) for piece in row[4]]
+    def pieces(self, keys: Collection[str] | None = None) -> list[tuple[int, Piece]]:
+        """Returns all pieces, or those with these keys, each with the place of its shard."""
+        places: Iterable[int] = range(self.shard_count)
+        if keys is not None:
+            with suppress(FileNotFoundError):  # the listing has them too, but is far larger
+                places = sorted({place for _, place in places_by_key(self._key_table, keys)})
+        rows = self._rows() if places else []
+        found = ((place, Piece(*piece)) for place in places for piece in rows[place][4])
+        return [(place, piece) for place, piece in found if keys is None or piece.key in keys]
+
+    def file_names(self) -> list[str]:
+        """Those of its shards, without a suffix."""
+        return [row[1] for row in self._rows()]
 
     def shards(self, places: Iterable[int] | None = None) -> list[Shard]:
-        rows = self._rows() if places is None else [self._rows()[place] for place in places]
+        rows = self._rows()
+        rows = rows if places is None else [rows[place] for place in places]
         return [
             Shard(name, self._folder / stem, digest, counts, tuple(Piece(*p) for own in rest for p in own))
             for name, stem, digest, counts, *rest in rows

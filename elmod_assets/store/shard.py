@@ -1,10 +1,10 @@
 """A stored shard: reading it, and telling whether it is whole."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -22,7 +22,7 @@ from elmod_assets.store.files import (
     write_json,
 )
 
-PARQUET = {"compression": "zstd", "write_statistics": ["doc_id"], "write_page_checksum": True}
+PARQUET = {"compression": "zstd", "write_statistics": ["doc_id", "hash"], "write_page_checksum": True}
 ADDED_COLUMNS = {"metadata": pl.String}  # null where an earlier release has written the shard
 
 
@@ -75,6 +75,18 @@ class Shard:
             own = [name for name in columns if name in file.schema_arrow.names]
             return pl.DataFrame(file.read(own or None, use_threads=False))
 
+    def values_at(self, column: str, rows: list[int]) -> list[Any]:
+        """Reads only the row groups that these rows are in."""
+        values, first = dict[int, Any](), 0
+        with self.parquet() as file:
+            for group in range(file.num_row_groups):
+                end = first + file.metadata.row_group(group).num_rows
+                if own := [row for row in rows if first <= row < end]:
+                    read = file.read_row_group(group, [column], use_threads=False)[column]
+                    values |= {row: read[row - first].as_py() for row in own}
+                first = end
+        return [values[row] for row in rows]
+
     def batches(self, *columns: str) -> Iterator[pl.DataFrame]:
         """The batches as they were written, so memory does not grow with the shard."""
         with self.parquet() as file:
@@ -117,17 +129,21 @@ def finished(name: str, stem: Path, verify: bool = False) -> Shard | None:
         return None
 
 
-def stored_shards(folder: Path) -> Iterator[Shard]:
-    """Every shard in a stage's folder, whatever recipe it was made for. Their names are not known."""
+def stored_shards(folder: Path, but_for: Container[str] = ()) -> Iterator[Shard]:
+    """Every shard in a stage's folder, whatever recipe it was made for. Their names are not known.
+
+    `but_for` has the file names, without a suffix, of those that are not wanted.
+    """
     for name in entries(folder):
-        if name.endswith(".parquet") and not name.startswith("."):
-            stem, digest = folder / name.removesuffix(".parquet"), ""
+        stem_name = name.removesuffix(".parquet")
+        if stem_name != name and not name.startswith(".") and stem_name not in but_for:
+            stem, digest = folder / stem_name, ""
             with suppress(FileNotFoundError, CutOff):
                 digest = read_json(stem.with_suffix(".json"))["digest"]
             yield Shard("", stem, digest, {})
 
 
-def entomb(shard: Shard) -> None:
+def update_receipt(shard: Shard) -> None:
     """Says that a takedown has changed the files. The digest stays, so nothing downstream is rebuilt."""
     with suppress(FileNotFoundError, CutOff):
         receipt = read_json(shard.receipt)

@@ -1,4 +1,4 @@
-"""How many tokens each source gives in each phase, and which documents they come from.
+"""How many tokens each source gives in each phase, and which runs of documents they come from.
 
 The stable phase depends on neither `anneal_weights` nor `anneal_best_share`, so one base serves many
 annealing mixes.
@@ -29,38 +29,40 @@ def asked_shares(mix: Mix) -> dict[str, dict[str, float]]:
 
 
 @dataclass(frozen=True)
-class _Cell:
-    """The documents of one source that have the same weight."""
+class _Group:
+    """The runs of one source that have the same weight."""
 
     source: str
     weight: float
-    documents: pl.DataFrame
+    runs: pl.DataFrame
     share: float  # of its source's tokens in the mix
     capacity: int
 
 
 class Allotment:
-    """`documents` has a row for each, with its `row`, `source`, `tokens`, `fwe_de` and `weight`."""
+    """`runs` has a row for each, with its `row`, `source`, `tokens`, `fwe_de` and `weight`."""
 
-    def __init__(self, documents: pl.DataFrame, mix: Mix, optional: set[str]) -> None:
+    def __init__(self, runs: pl.DataFrame, mix: Mix, optional: set[str]) -> None:
         self._mix, self._optional, self._asked = mix, optional, asked_shares(mix)
-        self._cells: list[_Cell] = []
-        weighted = documents.filter(pl.col("weight") > 0).with_columns(
-            mass=pl.col("weight") * pl.col("tokens")
-        )
+        self._groups: list[_Group] = []
+        weighted = runs.filter(pl.col("weight") > 0).with_columns(mass=pl.col("weight") * pl.col("tokens"))
         weighted = weighted.with_columns(pl.col("mass") / pl.col("mass").sum().over("source"))
-        for (source, weight), cell in weighted.group_by("source", "weight", maintain_order=True):
-            tokens = cell["tokens"].to_numpy()
-            # The stable phase ends in the middle of a document, which then has been seen once more.
+        for (source, weight), group in weighted.group_by("source", "weight", maintain_order=True):
+            tokens = group["tokens"].to_numpy()
+            # The stable phase ends in the middle of a run, which then has been seen once more.
             capacity = int(mix.max_epochs * tokens.sum() - tokens.max())
-            self._cells.append(
-                _Cell(str(source), cast(float, weight), cell, float(cell["mass"].sum()), capacity)
+            self._groups.append(
+                _Group(str(source), cast(float, weight), group, float(group["mass"].sum()), capacity)
             )
         self._demand = self._choose_demand()
 
     def _capacity(self, source: str) -> float:
         return min(
-            ((c.capacity - 2) / c.share for c in self._cells if c.source == source and c.capacity > 2),
+            (
+                (group.capacity - 2) / group.share
+                for group in self._groups
+                if group.source == source and group.capacity > 2
+            ),
             default=0,
         )
 
@@ -89,7 +91,7 @@ class Allotment:
 
     def _largest(self, demands: Callable[[int], list[Demand]]) -> tuple[int, str | None]:
         """The most tokens whose demands can be met, and the source that allows no more."""
-        fits, too_much = 0, 1 + sum(cell.capacity for cell in self._cells)
+        fits, too_much = 0, 1 + sum(group.capacity for group in self._groups)
         while too_much - fits > 1:
             middle = (fits + too_much) // 2
             fits, too_much = (fits, middle) if self._short_source(demands(middle)) else (middle, too_much)
@@ -119,36 +121,38 @@ class Allotment:
         return dict(zip(PHASES, self._both(mix.budget), strict=True))
 
     def entries(self, seed: int) -> pl.DataFrame:
-        """A row for each time a document is seen, with its `phase` and the `length` that is taken."""
+        """A row for each time a run is seen, with its `phase` and the `length` that is taken."""
         drawn: dict[str, list[pl.DataFrame]] = {phase: [] for phase in PHASES}
-        for cell in self._cells:
-            random = np.random.default_rng([seed, zlib.crc32(f"{cell.source} {cell.weight}".encode())])
-            for phase, rows, lengths in self._uses(cell, random):
-                taken = cell.documents.select("row", "source")[rows]
+        for group in self._groups:
+            random = np.random.default_rng([seed, zlib.crc32(f"{group.source} {group.weight}".encode())])
+            for phase, rows, lengths in self._uses(group, random):
+                taken = group.runs.select("row", "source")[rows]
                 drawn[phase].append(taken.with_columns(phase=pl.lit(phase, pl.Categorical), length=lengths))
         phases, random = [pl.concat(own) for own in drawn.values() if own], np.random.default_rng(seed)
         return pl.concat(own[random.permutation(own.height)] for own in phases)
 
-    def _uses(self, cell: _Cell, random: np.random.Generator) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
-        tokens, share = cell.documents["tokens"].to_numpy(), self._mix.anneal_share
-        stable, anneal = (int(cell.share * self._demand[phase].get(cell.source, 0)) for phase in PHASES)
+    def _uses(
+        self, group: _Group, random: np.random.Generator
+    ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+        tokens, share = group.runs["tokens"].to_numpy(), self._mix.anneal_share
+        stable, anneal = (int(group.share * self._demand[phase].get(group.source, 0)) for phase in PHASES)
         uses, everything = np.zeros(len(tokens), np.int64), np.ones(len(tokens), bool)
-        # Saving ends in the middle of a document too.
-        room = max(0, cell.capacity - stable - int(tokens.max()))
-        to_save = min(int(stable * share / (1 - share)), room) if cell.source == GERMAN else 0
-        for _ in self._draw(tokens, uses, [self._best(cell, _SAVED_SHARE)], to_save, random):
+        # Saving ends in the middle of a run too.
+        room = max(0, group.capacity - stable - int(tokens.max()))
+        to_save = min(int(stable * share / (1 - share)), room) if group.source == GERMAN else 0
+        for _ in self._draw(tokens, uses, [self._best(group, _SAVED_SHARE)], to_save, random):
             pass
         saved = uses.copy()
         yield from ((STABLE, *drawn) for drawn in self._draw(tokens, uses, [everything], stable, random))
-        pools = [self._best(cell, self._mix.anneal_best_share), everything]
+        pools = [self._best(group, self._mix.anneal_best_share), everything]
         yield from ((ANNEAL, *drawn) for drawn in self._draw(tokens, uses - saved, pools, anneal, random))
 
-    def _best(self, cell: _Cell, share: float) -> np.ndarray:
+    def _best(self, group: _Group, share: float) -> np.ndarray:
         """Only `german` is told apart by its scores."""
-        if cell.source != GERMAN:
-            return np.ones(cell.documents.height, bool)
-        ranked = np.argsort(-cell.documents["fwe_de"].to_numpy(), kind="stable")
-        tokens = cell.documents["tokens"].to_numpy()[ranked]
+        if group.source != GERMAN:
+            return np.ones(group.runs.height, bool)
+        ranked = np.argsort(-group.runs["fwe_de"].to_numpy(), kind="stable")
+        tokens = group.runs["tokens"].to_numpy()[ranked]
         best = np.zeros(len(ranked), bool)
         best[ranked] = tokens.cumsum() - tokens < share * tokens.sum()
         return best
@@ -161,7 +165,7 @@ class Allotment:
         wanted: int,
         random: np.random.Generator,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Pass after pass over the least used documents of the first pool that has any left."""
+        """Pass after pass over the least used runs of the first pool that has any left."""
         for pool in pools:
             while wanted and (least := uses[pool].min()) < self._mix.max_epochs:
                 rows = random.permutation(np.flatnonzero(pool & (uses == least)))

@@ -1,21 +1,18 @@
 """The stage that puts tokenized documents in the order in which they are trained on. It copies no token."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-import pyarrow.parquet as pq
 import xxhash
 from pydantic import BaseModel
 
-from elmod_assets.curate.dedup.stage import DEDUPLICATED
-from elmod_assets.curate.parts import draws
-from elmod_assets.errors import NotBuilt
-from elmod_assets.model.stream import ENTRY, Stream, token_suffix
+from elmod_assets.model.stream import RUN_ENTRY, Stream, token_suffix
 from elmod_assets.recipe.learning import Mix
 from elmod_assets.recipe.settings import GERMAN, REPHRASED
 from elmod_assets.store.files import write_json
-from elmod_assets.store.funnel import PASSED
 from elmod_assets.store.home import Home
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Check, Manifest
@@ -23,21 +20,17 @@ from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.tokens.allot import ANNEAL, PHASES, STABLE, Allotment, asked_shares
 from elmod_assets.tokens.feeds import feeds_of
 from elmod_assets.tokens.kept import MIX_NAME
+from elmod_assets.tokens.runs import ROWS, Summary
+from elmod_assets.tokens.summaries import summaries_of
 from elmod_assets.tokens.tokenize import TOKENIZED
 from elmod_assets.tokens.tokenizer import TOKENIZER, TokenizerFacts
-from elmod_assets.tokens.weights import cluster_sizes, with_weights
+from elmod_assets.tokens.weights import with_weights
 
 MEETS_WEIGHTS, ANNEALS = "meets_its_weights", "has_text_to_anneal_on"
 VALIDATION = "validation"
 _TOLERANCE = 0.005
 _ENOUGH_ANNEALING = 0.5  # of its share
 _ENTRIES_AT_ONCE = 250_000
-_USES = pl.Schema(
-    dict.fromkeys(("phase", "source", "doc_id", "root_id"), pl.String)
-    | {"length": pl.Int64, "position": pl.Int64}
-)
-# Which documents are held out must not depend on the seed, or experiments could not be compared.
-_VALIDATION_SEED = 0x56414C
 
 
 class Share(BaseModel):
@@ -69,41 +62,34 @@ def _settings(catalog: Catalog, _: str) -> object:
     return catalog.recipe.mix, [(m.stage, m.source, m.digest) for m in _inputs(catalog)]
 
 
-def _documents(catalog: Catalog) -> tuple[pl.DataFrame, list[str]]:
-    """A row for each document that may be used, and the files of tokens that the rows point into."""
-    frames, files = [], list[str]()
+def _runs(summaries: list[Summary]) -> pl.DataFrame:
+    """Those of all sources, with their tables numbered through."""
+    frames, tables_before = [], 0
+    for summary in summaries:
+        source = pl.lit(summary.feed.name, pl.Categorical)
+        frames.append(summary.runs().with_columns(pl.col("table") + tables_before, source=source))
+        tables_before += len(summary.tables)
+    return pl.concat(frames, rechunk=True).with_row_index("row")
+
+
+def _file_list(summaries: list[Summary], catalog: Catalog) -> Iterator[dict[str, str]]:
+    def relative(path: Path) -> str:
+        return path.relative_to(catalog.home.base).as_posix()
+
     suffix = token_suffix(TokenizerFacts.of(catalog.need(TOKENIZER)).vocab_size)
-    for name, _, (tokens, exclusions, *labels) in feeds_of(catalog):
-        beside, topics = (tokens.shards(), exclusions.shards()), labels and labels[0].shards()
-        for number, (tokenized, verdicts) in enumerate(zip(*beside, strict=True)):
-            allowed = verdicts.read("doc_id", "reason").filter(PASSED)["doc_id"]
-            frame = tokenized.read().filter(pl.col("root_id").is_in(allowed.implode()))
-            frame = frame.with_columns(source=pl.lit(name), file=len(files), topic=pl.lit(None, pl.String))
-            frame = frame.update(topics[number].read(), on="doc_id") if topics else frame
-            frames.append(frame.cast({"source": pl.Categorical, "topic": pl.Categorical}))
-            files.append(tokenized.side(suffix).relative_to(catalog.home.base).as_posix())
-    if not frames:
-        raise NotBuilt(
-            "tokenized_shards is missing or out of date; materialize it first, or use `elmod run`."
-        )
-    return pl.concat(frames, rechunk=True), files
+    for summary in summaries:
+        tokens = summary.feed.manifests[0]
+        shared = {
+            "folder": relative(catalog.home.folder(tokens.stage, tokens.source)),
+            "suffix": suffix,
+            "source": summary.feed.name,
+            "summary": summary.shard.stem.name,
+        }
+        yield from ({"path": relative(table.side(ROWS))} | shared for table in summary.tables)
 
 
-def held_out(documents: pl.DataFrame, share: float) -> pl.Series:
-    """By the id that a document descends from, so that its rewrites are held out with it."""
-    frame = documents.select(
-        "source", "root_id", "doc_id", draw=draws(documents["root_id"], _VALIDATION_SEED)
-    )
-    # A small source gives one document too, unless that is all it has.
-    first = (pl.col("draw") == pl.col("draw").min().over("source")) & (pl.len().over("source") > 1)
-    roots = frame.filter((pl.col("draw") < share) | (first & (pl.col("root_id") == pl.col("doc_id"))))[
-        "root_id"
-    ]
-    return documents["root_id"].is_in(roots.implode())
-
-
-def _table(documents: pl.DataFrame, entries: pl.DataFrame, mix: Mix) -> list[Share]:
-    available = dict(documents.group_by("source").agg(pl.col("tokens").sum()).rows())
+def _table(runs: pl.DataFrame, entries: pl.DataFrame, mix: Mix) -> list[Share]:
+    available = dict(runs.group_by("source").agg(pl.col("tokens").sum()).rows())
     rows = []
     for phase, asked in asked_shares(mix).items():
         got = dict(entries.filter(phase=phase).group_by("source").agg(pl.col("length").sum()).rows())
@@ -130,33 +116,66 @@ def _meets_weights(table: list[Share], optional: set[str]) -> Check:
     description = (
         f"{', '.join(missed)} miss their shares." if missed else "Every required source has its share."
     )
-    description += f" There is too little of {', '.join(gaps)}, and {GERMAN} makes up for it." * bool(gaps)
+    if gaps:
+        description += f" There is too little of {', '.join(gaps)}, and {GERMAN} makes up for it."
     return Check(name=MEETS_WEIGHTS, passed=not missed, description=description)
 
 
-def _write(order: pl.DataFrame, documents: pl.DataFrame, stream: Path, uses: Path) -> None:
-    entries, done = np.lib.format.open_memmap(stream, "w+", ENTRY, (order.height,)), 0
-    with pq.ParquetWriter(
-        uses, _USES.to_arrow(compat_level=pl.CompatLevel.oldest()), compression="zstd"
-    ) as writer:
-        for part in order.iter_slices(_ENTRIES_AT_ONCE):
-            part = part.hstack(documents.select("doc_id", "root_id", "file", "start")[part["row"]])
-            for name in ENTRY.names or ():
-                entries[name][done : done + part.height] = part[name].to_numpy()
-            writer.write_table(part.select(_USES.names()).cast(_USES).to_arrow())
-            done += part.height
-    entries.flush()
+def _in_order(trained: pl.DataFrame, runs: pl.DataFrame) -> pl.DataFrame:
+    """Puts the held-out runs after the two phases, source by source, and gives each entry its position."""
+    held_out = (
+        runs.filter("held_out")
+        .sort("source", "draw")
+        .with_columns(phase=pl.format(f"{VALIDATION}:{{}}", "source").cast(pl.Categorical), length="tokens")
+    )
+    order = pl.concat([trained, held_out.select(trained.columns)])
+    return order.with_columns(position=pl.col("length").cum_sum() - pl.col("length"))
 
 
-def _hash_of_stable(stable: pl.DataFrame, documents: pl.DataFrame, files: list[str]) -> str:
-    """A file counts by its path, which names its content. Its number depends on the other sources."""
-    keys = np.array([xxhash.xxh3_64_intdigest(path.encode()) for path in files], np.uint64)
-    digest = xxhash.xxh3_128()
-    for part in stable.iter_slices(_ENTRIES_AT_ONCE):
-        file, start = documents.select("file", "start")[part["row"]]
-        for column in (keys[file.to_numpy()], start.to_numpy(), part["length"].to_numpy()):
-            digest.update(column.astype("<u8").tobytes())
+def _entries(order: pl.DataFrame, runs: pl.DataFrame, seed: int) -> Iterator[np.ndarray]:
+    """Yields them in batches. Each use of a run shuffles its documents anew."""
+    random, places = np.random.default_rng([seed, 1]), runs.select("table", "first_row", "rows", "held_out")
+    for batch in order.iter_slices(_ENTRIES_AT_ONCE):
+        batch = batch.hstack(places[batch["row"]])
+        seeds = pl.Series(random.integers(1, 1 << 32, batch.height))
+        batch = batch.with_columns(seed=pl.when("held_out").then(0).otherwise(seeds))
+        yield batch.select(RUN_ENTRY.names).to_numpy(structured=True).astype(RUN_ENTRY)
+
+
+def _write_order(order: pl.DataFrame, runs: pl.DataFrame, seed: int, path: Path) -> None:
+    with path.open("wb") as file:
+        header = {"descr": RUN_ENTRY.descr, "fortran_order": False, "shape": (order.height,)}
+        np.lib.format.write_array_header_1_0(file, header)
+        for entries in _entries(order, runs, seed):
+            file.write(entries.tobytes())
+
+
+def _hash_of_stable(stable: pl.DataFrame, runs: pl.DataFrame, seed: int, summaries: list[Summary]) -> str:
+    """A table counts by its content, since its number depends on the other sources."""
+    contents = [xxhash.xxh3_64_intdigest(table.digest.encode()) for own in summaries for table in own.tables]
+    digest, by_table = xxhash.xxh3_128(), np.array(contents, "<u8")
+    for entries in _entries(stable, runs, seed):
+        digest.update(by_table[entries["table"]].tobytes())
+        entries["table"] = 0
+        digest.update(entries.tobytes())
     return digest.hexdigest()
+
+
+def _count_uses(trained: pl.DataFrame, runs: pl.DataFrame, stream: Stream) -> dict[str, int]:
+    """The facts `documents` and `most_uses`. Only the few runs that are cut short have to be read."""
+    used = trained["row"].to_numpy()
+    is_whole = trained["length"].to_numpy() == runs["tokens"].to_numpy()[used]
+    whole_uses = np.bincount(used[is_whole], minlength=runs.height)
+    further_uses = Counter(
+        (used[entry], row) for entry in np.flatnonzero(~is_whole) for row in stream.run(int(entry)).rows
+    )
+    only_further = sum(not whole_uses[run] for run, _ in further_uses)
+    return {
+        "documents": int(runs["rows"].to_numpy()[whole_uses > 0].sum()) + only_further,
+        "most_uses": int(
+            max([whole_uses.max(), *(whole_uses[run] + n for (run, _), n in further_uses.items())])
+        ),
+    }
 
 
 def _anneals_in_full(ranges: dict[str, tuple[int, int]], mix: Mix) -> Check:
@@ -168,53 +187,37 @@ def _anneals_in_full(ranges: dict[str, tuple[int, int]], mix: Mix) -> Check:
 
 
 def _build(job: Job) -> Output:
-    catalog, mix, folder = job.catalog, job.recipe.mix, job.scratch()
-    documents, files = _documents(catalog)
-    documents = documents.with_row_index("row").with_columns(
-        held_out=held_out(documents, mix.validation_share)
-    )
-    clusters = cluster_sizes([m for m in _inputs(catalog) if m.stage == DEDUPLICATED.name])
-    # The plan works on numbers. Ids, which take most of the memory, are added as it is written.
-    training = (
-        with_weights(documents, clusters, mix)
-        .filter(~pl.col("held_out"))
-        .select("row", "source", "tokens", "fwe_de", "weight")
-    )
-    crawls, rephrased = (
-        [feed.source for feed in feeds_of(catalog) if feed.name == n] for n in (GERMAN, REPHRASED)
-    )
-    optional = {*mix.optional, *[REPHRASED] * (len(rephrased) < len(crawls))}
-    allotment = Allotment(training, mix, optional)
-    entries = allotment.entries(mix.seed)
-    validation = documents.filter("held_out")
-    validation = validation.sort("source", draws(validation["doc_id"], 0)).with_columns(
-        phase=pl.format(f"{VALIDATION}:{{}}", "source").cast(pl.Categorical), length="tokens"
-    )
-    order = pl.concat([entries, validation.select(entries.columns)])
-    order = order.with_columns(position=pl.col("length").cum_sum() - pl.col("length"))
-    outputs = {"order": folder / "order.npy", "uses": folder / "uses.parquet", "files": folder / "files.json"}
-    _write(order, documents, outputs["order"], outputs["uses"])
-    write_json(outputs["files"], files)
+    catalog, mix, feeds = job.catalog, job.recipe.mix, feeds_of(job.catalog)
+    summaries, shards = summaries_of(job, feeds)
+    runs = _runs(summaries)
+    training = with_weights(runs, mix).filter(~pl.col("held_out"))
+    training = training.select("row", "source", "tokens", "fwe_de", "weight")
+    crawls = [feed.source for feed in feeds if feed.name == GERMAN]
+    rephrased = [feed.source for feed in feeds if feed.name == REPHRASED]
+    not_rephrased = [crawl for crawl in crawls if crawl not in rephrased]
+    optional = {*mix.optional, REPHRASED} if not_rephrased else set(mix.optional)
+    trained = Allotment(training, mix, optional).entries(mix.seed)
+    order, table = _in_order(trained, runs), _table(training, trained, mix)
+
+    files = {"order": job.scratch() / "order.npy", "files": job.scratch() / "files.json"}
+    _write_order(order, runs, mix.seed, files["order"])
+    write_json(files["files"], list(_file_list(summaries, catalog)))
+    stream = Stream(str(files["order"]), str(files["files"]), str(catalog.home.base))
     ranges = order.group_by("phase", maintain_order=True).agg(
         pl.col("position").first(), pl.col("length").sum()
     )
-    table, uses = _table(training, entries, mix), np.bincount(entries["row"].to_numpy())
     facts = MixFacts(
-        tokens=int(entries["length"].sum()),
+        tokens=int(trained["length"].sum()),
         ranges=dict.fromkeys(PHASES, (0, 0)) | {name: (start, size) for name, start, size in ranges.rows()},
         table=table,
-        most_uses=int(uses.max()),
-        documents=int(np.count_nonzero(uses)),
+        **_count_uses(trained, runs, stream),
         crawls=crawls,
         made_from=[(m.stage, m.source or "", m.fingerprint) for m in _inputs(catalog)],
-        not_rephrased=[crawl for crawl in crawls if crawl not in rephrased],
-        stable_digest=_hash_of_stable(entries.filter(phase=STABLE), documents, files),
+        not_rephrased=not_rephrased,
+        stable_digest=_hash_of_stable(order.filter(phase=STABLE), runs, mix.seed, summaries),
     )
-    return Output(
-        files=outputs,
-        facts=facts,
-        checks=[_meets_weights(table, optional), _anneals_in_full(facts.ranges, mix)],
-    )
+    checks = [_meets_weights(table, optional), _anneals_in_full(facts.ranges, mix)]
+    return Output(shards, files, facts, checks)
 
 
 def stable_digest(mix: Manifest) -> str:

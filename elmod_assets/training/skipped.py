@@ -11,6 +11,7 @@ from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.tokens.feeds import feeds_behind
 from elmod_assets.tokens.mix import MIX
+from elmod_assets.tokens.uses import uses_in
 
 
 def _findings(screening: Manifest | None) -> pl.DataFrame:
@@ -20,7 +21,8 @@ def _findings(screening: Manifest | None) -> pl.DataFrame:
 
 
 def _opted_out(exclusions: Manifest) -> list[str]:
-    verdicts = (shard.read("doc_id", "reason") for shard in exclusions.shards())
+    shards = (shard for shard in exclusions.shards() if any(name.endswith(OPT_OUT) for name in shard.counts))
+    verdicts = (shard.read("doc_id", "reason") for shard in shards)
     return [doc_id for frame in verdicts for doc_id in frame.filter(reason=OPT_OUT)["doc_id"]]
 
 
@@ -37,8 +39,8 @@ def write_skipped(job: Job) -> str | None:
             ids += _opted_out(newest)
     if not ids:
         return None
-    uses = pl.scan_parquet(mix.file("uses"), glob=False).filter(pl.col("root_id").is_in(ids))
-    ranges = uses.select("position", end=pl.col("position") + pl.col("length")).collect()
+    uses = uses_in(mix, catalog.home, ids)
+    ranges = uses.select("position", end=pl.col("position") + pl.col("length"))
     if ranges.is_empty():
         return None
     np.save(path := Path(job.scratch(), "skipped.npy"), ranges.to_numpy().flatten())
