@@ -9,14 +9,14 @@ import loky
 import psutil
 
 
-def _peak(pid: int) -> int:
+def peak_of(pid: int) -> int:
     """ru_maxrss would count the parent's memory too."""
     return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) >> 10
 
 
 def _measured(function, *arguments):
     result, own = function(*arguments), psutil.Process()
-    peak = max(_peak(process.pid) for process in (own, *own.children(recursive=True)))
+    peak = max(peak_of(process.pid) for process in (own, *own.children(recursive=True)))
     peak = max(peak, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10)  # those that have ended
     loky.get_reusable_executor().shutdown()
     return result, peak

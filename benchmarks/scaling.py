@@ -1,21 +1,19 @@
-"""How time and memory grow with the input, on generated documents of 250 words.
+"""How time and memory grow with the input, on generated documents.
 
-python -m benchmarks.scaling size [DOCUMENTS]      each stage at that size and at ten times it
-python -m benchmarks.scaling crawls [DOCUMENTS]    twenty crawls of that size, one after the other
-python -m benchmarks.scaling file FOLDER           the folder's WARC files, repeated in one file of 1 GB
+python -m benchmarks.scaling size [DOCUMENTS [WORDS]]    each stage at that size and at ten times it
+python -m benchmarks.scaling file FOLDER                 the folder's WARC files, repeated in one file of 1 GB
 """
 
 import itertools
+import os
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from benchmarks.generated import write_crawl
-from benchmarks.homes import add_crawl, build, new_home
-from benchmarks.measuring import in_own_process
+from benchmarks.homes import build, new_home
+from benchmarks.measuring import cpu_seconds, in_own_process, peak_of
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.graph import NODES, upstream
 
 SETTINGS = {
@@ -25,41 +23,27 @@ SETTINGS = {
 ASSETS = [name for name in NODES if name in upstream("data_card")]
 
 
-def _stage(folder: str, asset: str) -> float:
+def _stage(folder: str, asset: str) -> tuple[float, int]:
+    """Returns the CPU seconds with those of the two workers, and this process's own peak in MB."""
     with tempfile.TemporaryDirectory() as warm_up:
         build(new_home(warm_up, SETTINGS), asset)
-    started = time.monotonic()
-    build(new_home(folder), asset)
-    return time.monotonic() - started
+    started = cpu_seconds()
+    build(new_home(folder), asset, workers=2)
+    return cpu_seconds() - started, peak_of(os.getpid())
 
 
-def size(documents: str = "50000") -> None:
+def size(documents: str = "100000", words: str = "60") -> None:
     shown = [name for name in ASSETS if NODES[name].per_crawl or "token" in name or name == "data_card"]
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         for folder, count in ((small, int(documents)), (large, 10 * int(documents))):
-            new_home(folder, SETTINGS, write_crawl(Path(folder, "crawl"), count, 250))
+            new_home(folder, SETTINGS, write_crawl(Path(folder, "crawl"), count, int(words)))
         for asset in shown[1:]:
-            (first, _), (second, peak) = (in_own_process(_stage, folder, asset) for folder in (small, large))
+            (first, first_peak), _ = in_own_process(_stage, small, asset)
+            (second, peak), largest = in_own_process(_stage, large, asset)
             print(
-                f"{asset:24}{first:7.2f} s{second:7.2f} s{second / first:6.1f} times{peak:7,} MB", flush=True
-            )
-
-
-def crawls(documents: str = "25000") -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        catalog = new_home(folder, SETTINGS)
-        for number in range(1, 21):
-            add_crawl(
-                catalog,
-                name := f"c{number}",
-                write_crawl(Path(folder, name), int(documents), 250, seed=number),
-            )
-            started = time.monotonic()
-            build(catalog, "exclusions", "fwe_de_scores", "topic_labels")
-            seconds, choosing = time.monotonic() - started, catalog.need(DEDUPLICATED, name).seconds
-            earlier = sum(catalog.need(DEDUPLICATED, c).count("in:deduplicate") for c in catalog.crawls[:-1])
-            print(
-                f"{name:4}{seconds - choosing:6.2f} s and {choosing:.2f} s to deduplicate against {earlier:,}"
+                f"{asset:24}{first:7.1f} s{second:7.1f} s{second / first:6.1f} times; the driver has "
+                f"{first_peak:,} and {peak:,} MB, and no process over {largest:,}",
+                flush=True,
             )
 
 
@@ -79,4 +63,4 @@ def file(source: str) -> None:
 
 
 if __name__ == "__main__":
-    {"size": size, "crawls": crawls, "file": file}[sys.argv[1]](*sys.argv[2:])
+    {"size": size, "file": file}[sys.argv[1]](*sys.argv[2:])

@@ -42,20 +42,13 @@ def remember(home: Home, takedowns: Takedowns, phrases: Hashes) -> None:
     So forgetting a scraper, or a page that quotes a law, takes neither the original nor the law.
     """
     view = last_build(Catalog(home, home.recipe()))
-    parts = [
-        (
-            part,
-            takedowns.blanked.get(source, {}).get(part.text.digest, []),
-            shortest_passage(view.profile(source)),
-        )
-        for source in view.sources
-        if view.find(EXCLUSIONS, source)
-        for part in corpus_parts(view, source, DROPPING)
-    ]
-    groups = runs_of(parts, lambda own: own[0].text.counts.get("stored_bytes", 0), _BYTES_AT_ONCE)
-    calls = [partial(_kept_elsewhere, phrases, group) for group in groups]
-    for kept in Pool(None, home.deployment.ray).run(calls):
-        phrases = np.setdiff1d(phrases, kept)
+    for source in (source for source in view.sources if view.find(EXCLUSIONS, source)):
+        taken, min_bytes = takedowns.blanked.get(source, {}), shortest_passage(view.profile(source))
+        parts = [(p, taken.get(p.text.digest, []), min_bytes) for p in corpus_parts(view, source, DROPPING)]
+        groups = runs_of(parts, lambda own: own[0].text.counts.get("stored_bytes", 0), _BYTES_AT_ONCE)
+        calls = [partial(_kept_elsewhere, phrases, group) for group in groups]
+        for kept in Pool(None, home.deployment.ray).run(calls):
+            phrases = np.setdiff1d(phrases, kept)
     if len(phrases):
         np.save(content := io.BytesIO(), np.union1d(read_phrases(takedowns.phrases_file(home)), phrases))
         content.seek(0)

@@ -6,6 +6,7 @@ from elmod_assets.crawl import packing
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.url_index import PAGES, URL_INDEX
 from elmod_assets.errors import ElmodError
+from elmod_assets.lineage import scrub
 from elmod_assets.lineage.forget import consequences, scope_of, with_duplicates
 from elmod_assets.lineage.history import explain
 from elmod_assets.lineage.scrub import finish_takedowns
@@ -75,7 +76,8 @@ def test_a_query_lists_only_the_shards_that_it_can_need(home, monkeypatch):
         connect(home, query, ["c"])
 
 
-def test_a_takedown_opens_only_the_shards_that_it_covers_and_those_that_nothing_lists(home, opened):
+def test_a_takedown_blanks_by_way_of_the_indexes_and_in_shards_that_nothing_lists(home, opened, monkeypatch):
+    monkeypatch.setattr(scrub, "remember", lambda *_: None)  # the search for its wording reads all text
     build(home, "mixed_token_stream")
     first = home.need(EXTRACTED, "a").shards()[1]
     unlisted = first.stem.with_name("0" * 24)  # as a killed run leaves it

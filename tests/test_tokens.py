@@ -18,6 +18,7 @@ from elmod_assets.model.stream import Steps
 from elmod_assets.recipe.learning import Mix, Tokenizer
 from elmod_assets.tokens import bpe, runs
 from elmod_assets.tokens.allot import Allotment, asked_shares
+from elmod_assets.tokens.encoder import Encoder, _merges_follow_from_ids
 from elmod_assets.tokens.mix import MIX, stream_of
 from elmod_assets.tokens.tokenizer import TOKENIZER
 from elmod_assets.tokens.uses import uses_in
@@ -41,6 +42,56 @@ def test_any_text_round_trips_and_none_becomes_a_special_token(tokenizer, text):
     (ids,) = bpe.encode(tokenizer, pl.Series([text]))
     assert tokenizer.decode(ids) == text
     assert min(ids, default=99) >= len(bpe.SPECIAL)
+
+
+AWKWARD = [
+    " ",
+    " ",
+    "  ",
+    "\n",
+    "\r\n",
+    "\t",
+    "\u00a0",
+    "\u2003",
+    "\x1f",
+    "'s",
+    "Größe",
+    "der",
+    "1234",
+    ".",
+    "!?",
+]
+
+
+@pytest.fixture(scope="module", params=["ours", "the paper's alphabet", "GPT-2's"])
+def encoder(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("encoder")
+    trained(folder, alphabet=None if request.param == "ours" else 128)
+    if request.param == "GPT-2's":
+        pretrained_tokenizer(GPT2, "").backend_tokenizer.save(str(folder / "gpt2.json"))
+    found = Encoder(folder / ("gpt2.json" if request.param == "GPT-2's" else "tokenizer.json"))
+    assert bool(found.fast) == (request.param != "GPT-2's")
+    return found
+
+
+@given(
+    st.lists(st.lists(st.text(max_size=3) | st.sampled_from(AWKWARD + bpe.SPECIAL)).map("".join), min_size=1)
+)
+def test_the_fast_encoder_gives_the_tokenizers_own_ids(encoder, texts):
+    texts = pl.Series(texts)
+    assert [ids.tolist() for ids in encoder.encode(texts)] == bpe.encode(encoder.tokenizer, texts)
+
+
+def test_it_does_so_for_a_million_spaces_too(tmp_path):
+    tokenizer, texts = trained(tmp_path), pl.Series([" " * 10**6 + "x"])
+    assert Encoder(tmp_path / "tokenizer.json").encode(texts)[0].tolist() == bpe.encode(tokenizer, texts)[0]
+
+
+def test_tiktoken_is_not_used_where_it_would_join_what_no_merge_joins():
+    vocabulary = {"a": 0, "b": 1, "c": 2, "bc": 3, "ab": 4, "abc": 5}
+    assert _merges_follow_from_ids(vocabulary, [("b", "c"), ("a", "b"), ("a", "bc")])
+    assert not _merges_follow_from_ids(vocabulary, [("b", "c"), ("a", "b"), ("ab", "c")])
+    assert not _merges_follow_from_ids(vocabulary, [("a", "b"), ("b", "c"), ("ab", "c")])
 
 
 @pytest.mark.parametrize(("group", "pieces"), [(3, ["123", "456", "7"]), (1, list("1234567"))])

@@ -83,15 +83,21 @@ def plan(
     workers: o.Workers = None,
     home: o.HomeOption = None,
     json: o.JsonOption = False,
+    only_totals: Annotated[bool, Option("--totals", help="Says only what the whole recipe costs.")] = False,
 ) -> None:
     """Says what `run` would build, reuse and download. It changes nothing."""
     from elmod_assets.cli.request import Request
     from elmod_assets.cli.summary import show_input_notices
     from elmod_assets.crawl.snapshot import RAW
     from elmod_assets.lineage.projection import projection
+    from elmod_assets.lineage.totals import totals
 
     request = Request.checked(home, inputs or [], crawl or [], max_files, recipe, settings or [], until)
     catalog = request.catalog
+    if only_totals:
+        show = show_json if json else show_table
+        show(totals(catalog, request.assets))
+        return
     rows = request.plan()
     whole = {crawl: projection(catalog, crawl) for crawl in catalog.crawls}
     if json:
@@ -104,5 +110,6 @@ def plan(
     _say_if_a_run_is_open(catalog)
     if projected := list(filter(None, whole.values())):
         show_table(projected, "Each whole crawl, at the measured rates")
+    show_table(totals(catalog, request.assets), "The whole recipe, with what is built already")
     if None in whole.values():
-        say("\nOnce a few files are built, as with --max-files 4, this also says what a whole crawl costs.")
+        say("\nOnce a few files are built, as with --max-files 4, their rates replace the usual ones.")

@@ -3,10 +3,10 @@
 from typing import Any
 
 from elmod_assets.crawl.extract import EXTRACTED
-from elmod_assets.crawl.locations import local_path
 from elmod_assets.crawl.robots.stage import ROBOTS, file_limit, reads_published
-from elmod_assets.crawl.snapshot import RAW, files_of, list_source
+from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.curate.benchmarks import hub_tasks
+from elmod_assets.lineage.input_sizes import input_size, is_downloaded
 from elmod_assets.recipe.fields import is_url
 from elmod_assets.store.stage import Catalog
 from elmod_assets.synthetic.estimate import tokens_to_pay
@@ -14,13 +14,10 @@ from elmod_assets.work import Work, all_work
 
 
 def _files(catalog: Catalog, source: str) -> str:
-    raw = catalog.current(RAW, source)
-    files = files_of(raw) if raw else list_source(catalog, source)[0].files
-    sizes = [file.size for file in files]
-    verb = "reads" if all(local_path(file.location) for file in files) else "downloads"
-    unknown = "Common Crawl's are about 1 GB each" if not catalog.origin(source).inputs else "size unknown"
-    size = unknown if None in sizes else f"{sum(filter(None, sizes)) / 1e6:,.1f} MB"
-    return f"{verb} {len(files):,} files of {source} ({size})"
+    files, _, size = input_size(catalog, source)
+    verb = "downloads" if is_downloaded(catalog, source) else "reads"
+    unknown = "size unknown" if catalog.origin(source).inputs else "Common Crawl's are about 1 GB each"
+    return f"{verb} {files:,} files of {source} ({unknown if size is None else f'{size / 1e6:,.1f} MB'})"
 
 
 def _cost(catalog: Catalog, work: Work) -> str:
@@ -53,7 +50,7 @@ def _cost(catalog: Catalog, work: Work) -> str:
     return "; ".join(notes)
 
 
-def plan_rows(catalog: Catalog, names: set[str], todo: list[Work]) -> list[dict[str, Any]]:
+def plan_rows(catalog: Catalog, names: set[str], todo: set[Work]) -> list[dict[str, Any]]:
     return [
         {
             "asset": work.node.name,

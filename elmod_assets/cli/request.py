@@ -58,7 +58,8 @@ class Request:
         return cls(catalog, draft, added, assets, recipe, settings)
 
     def plan(self) -> list[dict[str, Any]]:
-        return plan_rows(self.catalog, self.assets, pending(self.catalog, self.assets, self.catalog.crawls))
+        todo = set(pending(self.catalog, self.assets, self.catalog.crawls))
+        return plan_rows(self.catalog, self.assets, todo)
 
     def run(
         self, workers: int | None, verify: bool = False, on_failure: Callable[[], None] = lambda: None

@@ -15,14 +15,26 @@ START, PAD, TURN_START, TURN_END = SPECIAL = ["<|endoftext|>", "<|pad|>", "<|im_
 _BYTES = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
 
 
-def _splitter(digits: int) -> pre_tokenizers.Split:
+def _pattern(digits: int) -> str:
     """Llama 3's pattern. It must be exactly this, since llama.cpp knows patterns only by name."""
     number = r"\p{N}{1,3}" if digits == 3 else r"\p{N}"
-    pattern = (
+    return (
         rf"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{{L}}\p{{N}}]?\p{{L}}+|{number}"
         r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
     )
-    return pre_tokenizers.Split(Regex(pattern), "isolated")
+
+
+def _splitter(digits: int) -> pre_tokenizers.Split:
+    return pre_tokenizers.Split(Regex(_pattern(digits)), "isolated")
+
+
+def own_pattern(tokenizer: Tokenizer) -> str | None:
+    """Returns its split pattern, if it treats text in the same way as a tokenizer that is trained here."""
+    only_special = all(token.special for token in tokenizer.get_added_tokens_decoder().values())
+    for digits in (1, 3) if only_special and not tokenizer.normalizer else ():
+        if repr(tokenizer.pre_tokenizer) == repr(pre_tokenizers.Sequence([_splitter(digits), _BYTES])):
+            return _pattern(digits)
+    return None
 
 
 def normalized(texts: pl.Series, settings: learning.Tokenizer) -> pl.Series:

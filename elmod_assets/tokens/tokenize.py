@@ -1,6 +1,5 @@
 """The stages that turn each shard of text into a file of token ids, with an index beside it."""
 
-from array import array
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from elmod_assets.store.job import Job
 from elmod_assets.store.mapping import ShardWriter
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.tokens import bpe
+from elmod_assets.tokens.encoder import encoder_of
 from elmod_assets.tokens.sources import CORPUS, CRAWLED, REWRITTEN, SCORED_CORPUS, TRANSLATIONS, Kind
 from elmod_assets.tokens.tokenizer import TOKENIZER, TokenizerFacts
 
@@ -32,17 +32,15 @@ SCHEMA = pl.Schema(
 
 
 def _tokenize(path: Path, settings: learning.Tokenizer, taken: pl.Expr, part: Part, out: ShardWriter) -> None:
-    tokenizer = bpe.load(local(path))
-    start = tokenizer.token_to_id(bpe.START)
+    encoder = encoder_of(local(path))
+    tokenizer = encoder.tokenizer
+    start = np.array([tokenizer.token_to_id(bpe.START)], np.uint32)
     file = out.side(suffix := token_suffix(tokenizer.get_vocab_size()))
     for batch in part.batches(where=taken):
-        encoded = bpe.encode(tokenizer, bpe.normalized(batch["text"], settings))
+        encoded = encoder.encode(bpe.normalized(batch["text"], settings))
         sizes = np.array([len(ids) + 1 for ids in encoded])
-        tokens = array("I")
-        for ids in encoded:
-            tokens.append(start)
-            tokens.fromlist(ids)
-        file.write(np.frombuffer(tokens, np.uintc).astype(TOKEN_TYPES[suffix]).data)
+        tokens = np.concatenate([part for ids in encoded for part in (start, ids)])
+        file.write(tokens.astype(TOKEN_TYPES[suffix]).data)
         index = batch.with_columns(
             root_id=pl.coalesce("^parent_id$", "doc_id"),
             fwe_de=pl.coalesce("^fwe_de$", pl.lit(None, pl.Float64)),
