@@ -117,3 +117,7 @@ def test_plan_projects_a_whole_crawl_from_some_of_its_files(tmp_path, crawls):
     assert (whole["files"], whole["measured_on"], whole["up_to"]) == (4, "2 files of a", "exclusions")
     assert whole["store_gb"] == pytest.approx(2 * stored / 1e9)
     assert whole["cpu_hours"] > 0 < whole["input_gb"]
+    crawl, total = json.loads(elmod(home, "plan", "--until", "exclusions", "--totals", "--json").stdout)
+    assert (crawl["part"], crawl["basis"]) == ("crawls: 2 files", "measured up to exclusions")
+    assert (total["store_gb"], total["download_gb"]) == (pytest.approx(stored / 1e9), 0)
+    assert total["stored_files"] == len([path for path in home.glob("store/*/a/*") if path.suffix]) - 1

@@ -36,24 +36,29 @@ def _rephrasing(catalog: Catalog, crawl: str) -> float | None:
     )
 
 
-def tokens_to_pay(catalog: Catalog, asset: str, crawl: str) -> str | None:
-    """Before stored replies, which cost nothing again."""
+def expected_tokens(catalog: Catalog, asset: str, crawl: str) -> float | None:
+    """Returns None until the text is extracted. Stored replies are counted, though they cost nothing again."""
     recipe = catalog.recipe
-    if asset == LABELS.name and (judged := recipe.quality.judged_documents):
-        tokens = judged * (_RUBRIC_TOKENS + _TOKENS_PER_WORD * recipe.quality.judge_words)
-        return f"up to about {tokens:,.0f} tokens of {(recipe.quality.judge_llm or recipe.llm).model}"
+    if asset == LABELS.name:
+        return recipe.quality.judged_documents * (
+            _RUBRIC_TOKENS + _TOKENS_PER_WORD * recipe.quality.judge_words
+        )
     if asset == REPHRASED_CORPUS.name:
-        known = [n for n in (_rephrasing(catalog, crawl), recipe.rephrase.token_budget) if n is not None]
-        amount = (
-            f"up to about {min(known):,.0f} tokens" if known else "no budget; tokens known after extraction,"
-        )
-        return f"{amount} of {recipe.llm.model}"
+        limits = (_rephrasing(catalog, crawl), recipe.rephrase.token_budget)
+        return min((limit for limit in limits if limit is not None), default=None)
     if asset == TRANSLATED_CORPUS.name and (source := recipe.translation.source):
-        words = sum(step.words_out for step in funnel_of(catalog, source)[-1:]) * recipe.translation.share
-        amount = (
-            f"about {words * _TRANSLATION_TOKENS_PER_WORD:,.0f} tokens"
-            if words
-            else "tokens known after extraction,"
-        )
-        return f"{amount} of {(recipe.translation.llm or recipe.llm).model}"
-    return None
+        if not (funnel := funnel_of(catalog, source)):
+            return None
+        return funnel[-1].words_out * recipe.translation.share * _TRANSLATION_TOKENS_PER_WORD
+    return 0
+
+
+def tokens_to_pay(catalog: Catalog, asset: str, crawl: str) -> str | None:
+    """The same, in words and with the model's name."""
+    recipe, tokens = catalog.recipe, expected_tokens(catalog, asset, crawl)
+    own_llms = {LABELS.name: recipe.quality.judge_llm, TRANSLATED_CORPUS.name: recipe.translation.llm}
+    model = (own_llms.get(asset) or recipe.llm).model
+    if tokens is None:
+        no_budget = "no budget; " if asset == REPHRASED_CORPUS.name else ""
+        return f"{no_budget}tokens known after extraction, of {model}"
+    return f"up to about {tokens:,.0f} tokens of {model}" if tokens else None
