@@ -1,7 +1,12 @@
 import gzip
+import itertools
 import json
 import random
 import textwrap
+import threading
+import uuid
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -11,13 +16,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import NO_LLM, build, curated, make_home, prose, reasons, sql, stored_files, write_jsonl
 
-from elmod_assets.curate.dedup import minhash, segments
-from elmod_assets.curate.dedup.members import Member
-from elmod_assets.curate.dedup.piles import rows_in
-from elmod_assets.curate.dedup.shuffle import Shuffle
+from elmod_assets.curate.dedup import index, minhash, segments, stage
+from elmod_assets.curate.dedup.clusters import LINKS, cluster
+from elmod_assets.curate.dedup.copies import find_copies
+from elmod_assets.curate.dedup.exchange import Exchange
+from elmod_assets.curate.dedup.numbering import numbered
+from elmod_assets.curate.dedup.passages import find_repeats
+from elmod_assets.curate.dedup.signatures import SEGMENT_COLUMNS, SIGNATURES
+from elmod_assets.curate.dedup.stage import DEDUP_INDEX, DEDUPLICATED
+from elmod_assets.curate.screening import SCREENING
+from elmod_assets.recipe.curation import Dedup
 from elmod_assets.sample.pack import pages
+from elmod_assets.store.build import Builder
+from elmod_assets.store.mapping import write_shard
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.registry import changing_registry
+from elmod_assets.store.stage import Catalog
 from elmod_assets.text.words import Words
 
 DISCLAIMER = next(page["append"].strip() for page in pages() if "sparplan" in page["url"])
@@ -51,23 +65,104 @@ def test_the_kernel_gives_datasketchs_signatures(texts):
         assert (ours == theirs.hashvalues).all()
 
 
-@given(st.lists(st.lists(st.integers(0, 40), max_size=30), min_size=3, max_size=6), st.booleans())
-def test_a_shuffle_in_many_small_tasks_finds_what_a_dictionary_finds(tmp_path_factory, shards, to_first):
-    def keyed(member):
-        values = np.array(shards[member.number], np.uint64)
-        keys = (values * np.uint64(0x9E3779B97F4A7C15)).view(np.int64)
-        yield np.stack([keys, np.arange(len(keys)) + (member.number << 32), values.view(np.int64)], axis=1)
+class SmallTasks(Exchange):
+    """Takes `memory_mb` for a number of keys, so that a few documents make many tasks."""
 
-    seen, expected = {}, {}
-    for doc, value in ((n << 32 | at, v) for n, own in enumerate(shards) for at, v in enumerate(own)):
-        if value in seen and doc >> 32 >= 2:
-            expected[doc] = seen[value]
-        seen[value] = seen.get(value, doc) if to_first else doc
-    members = [Member(number, None) for number in range(len(shards))]
-    shuffle = Shuffle(Pool(1).run, tmp_path_factory.mktemp("piles"), 2000, members[:2], members[2:])
-    groups = shuffle.links(keyed, lambda member: len(shards[member.number]), to_first, lambda rows: rows)
-    links = [row for _, pile in groups for row in rows_in(pile).tolist()]
-    assert {doc: other for doc, _, other in links if doc >> 32 >= 2} == expected
+    def rows_per_task(self, rows):
+        return self.memory_mb
+
+
+TOY = Dedup(permutations=8, bands=3, rows=2, min_similarity=0.75, min_passage_bytes=100)
+
+
+def toy_document(chance, doc_id, values):
+    """Its hashes are drawn from few values, so that documents form chains, clusters and crowded bands."""
+    hashes = [chance.randrange(8) for _ in range(chance.randrange(6))]
+    short = [chance.randrange(values) for _ in range(8)]
+    if chance.random() < 0.6:  # as if from one template
+        short[:2] = 0, 0
+    row = {"doc_id": doc_id, "exact": [chance.randrange(900) << 54, chance.randrange(2)], "hashes": hashes}
+    row["minhash"] = np.array(short, "<u2").tobytes()
+    return dict.fromkeys(SEGMENT_COLUMNS, [60] * len(hashes)) | row
+
+
+def one_by_one(documents):
+    """The copies and the repeated passages, found with dictionaries. A toy's window is two segments."""
+    survivors, owners, copies, repeats = defaultdict(list), {}, {}, defaultdict(list)
+    for doc in documents:
+        own, best = np.frombuffer(doc["minhash"], "<u2"), 0
+        keys = [("exact", doc["exact"][0]), *((band, *own[2 * band : 2 * band + 2]) for band in range(3))]
+        for key in keys:
+            for other in survivors[key][::-1][:64]:
+                if key[0] == "exact":
+                    alike = 2 if other["exact"] == doc["exact"] else 0
+                else:
+                    alike = (own == np.frombuffer(other["minhash"], "<u2")).mean()
+                if alike >= TOY.min_similarity and alike > best:
+                    best, copies[doc["doc_id"]] = alike, (other["doc_id"], min(alike, 1))
+        if best:
+            continue
+        for key in keys:
+            survivors[key].append(doc)
+        for first, window in enumerate(itertools.pairwise(doc["hashes"])):
+            if (owner := owners.setdefault(window, doc["doc_id"])) != doc["doc_id"]:
+                found = repeats[doc["doc_id"]]
+                if found and first <= found[-1][1]:
+                    found[-1][1] = first + 2
+                else:
+                    found.append([first, first + 2, owner])
+    return copies, repeats
+
+
+def stored(folder, rows, schema):
+    def write(out):
+        for batch in itertools.batched(rows, 25, strict=False):
+            out.write(pl.DataFrame(batch, schema))
+        out.counts.update(documents=len(rows), segments=sum(len(row.get("hashes", ())) for row in rows))
+
+    return write_shard(write, folder / uuid.uuid4().hex, schema)
+
+
+@pytest.mark.parametrize(("seed", "values"), list(enumerate([3, 5, 9, 9, 14, 30])))
+def test_tasks_of_any_size_find_what_one_pass_with_dictionaries_finds(tmp_path, monkeypatch, seed, values):
+    monkeypatch.setattr(index, "_KEYS_PER_ROW_GROUP", 50)
+    chance, documents, earlier = random.Random(seed), [], []
+    copies, repeats = {}, defaultdict(list)
+    for source in range(3):
+        exchange = SmallTasks(Pool(1).run, tmp_path, chance.choice([100, 300, 10**6]))
+        shards = [
+            [toy_document(chance, f"{source}/{n}/{row}", values) for row in range(chance.choice([0, 30, 60]))]
+            for n in range(5)
+        ]
+        signed = [stored(tmp_path, rows, SIGNATURES.schema) for rows in shards]
+        own = numbered(signed, len(documents))
+        documents += itertools.chain(*shards)
+        found = find_copies(exchange, TOY, own, earlier)
+        for doc, survivor, _, alike in pl.concat(shard.read() for shard in found).iter_rows():
+            copies[documents[doc]["doc_id"]] = survivor, alike
+        for shard in find_repeats(exchange, 100, own, earlier, found):
+            for doc, *passage in shard.read().iter_rows():
+                repeats[documents[doc]["doc_id"]].append(passage)
+        dropped = [{"doc_id": copy, "duplicate_of": survivor} for copy, (survivor, _) in copies.items()]
+        verdicts = stored(tmp_path, dropped, pl.Schema({"doc_id": pl.String, "duplicate_of": pl.String}))
+        writers = index.shard_writers(exchange, TOY, signed, [verdicts] * len(signed))
+        indexed = [write_shard(work, tmp_path / uuid.uuid4().hex, index.SCHEMA) for work in writers]
+        earlier.append(numbered(indexed, own[0].first))
+    assert (copies, repeats) == one_by_one(documents)
+    assert copies
+    assert repeats
+
+
+@pytest.mark.parametrize("tasks", [1, 2, 7])
+def test_a_long_chain_of_links_becomes_one_cluster(tmp_path, tasks):
+    order = random.Random(tasks).sample(range(300), 300)
+    chains = order[:200], sorted(order[200:])
+    pairs = [(max(pair), min(pair)) for chain in chains for pair in itertools.pairwise(chain)]
+    links = pl.DataFrame(pairs, LINKS, orient="row").with_columns(partition=pl.col("doc") % tasks)
+    exchange = Exchange(Pool(1).run, tmp_path, 16)
+    found = cluster(exchange, exchange.shuffle([lambda: links], LINKS, tasks), first_own=0)
+    expected = {(doc, min(chain)) for chain in chains for doc in chain if doc != min(chain)}
+    assert {link for partition in found for link in partition.read().iter_rows()} == expected
 
 
 @given(st.text("aü.\n ", max_size=80))
@@ -210,21 +305,75 @@ def test_adding_enlarging_and_removing_crawls_gives_what_a_fresh_build_does(tmp_
     assert {"exact_duplicate", "near_duplicate"} <= set(reasons(catalog).values())
 
 
-def test_a_new_crawl_reads_no_text_of_an_earlier_one(tmp_path):
-    catalog = curated(tmp_path, write_jsonl(tmp_path / "a.jsonl", {"first": prose(1)}))
-    for path in catalog.home.folder("extracted_shards", "own").glob("*.parquet"):
-        path.write_bytes(b"unreadable")
-    second = make_home(
-        catalog.home.path, crawls={"b": [write_jsonl(tmp_path / "b.jsonl", {"copy": prose(1)})]}
-    )
-    from elmod_assets.curate.dedup.stage import DEDUPLICATED
+def add_copy(catalog, name):
+    """Adds a crawl with a copy of `prose(1)`, and returns how many exact copies are dropped from it."""
+    path = write_jsonl(catalog.home.path.with_name(f"{name}.jsonl"), {name: prose(1)})
+    built = build(make_home(catalog.home.path, crawls={name: [path]}), "deduplicated_shards")
+    return built.need(DEDUPLICATED, name).count("dropped:deduplicate:exact_duplicate")
 
-    assert (
-        build(second, "deduplicated_shards")
-        .need(DEDUPLICATED, "b")
-        .count("dropped:deduplicate:exact_duplicate")
-        == 1
-    )
+
+def test_a_new_crawl_reads_only_the_index_of_an_earlier_one_and_repairs_it(tmp_path):
+    catalog = curated(tmp_path, write_jsonl(tmp_path / "a.jsonl", {"first": prose(1)}))
+
+    def overwrite(stage):
+        for path in catalog.home.folder(stage, "own").glob("*.parquet"):
+            path.write_bytes(b"unreadable")
+
+    assert not catalog.find(DEDUP_INDEX, "own")
+    overwrite("extracted_shards")
+    assert add_copy(catalog, "b") == 1
+    (keys,) = catalog.home.folder(DEDUP_INDEX.name, "own").glob("*.copies")
+    whole = keys.read_bytes()
+    keys.write_bytes(whole[:100] + bytes(8) + whole[108:])
+    assert add_copy(catalog, "c") == 1
+    assert keys.read_bytes() == whole
+    overwrite("signatures")
+    before = stored_files(catalog.home, "signatures").items()
+    assert add_copy(catalog, "d") == 1
+    assert before <= stored_files(catalog.home, "signatures").items()
+
+
+def test_a_corpus_that_keeps_its_repeated_passages_still_owns_them(tmp_path):
+    texts = {
+        name: {f"{name}{n}": f"{prose(f'{name}{n}', 400)}\n\n{DISCLAIMER}" for n in "12"} for name in "xy"
+    }
+    extra = {name: {"paths": write_jsonl(tmp_path / f"{name}.jsonl", own)} for name, own in texts.items()}
+    extra["x"]["deduplicate_passages"] = False
+    catalog = curated(tmp_path, write_jsonl(tmp_path / "a.jsonl", {"a": prose(1)}), changes={"extra": extra})
+    corpus = sql(build(catalog, "extra_corpora"), CORPUS)
+    assert [url for _, url, text in corpus if DISCLAIMER in text] == ["x1", "x2"]
+
+
+@pytest.mark.parametrize(("scope", "against"), [("all", ["a"]), ("crawl", [])])
+def test_a_run_waits_only_for_the_crawls_that_it_is_compared_with(tmp_path, monkeypatch, scope, against):
+    crawls = {name: [write_jsonl(tmp_path / f"{name}.jsonl", {name: prose(1)})] for name in "ab"}
+    home = make_home(tmp_path / "home", NO_LLM, {"dedup": {"scope": scope}}, crawls=crawls).home
+    build(Catalog(home, home.recipe()), "filtered_shards")
+    first_has_begun, first_may_end = threading.Event(), threading.Event()
+
+    def stall_the_first(*arguments):
+        if not first_has_begun.is_set():
+            first_has_begun.set()
+            first_may_end.wait(60)
+        return find_copies(*arguments)
+
+    def deduplicate(crawl):
+        def report(message):
+            if scope == "all" and message == "signatures b: 1 of 1 shards":
+                first_may_end.set()
+
+        builder = Builder(Catalog(home, home.recipe()), 1, report=report)
+        builder.make(SCREENING, crawl)
+        return builder.make(DEDUPLICATED, crawl)[0]
+
+    monkeypatch.setattr(stage, "find_copies", stall_the_first)
+    with ThreadPoolExecutor(1) as thread:
+        first = thread.submit(deduplicate, "a")
+        assert first_has_begun.wait(60)
+        assert deduplicate("b").facts["against"] == against
+        assert first_may_end.is_set() == (scope == "all")
+        first_may_end.set()
+        assert first.result().facts["against"] == []
 
 
 @pytest.fixture

@@ -1,157 +1,169 @@
 """Exact and near copies. Documents are taken in order, and one is dropped if it matches an earlier survivor.
 
-So a text never loses its last copy to a chain of documents that each resemble the next. That choice is one
-task, which sees only the documents that share a key with another.
+So a text never loses its last copy to a chain of documents that each resemble the next. Only documents that
+share a key can match. They are gathered into clusters, and each task decides on whole clusters.
 """
 
-import tempfile
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numba import njit
+from numpy.typing import NDArray
 
-from elmod_assets.curate.dedup.members import SHARD_SHIFT, Group, Member, ids_of
-from elmod_assets.curate.dedup.minhash import Short, document_keys
-from elmod_assets.curate.dedup.piles import Dealt, Pile, Rows, deal, pile_of, rows_in
-from elmod_assets.curate.dedup.shuffle import Shuffle
-from elmod_assets.curate.dedup.signatures import read_fingerprints
+from elmod_assets.curate.dedup import index, keys
+from elmod_assets.curate.dedup.clusters import LINKS, cluster
+from elmod_assets.curate.dedup.exchange import Exchange, Partition
+from elmod_assets.curate.dedup.index import Index, Probe
+from elmod_assets.curate.dedup.keys import KEYS, MAX_CANDIDATES
+from elmod_assets.curate.dedup.minhash import ShortSignatures, document_keys
+from elmod_assets.curate.dedup.numbering import (
+    REQUESTS,
+    Group,
+    Lookup,
+    NumberedShard,
+    by_shard,
+    firsts_of,
+    grouped,
+    place_of,
+)
+from elmod_assets.curate.dedup.signatures import exact_hashes, minhashes
 from elmod_assets.recipe.curation import Dedup
-from elmod_assets.text.words import Positions
+from elmod_assets.text.words import Hashes, Positions
 
 EXACT_COPY, NEAR_COPY = "exact_duplicate", "near_duplicate"
-_EXACT = 2.0  # stands in for a similarity
-# Thousands of pages from one template can share a band without being copies. Comparing each with all
-# the others would be quadratic.
-_MAX_CANDIDATES = 64
-_ROWS_AT_ONCE = 50_000
+COPIES = pl.Schema(
+    {"doc": pl.Int64(), "duplicate_of": pl.String(), "level": pl.String(), "similarity": pl.Float64()}
+)
+_CANDIDATES = pl.Schema({"doc": pl.Int64()} | index.SCHEMA)
+_EXACT = 2.0  # stands in for a similarity, and beats every other
 _NONE = -1
 
 
-def _keyed(settings: Dedup, member: Member) -> Iterator[Rows]:
-    """The detail is the key's slot: 0 for the exact hash, and then one for each band."""
-    dropped = member.dropped()
-    for batch in read_fingerprints(member.signatures):
-        stays = ~np.isin(numbers := member.numbers(batch.ids), dropped)
-        keys = document_keys(batch.exact, batch.minhash, settings.bands, settings.rows)[stays]
-        rows = np.empty((*keys.shape, 3), np.int64)
-        rows[..., 0], rows[..., 1] = keys.view(np.int64), numbers[stays, None]
-        rows[..., 2] = np.arange(keys.shape[1])
-        yield rows.reshape(-1, 3)
+def _keys(settings: Dedup, group: Group, partitions: int) -> pl.DataFrame:
+    nothing = np.empty(0, np.int64)
+    return keys.by_key([keys.copy_keys(settings, shard, nothing) for shard in group], partitions)
 
 
-def _with_both_ends(links: Rows) -> Rows:
-    ends = np.full_like(links, _NONE)
-    ends[:, 0] = links[:, 2]
-    return np.concatenate([links, ends])
+def _link(partition: Partition, probe: Probe, tasks: int) -> pl.DataFrame:
+    """Links each document to the source's first with the same key, and that one to earlier survivors."""
+    rows = keys.sorted_by_key(partition.read())
+    is_first = pl.col("key").ne_missing(pl.col("key").shift())
+    first_doc = pl.when(is_first).then("doc").forward_fill()
+    links = [rows.with_columns(other=first_doc).filter(~is_first).drop("key")]
+    firsts = rows.filter(is_first)
+    matched = np.zeros(firsts.height, np.int32)
+    for places, survivors in probe.matches(firsts["key"].to_numpy()):
+        needs_more = matched[places] < MAX_CANDIDATES
+        links.append(pl.DataFrame({"doc": firsts["doc"][places[needs_more]], "other": survivors[needs_more]}))
+        np.add.at(matched, places, 1)
+    return pl.concat(links).unique().with_columns(partition=pl.col("doc") % tasks)
 
 
-def _width(settings: Dedup) -> int:
-    """Of a candidate's row: its number, its exact hash, a link for each slot, and its MinHash."""
-    return 3 + settings.bands + 1 + -(-settings.permutations // 4)
-
-
-def _candidates(settings: Dedup, group: Group, pile: Pile, stem: Path) -> list[Dealt]:
-    links, end = rows_in(pile), 3 + settings.bands + 1
-    numbers, places = np.unique(links[:, 0], return_inverse=True)
-    previous = np.full((len(numbers), settings.bands + 2), _NONE)  # the last slot takes the far ends
-    previous[places, links[:, 1]] = links[:, 2]
-    shards = set((numbers >> SHARD_SHIFT).tolist())
-
-    def batches() -> Iterator[tuple[Rows, Positions]]:
-        for member in (member for member in group if member.number in shards):
-            for batch in read_fingerprints(member.signatures):
-                own = member.numbers(batch.ids)
-                places = np.searchsorted(numbers, own).clip(max=len(numbers) - 1)
-                linked = numbers[places] == own
-                rows = np.zeros((linked.sum(), _width(settings)), np.int64)
-                rows[:, 0], rows[:, 1:3] = own[linked], batch.exact[linked].view(np.int64)
-                rows[:, 3:end] = previous[places[linked], :-1]
-                rows.view(np.uint16)[:, 4 * end :][:, : settings.permutations] = batch.minhash[linked]
-                yield rows, np.zeros(len(rows), np.int64)
-
-    return deal(batches(), 1, _ROWS_AT_ONCE, stem)
+def _request_candidates(
+    task: int,
+    tasks: int,
+    links: Partition,
+    clusters: Partition,
+    first_own: int,
+    address: Callable[[pl.DataFrame], pl.DataFrame],
+) -> pl.DataFrame:
+    """Asks that each linked document, and its earlier survivors, be sent to the task of its cluster."""
+    to_earlier, to_earliest = (
+        links.read().filter(pl.col("other") < first_own).unique(),
+        clusters.read().unique(),
+    )
+    linked = pl.concat([to_earlier["doc"], to_earliest["doc"], to_earliest["other"]]).unique().to_frame()
+    own = linked.filter(pl.col("doc") % tasks == task).join(to_earliest, "doc", "left")
+    own = own.select("doc", reply_to=pl.coalesce("other", "doc") % tasks)
+    earlier = to_earlier.join(own, "doc").select(doc="other", reply_to="reply_to").unique()
+    return address(pl.concat([own, earlier]))
 
 
 @njit(cache=True)
 def _choose(
-    numbers: Positions, table: Rows, short: Short, slots: int, size: int, first: int, needed: float
-) -> tuple[Positions, np.ndarray]:
-    """For each candidate from `first` on, the row that it is a copy of, and how alike they are."""
-    match = np.full(len(table), _NONE, np.int64)
-    score, previous, at = np.zeros(len(table)), table[:, 3 : 3 + slots], 4 * (3 + slots)
-    for doc in range(len(table)):
-        for slot in range(slots):
-            if previous[doc, slot] == _NONE:
-                continue
-            other = np.searchsorted(numbers, previous[doc, slot])
-            if match[other] != _NONE:  # skip it, so that chains hold survivors only
-                other = previous[other, slot]
-            previous[doc, slot] = other
-            for _ in range(_MAX_CANDIDATES if doc >= first else 0):
-                if other == _NONE:
-                    break
-                if slot:
-                    similarity = (
-                        np.count_nonzero(short[doc][at : at + size] == short[other][at : at + size]) / size
-                    )
-                else:
-                    similarity = np.float64(_EXACT if table[doc, 2] == table[other, 2] else -1.0)
-                if similarity >= needed and similarity > score[doc]:
-                    match[doc], score[doc] = other, similarity
-                other = previous[other, slot]
-    return match, score
+    buckets: Positions, exact: Hashes, minhash: ShortSignatures, first_own: int, min_similarity: float
+) -> tuple[Positions, NDArray[np.float64]]:
+    """Returns for each row the row that it is a copy of, and how alike they are.
+
+    `buckets` numbers each row's keys: first that of its exact hash, then one for each band.
+    """
+    match, best = np.full(len(buckets), _NONE), np.zeros(len(buckets))
+    # The survivors in a bucket form a linked list, from the latest back.
+    latest, previous = np.full(buckets.max() + 1, _NONE), np.full(buckets.shape, _NONE)
+    for row in range(len(buckets)):
+        if row >= first_own:
+            for slot, bucket in enumerate(buckets[row]):
+                other = latest[bucket]
+                for _ in range(MAX_CANDIDATES):
+                    if other == _NONE:
+                        break
+                    if slot == 0:
+                        similarity = _EXACT if exact[row, 1] == exact[other, 1] else 0.0
+                    else:
+                        similarity = np.count_nonzero(minhash[row] == minhash[other]) / minhash.shape[1]
+                    if similarity >= min_similarity and similarity > best[row]:
+                        match[row], best[row] = other, similarity
+                    other = previous[other, slot]
+        if match[row] == _NONE:
+            for slot, bucket in enumerate(buckets[row]):
+                previous[row, slot], latest[bucket] = latest[bucket], row
+    return match, best
 
 
-def _decide(settings: Dedup, candidates: Pile, own: range, stem: Path) -> list[Dealt]:
-    """Rows of a copy, its survivor, and their similarity. The candidates are mapped from a local file."""
-    with tempfile.TemporaryFile() as file:
-        numbers = []
-        for piece in candidates:
-            file.write((rows := rows_in([piece], _width(settings))).data)
-            numbers.append(rows[:, 0].copy())
-        file.flush()
-        table, known = (
-            np.asarray(np.memmap(file, np.int64, "r+")).reshape(-1, _width(settings)),
-            np.concatenate(numbers),
-        )
-        first = int(np.searchsorted(known, own.start << SHARD_SHIFT))
-        sizes = settings.bands + 1, settings.permutations
-        match, score = _choose(known, table, table.view(np.uint16), *sizes, first, settings.min_similarity)
-    copies = np.flatnonzero(match != _NONE)
-    rows = np.stack([known[copies], known[match[copies]], score[copies].view(np.int64)], axis=1)
-    return deal([(rows, (rows[:, 0] >> SHARD_SHIFT) - own.start)], len(own), len(rows), stem)
-
-
-def with_copies(shuffle: Shuffle, settings: Dedup) -> list[Member]:
-    """The source's own shards, each with its copies."""
-    own, folder = range(shuffle.own[0].number, shuffle.own[-1].number + 1), shuffle.folder
-    groups = shuffle.links(
-        partial(_keyed, settings),
-        lambda m: (settings.bands + 1) * m.count("documents"),
-        False,
-        _with_both_ends,
+def _decide(settings: Dedup, partition: Partition, group_firsts: Positions) -> pl.DataFrame:
+    candidates = partition.read().sort("doc")
+    exact, minhash = exact_hashes(candidates), minhashes(candidates)
+    _, buckets = np.unique(document_keys(exact, minhash, settings.bands, settings.rows), return_inverse=True)
+    first_own = int(np.searchsorted(candidates["doc"].to_numpy(), group_firsts[0]))
+    match, similarity = _choose(buckets, exact, minhash, first_own, settings.min_similarity)
+    rows = np.flatnonzero(match != _NONE)
+    docs = candidates["doc"][rows]
+    return pl.DataFrame(
+        {"doc": docs, "duplicate_of": candidates["doc_id"][match[rows]], "similarity": similarity[rows]}
+    ).with_columns(
+        level=pl.when(pl.col("similarity") == _EXACT).then(pl.lit(EXACT_COPY)).otherwise(pl.lit(NEAR_COPY)),
+        similarity=pl.col("similarity").clip(upper_bound=1),
+        partition=place_of(docs, group_firsts),
     )
+
+
+def _by_shard(partition: Partition, group: Group) -> pl.DataFrame:
+    return by_shard(partition.read(), group)
+
+
+def find_copies(
+    exchange: Exchange, settings: Dedup, own: list[NumberedShard], earlier: list[Index]
+) -> list[Partition]:
+    """Returns for each of the source's shards a table of its `COPIES`."""
+    groups = grouped(own, partial(keys.count_copy_keys, settings), exchange)
+    tasks, first_own = len(groups), own[0].first
+    probes = index.probes(earlier, index.COPY_KEYS, tasks, exchange)
+    lookup = Lookup([[shard] for source in earlier for shard in source] + groups, tasks)
+
+    calls = [partial(_keys, settings, group, len(probes)) for group in groups]
+    by_key = exchange.shuffle(calls, KEYS, len(probes))
+
     calls = [
-        partial(_candidates, settings, g, pile, folder / f"candidates-{g[0].number}") for g, pile in groups
+        partial(_link, rows, probe, tasks)
+        for rows, probe in zip(by_key, probes, strict=True)
+        if not rows.is_empty
     ]
-    candidates = pile_of(shuffle.deal(calls), 0)
-    files = shuffle.deal([partial(_decide, settings, candidates, own, folder / "copies")] * bool(candidates))
-    return [replace(member, copies=pile_of(files, place)) for place, member in enumerate(shuffle.own)]
+    links = exchange.shuffle(calls, LINKS, tasks)
+    clusters = cluster(exchange, links, first_own)
 
+    request = partial(_request_candidates, first_own=first_own, address=lookup.address)
+    calls = [
+        partial(request, task, tasks, links[task], clusters[task])
+        for task in range(tasks)
+        if not (links[task].is_empty and clusters[task].is_empty)
+    ]
+    candidates = lookup.answer(exchange, exchange.shuffle(calls, REQUESTS, tasks), _CANDIDATES)
 
-def verdicts(member: Member, owners: Rows) -> pl.DataFrame:
-    """A row for each copy in the shard."""
-    rows, similarity = rows_in(member.copies), pl.col("similarity")
-    frame = pl.DataFrame(
-        {
-            "number": rows[:, 0],
-            "duplicate_of": ids_of(rows[:, 1], owners),
-            "similarity": rows[:, 2].view(float),
-        }
-    )
-    level = pl.when(similarity == _EXACT).then(pl.lit(EXACT_COPY)).otherwise(pl.lit(NEAR_COPY))
-    return frame.with_columns(similarity.clip(upper_bound=1), level=level)
+    group_firsts = firsts_of(groups)
+    calls = [partial(_decide, settings, rows, group_firsts) for rows in candidates if not rows.is_empty]
+    by_group = exchange.shuffle(calls, COPIES, tasks)
+
+    calls = [partial(_by_shard, rows, group) for rows, group in zip(by_group, groups, strict=True)]
+    return exchange.split(calls, COPIES, [len(group) for group in groups])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from elmod_assets.text.words import Hashes, Positions, Words, mix
 
 Signatures = NDArray[np.uint32]
-Short = NDArray[np.uint16]
+ShortSignatures = NDArray[np.uint16]  # the lower half of each value, as it is stored
 
 
 @cache
@@ -25,6 +25,7 @@ def _signatures(shingles: Signatures, bounds: Positions, a: Signatures, b: Signa
     for text in range(len(bounds) - 1):
         row = signatures[text]
         for value in shingles[bounds[text] : bounds[text + 1]]:
+            # MurmurHash3's 32-bit finalizer, which datasketch applies before the permutations.
             value = np.uint32((value ^ (value >> 16)) * 0x85EBCA6B)
             value = np.uint32((value ^ (value >> 13)) * 0xC2B2AE35)
             value = np.uint32(value ^ (value >> 16))
@@ -34,13 +35,13 @@ def _signatures(shingles: Signatures, bounds: Positions, a: Signatures, b: Signa
 
 
 def signatures(shingles: Words, permutations: int) -> Signatures:
-    """What datasketch gives when its hash function is a shingle's lower 32 bits."""
+    """Returns what datasketch gives when its hash function is a shingle's lower 32 bits."""
     return _signatures(shingles.hashes.astype(np.uint32), shingles.bounds, *_permutations(permutations))
 
 
 @njit(cache=True)
-def document_keys(exact: Hashes, short: Short, bands: int, rows: int) -> Hashes:
-    """For each document, the key of its exact hash and one for each band."""
+def document_keys(exact: Hashes, short: ShortSignatures, bands: int, rows: int) -> Hashes:
+    """Returns for each document the key of its exact hash and one for each band."""
     keys = np.empty((len(exact), bands + 1), np.uint64)
     for doc in range(len(exact)):
         keys[doc, 0] = exact[doc, 0]

@@ -1,84 +1,149 @@
-"""Passages that documents share. The first document to have one keeps it."""
+"""Passages that documents share. The first document to have one keeps it, and is its owner."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
+from itertools import islice
 
 import numpy as np
 import polars as pl
 
-from elmod_assets.curate.dedup.members import SHARD_SHIFT, Group, Member, ids_of
-from elmod_assets.curate.dedup.piles import Dealt, Pile, Rows, deal, pile_of, rows_in
-from elmod_assets.curate.dedup.segments import BLOCK, NOTHING, Segments, windows
-from elmod_assets.curate.dedup.shuffle import Shuffle
-from elmod_assets.curate.dedup.signatures import read_segments
+from elmod_assets.curate.dedup import index, keys
+from elmod_assets.curate.dedup.exchange import Exchange, Partition
+from elmod_assets.curate.dedup.index import Index, Probe
+from elmod_assets.curate.dedup.keys import WINDOWS
+from elmod_assets.curate.dedup.numbering import (
+    REQUESTS,
+    Group,
+    Lookup,
+    NumberedShard,
+    by_shard,
+    firsts_of,
+    grouped,
+    place_of,
+)
+from elmod_assets.curate.dedup.segments import BLOCK, NOTHING, Segments
 from elmod_assets.text.words import Positions
 
 REPEATED_PASSAGE = "repeated_passage"
-_HALF = 32  # a window's detail is its first segment, then the one after its last, counted in its document
+# A document's segments from `first` up to `end`, with the number of their owner, or with its id.
+_OWNED = pl.Schema({"doc": pl.Int64(), "first": pl.UInt32(), "end": pl.UInt32(), "owner": pl.Int64()})
+_REPEATS = pl.Schema(_OWNED | {"owner": pl.String()})
+_IDS = pl.Schema({"doc": pl.Int64(), "doc_id": pl.String()})
 
 
-def _keyed(min_bytes: int, member: Member) -> Iterator[Rows]:
-    dropped = member.dropped()
-    for ids, segments in read_segments(member.signatures):
-        numbers, found = member.numbers(ids), windows(segments, min_bytes)
-        origin = segments.bounds[found.docs]
-        details = (found.firsts - origin) << _HALF | (found.ends - origin)
-        rows = np.stack([found.keys.view(np.int64), numbers[found.docs], details], axis=1)
-        yield rows[~np.isin(numbers, dropped)[found.docs]] if len(dropped) else rows
+def _windows(min_bytes: int, group: Group, copies: list[Partition], partitions: int) -> pl.DataFrame:
+    frames = [
+        keys.passage_keys(min_bytes, shard, own.read()["doc"].to_numpy())
+        for shard, own in zip(group, copies, strict=True)
+    ]
+    return keys.by_key(frames, partitions)
 
 
-def _to_cut(first_shard: int, links: Rows) -> Rows:
-    return links[(links[:, 0] >> SHARD_SHIFT >= first_shard) & (links[:, 0] != links[:, 2])]
+def _repeated_windows(partition: Partition, probe: Probe, group_firsts: Positions) -> pl.DataFrame:
+    """Returns the windows that another document had first."""
+    rows = keys.sorted_by_key(partition.read())
+    is_first = rows["key"].ne_missing(rows["key"].shift())
+    owners = rows["doc"].filter(is_first).to_numpy(writable=True)
+    for places, docs in probe.matches(rows["key"].filter(is_first).to_numpy()):
+        owners[places] = docs  # the earliest source comes last
+    rows = rows.with_columns(owner=owners[is_first.cum_sum().to_numpy() - 1])
+    rows = rows.filter(pl.col("doc") != pl.col("owner"))
+    return rows.with_columns(partition=place_of(rows["doc"], group_firsts))
 
 
-def _by_shard(group: Group, pile: Pile, stem: Path) -> list[Dealt]:
-    rows = rows_in(pile)
-    rows = rows[np.lexsort((rows[:, 1], rows[:, 0]))]
-    return deal([(rows, (rows[:, 0] >> SHARD_SHIFT) - group[0].number)], len(group), len(rows), stem)
+def _merge_windows(partition: Partition) -> pl.DataFrame:
+    """Joins windows that touch or overlap into one passage, which has the owner of the first."""
+    doc, first, end = pl.col("doc"), pl.col("first"), pl.col("end")
+    # A window that begins later never ends earlier, so those that touch follow each other.
+    opens_a_passage = doc.ne_missing(doc.shift()) | (first > end.shift())
+    passages = (
+        partition.read()
+        .sort(doc, first, end)
+        .group_by(passage=opens_a_passage.cum_sum(), maintain_order=True)
+    )
+    return passages.agg(pl.first("doc", "first", "owner"), end.last()).with_columns(partition=0)
 
 
-def repeated_windows(shuffle: Shuffle, min_bytes: int) -> dict[int, Pile]:
-    """By the number of a shard: rows of a document, a window of it, and the document that had it first."""
-    linked = partial(_to_cut, shuffle.own[0].number)
-    groups = shuffle.links(partial(_keyed, min_bytes), lambda m: 2 * m.count("segments"), True, linked)
-    calls = [partial(_by_shard, g, pile, shuffle.folder / f"windows-{g[0].number}") for g, pile in groups]
-    return {
-        member.number: pile_of(files, place)
-        for (group, _), files in zip(groups, shuffle.run(calls), strict=True)
-        for place, member in enumerate(group)
-    }
+def _request_owners(
+    task: int, passages: Partition, address: Callable[[pl.DataFrame], pl.DataFrame]
+) -> pl.DataFrame:
+    return address(passages.read().select(doc=pl.col("owner").unique()).with_columns(reply_to=task))
+
+
+def _name_owners(passages: Partition, owners: Partition, group: Group) -> pl.DataFrame:
+    rows = passages.read().join(owners.read(), left_on="owner", right_on="doc", maintain_order="left")
+    return by_shard(rows.with_columns(owner="doc_id"), group)
+
+
+def no_repeats(exchange: Exchange, own: list[NumberedShard]) -> list[Partition]:
+    return exchange.shuffle([], _REPEATS, len(own))
+
+
+def find_repeats(
+    exchange: Exchange,
+    min_bytes: int,
+    own: list[NumberedShard],
+    earlier: list[Index],
+    copies: list[Partition],
+) -> list[Partition]:
+    """Returns for each of the source's shards a sorted table of the passages that its survivors repeat."""
+    groups = grouped(own, keys.count_passage_keys, exchange)
+    tasks, group_firsts = len(groups), firsts_of(groups)
+    probes = index.probes(earlier, index.PASSAGE_KEYS, tasks, exchange)
+    lookup = Lookup([[shard] for source in earlier for shard in source] + groups, tasks)
+
+    remaining = iter(copies)
+    calls = [
+        partial(_windows, min_bytes, group, list(islice(remaining, len(group))), len(probes))
+        for group in groups
+    ]
+    by_key = exchange.shuffle(calls, WINDOWS, len(probes))
+
+    calls = [
+        partial(_repeated_windows, rows, probe, group_firsts)
+        for rows, probe in zip(by_key, probes, strict=True)
+        if not rows.is_empty
+    ]
+    windows = exchange.shuffle(calls, _OWNED, tasks)
+    if all(rows.is_empty for rows in windows):
+        return no_repeats(exchange, own)
+    passages = exchange.split([partial(_merge_windows, rows) for rows in windows], _OWNED, [1] * tasks)
+
+    address = lookup.address
+    calls = [partial(_request_owners, task, passages[task], address) for task in range(tasks)]
+    owners = lookup.answer(exchange, exchange.shuffle(calls, REQUESTS, tasks), _IDS)
+
+    calls = [partial(_name_owners, passages[task], owners[task], groups[task]) for task in range(tasks)]
+    return exchange.split(calls, _REPEATS, [len(group) for group in groups])
 
 
 def _whole_parts(segments: Segments, docs: Positions, firsts: Positions, ends: Positions) -> pl.DataFrame:
     """Narrows each run of segments to whole sentences and blocks. Of some, nothing is left."""
-    places = np.union1d(np.flatnonzero(segments.begins != NOTHING), segments.bounds)
-    firsts = places[np.searchsorted(places, firsts)]
-    ends = places[np.searchsorted(places, ends, side="right") - 1]
-    characters, words = (
-        np.cumsum(np.append(0, c), dtype=np.int64) for c in (segments.characters, segments.words)
-    )
+    may_cut_at = np.union1d(np.flatnonzero(segments.begins != NOTHING), segments.bounds)
+    firsts = may_cut_at[np.searchsorted(may_cut_at, firsts)]
+    ends = may_cut_at[np.searchsorted(may_cut_at, ends, side="right") - 1]
+    characters_before = np.cumsum(np.append(0, segments.characters), dtype=np.int64)
+    words_before = np.cumsum(np.append(0, segments.words), dtype=np.int64)
     # Of the white space on its two sides the wider break stays, so that no two paragraphs run into one.
     begins, gaps = np.append(segments.begins, BLOCK), np.append(segments.gaps, 0)
     keeps_first_gap = (begins[firsts] > begins[ends]) & (ends < segments.bounds[docs + 1])
-    origin = characters[segments.bounds[docs]]
+    origin = characters_before[segments.bounds[docs]]
     return pl.DataFrame(
         {
             "doc": docs,
-            "start": characters[firsts] - origin + np.where(keeps_first_gap, gaps[firsts], 0),
-            "end": characters[ends] - origin + np.where(keeps_first_gap, gaps[ends], 0),
-            "words": words[ends] - words[firsts],
+            "start": characters_before[firsts] - origin + np.where(keeps_first_gap, gaps[firsts], 0),
+            "end": characters_before[ends] - origin + np.where(keeps_first_gap, gaps[ends], 0),
+            "words": words_before[ends] - words_before[firsts],
         }
     )
 
 
-def cuts(repeated: Rows, numbers: Positions, segments: Segments, owners: Rows) -> pl.DataFrame:
-    """For a batch of documents with these numbers: a row for each passage to cut."""
-    rows = repeated[slice(*np.searchsorted(repeated[:, 0], [numbers[0], numbers[-1] + 1]))]
-    docs = np.searchsorted(numbers, rows[:, 0])
-    firsts, ends = (segments.bounds[docs] + half for half in np.divmod(rows[:, 1], 1 << _HALF))
-    # Windows come in order of both their ends, so those that touch follow each other.
-    opens = np.append(True, (firsts[1:] > ends[:-1]) | (docs[1:] != docs[:-1]))[: len(docs)]
-    found = _whole_parts(segments, docs[opens], firsts[opens], ends[np.roll(opens, -1)])
-    found = found.with_columns(owner=ids_of(rows[opens, 2], owners), rule=pl.lit(REPEATED_PASSAGE))
+def cuts(repeats: pl.DataFrame, segments: Segments, first_doc: int) -> pl.DataFrame:
+    """Returns a row for each passage to cut from a batch. Its `doc` is a place in the batch."""
+    docs = repeats["doc"].to_numpy() - first_doc
+    origins = segments.bounds[docs]
+    found = _whole_parts(
+        segments, docs, origins + repeats["first"].to_numpy(), origins + repeats["end"].to_numpy()
+    )
+    found = found.with_columns(owner=repeats["owner"], rule=pl.lit(REPEATED_PASSAGE))
     return found.filter(pl.col("words") > 0)

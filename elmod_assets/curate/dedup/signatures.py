@@ -1,8 +1,6 @@
 """The stage that stores all that deduplication needs to know of a document, so that it never reads text."""
 
-from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,28 +15,21 @@ from elmod_assets.curate.parts import Part, part_tasks
 from elmod_assets.curate.screening import SCREENING, screened_parts
 from elmod_assets.store.job import Job
 from elmod_assets.store.mapping import ShardWriter
-from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.text.markup import without_markup
 from elmod_assets.text.spans import blank
 from elmod_assets.text.words import Hashes, Words
 
-_SEGMENT_COLUMNS = Segments._fields[1:]
+SEGMENT_COLUMNS = Segments._fields[1:]
 SCHEMA = pl.Schema(
     {
         "doc_id": pl.String(),
         "exact": pl.List(pl.UInt64),  # XXH3 of 128 bits
         # The lower 16 bits of each MinHash value. They agree by chance once in 65,536 times.
         "minhash": pl.Binary(),
-        **dict.fromkeys(_SEGMENT_COLUMNS, pl.List(pl.UInt32)),
+        **dict.fromkeys(SEGMENT_COLUMNS, pl.List(pl.UInt32)),
     }
 )
-
-
-class Fingerprints(NamedTuple):
-    ids: pl.Series
-    exact: Hashes
-    minhash: minhash.Short
 
 
 def _sign(shingle_words: int, permutations: int, part: Part, out: ShardWriter) -> None:
@@ -52,7 +43,7 @@ def _sign(shingle_words: int, permutations: int, part: Part, out: ShardWriter) -
         exact = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, unspaced)), "<u8").reshape(-1, 2)
         lists = {
             name: pl.Series(pa.LargeListArray.from_arrays(split.bounds, getattr(split, name)))
-            for name in _SEGMENT_COLUMNS
+            for name in SEGMENT_COLUMNS
         }
         out.counts["documents"] += batch.height
         out.counts["segments"] += len(split.hashes)
@@ -65,16 +56,18 @@ def _flat(column: pl.Series) -> np.ndarray:
     return column.explode(empty_as_null=False).to_numpy(writable=True)
 
 
-def read_fingerprints(shard: Shard) -> Iterator[Fingerprints]:
-    for batch in shard.batches("doc_id", "exact", "minhash"):
-        short = np.frombuffer(bytearray().join(batch["minhash"]), "<u2").reshape(batch.height, -1)
-        yield Fingerprints(batch["doc_id"], _flat(batch["exact"]).reshape(-1, 2), short)
+def exact_hashes(rows: pl.DataFrame) -> Hashes:
+    """Returns the two halves of each document's hash."""
+    return _flat(rows["exact"]).reshape(-1, 2)
 
 
-def read_segments(shard: Shard) -> Iterator[tuple[pl.Series, Segments]]:
-    for batch in shard.batches("doc_id", *_SEGMENT_COLUMNS):
-        bounds = np.concatenate([[0], np.cumsum(batch["hashes"].list.len().to_numpy(), dtype=np.int64)])
-        yield batch["doc_id"], Segments(bounds, *(_flat(batch[name]) for name in _SEGMENT_COLUMNS))
+def minhashes(rows: pl.DataFrame) -> minhash.ShortSignatures:
+    return np.frombuffer(bytearray().join(rows["minhash"]), "<u2").reshape(rows.height, -1)
+
+
+def segments_of(rows: pl.DataFrame) -> Segments:
+    bounds = np.append(0, np.cumsum(rows["hashes"].list.len().to_numpy(), dtype=np.int64))
+    return Segments(bounds, *(_flat(rows[name]) for name in SEGMENT_COLUMNS))
 
 
 def _settings(catalog: Catalog, source: str) -> tuple[int, int]:

@@ -1,66 +1,45 @@
-"""The stage that picks survivors. It reads signatures, its own and earlier sources', and no text."""
+"""The stage that picks survivors, and the stage that indexes them for later sources. Neither reads text."""
 
-import uuid
-from dataclasses import replace
 from functools import partial
 
 import polars as pl
 
-from elmod_assets.curate.dedup import copies, passages
-from elmod_assets.curate.dedup.copies import EXACT_COPY, NEAR_COPY
-from elmod_assets.curate.dedup.members import Member
-from elmod_assets.curate.dedup.owners import owners_of
-from elmod_assets.curate.dedup.passages import REPEATED_PASSAGE
-from elmod_assets.curate.dedup.piles import Pile, Rows, rows_in
-from elmod_assets.curate.dedup.shuffle import Shuffle
-from elmod_assets.curate.dedup.signatures import SIGNATURES, read_segments
+from elmod_assets.curate.dedup import index, verdicts
+from elmod_assets.curate.dedup.copies import find_copies
+from elmod_assets.curate.dedup.exchange import Exchange
+from elmod_assets.curate.dedup.index import Index
+from elmod_assets.curate.dedup.numbering import numbered
+from elmod_assets.curate.dedup.passages import find_repeats, no_repeats
+from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.curate.filters import FILTERED
-from elmod_assets.curate.parts import Part
-from elmod_assets.curate.screening import SCREENING, fewest_words, read_findings, screened_parts
-from elmod_assets.recipe.profile import Profile
+from elmod_assets.curate.screening import SCREENING, fewest_words, screened_parts
 from elmod_assets.store.files import remove
-from elmod_assets.store.funnel import (
-    ADDS_UP,
-    PASSED,
-    VERDICT,
-    adds_up,
-    decision,
-    documents_out,
-    tally,
-    with_verdict,
-)
+from elmod_assets.store.funnel import ADDS_UP, adds_up, documents_out
 from elmod_assets.store.job import Job
-from elmod_assets.store.mapping import ShardWriter, Task
+from elmod_assets.store.mapping import Task
 from elmod_assets.store.registry import changing_registry
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
-from elmod_assets.text.spans import SPANS, by_document
 
-STAGES = ("deduplicate",)
-SCHEMA = pl.Schema(
-    VERDICT | {"duplicate_of": pl.String(), "cuts": SPANS, "passage_owners": pl.List(pl.String)}
-)
-_COMPARED = {
-    **dict.fromkeys(("doc_id", "duplicate_of", "level"), pl.String()),
-    "similarity": pl.Float64(),
-    "repeats": SPANS,
-    "passage_owners": pl.List(pl.String),
-    "cut": pl.Int64(),  # words
-}
+_STEPS = (verdicts.STEP,)
 
 
 class DedupFacts(Facts):
     against: list[str]  # the earlier sources
 
 
-def earlier_sources(catalog: Catalog, source: str) -> list[str]:
-    """Those in the same language that were ingested before it, and are built."""
+def _ingested_before(catalog: Catalog, source: str) -> list[str]:
+    """Returns the sources in the same language that were ingested before this one, built or not."""
     if catalog.recipe.dedup.scope == "crawl":
         return []
     ingested, language = catalog.registry.ingested, catalog.profile(source).language.code
     before = ingested[: ingested.index(source)] if source in ingested else ingested
     in_use = set(catalog.sources)
-    alike = (name for name in before if name in in_use and catalog.profile(name).language.code == language)
-    return [name for name in alike if catalog.find(DEDUPLICATED, name)]
+    return [name for name in before if name in in_use and catalog.profile(name).language.code == language]
+
+
+def earlier_sources(catalog: Catalog, source: str) -> list[str]:
+    """Returns the sources that this one is deduplicated against."""
+    return [name for name in _ingested_before(catalog, source) if catalog.find(DEDUPLICATED, name)]
 
 
 def _settings(catalog: Catalog, source: str) -> object:
@@ -69,97 +48,70 @@ def _settings(catalog: Catalog, source: str) -> object:
     return profile.dedup.model_dump(exclude={"memory_mb"}), fewest_words(profile), earlier
 
 
-def _take_a_place(job: Job) -> None:
-    job.catalog.reload()
+def _next_to_index(catalog: Catalog, source: str) -> str | None:
+    """Waits until no other run is deduplicating an earlier source. Returns the first that lacks its index.
+
+    No source waits for a later one, so two runs never wait for each other.
+    """
+    for name in _ingested_before(catalog, source):
+        with catalog.home.lock(f"{DEDUPLICATED.name}-{name}"):  # the builder holds it while it works
+            pass
+    catalog.reload()
+    lacking = (name for name in earlier_sources(catalog, source) if not catalog.current(DEDUP_INDEX, name))
+    return next(lacking, None)
+
+
+def _prepare(job: Job) -> None:
+    """Gives the source its place in the order, and builds the signatures and indexes that it will read."""
+    catalog = job.catalog
+    catalog.reload()
     job.input(SCREENING)
-    with changing_registry(job.catalog.home) as registry:
+    with changing_registry(catalog.home) as registry:
         if job.source not in registry.ingested:
             registry.ingested.append(job.source)
+    catalog.reload()
+    if catalog.current(DEDUPLICATED, job.source) and not job.refresh:
+        return
+    job.make(SIGNATURES, job.source)
+    while earlier := _next_to_index(catalog, job.source):
+        job.make(SIGNATURES, earlier)
+        job.make(DEDUP_INDEX, earlier)
 
 
-def _compared(member: Member, repeated: Rows, owners: Rows) -> pl.DataFrame:
-    """For each document with a signature: what it is a copy of, and which passages it repeats."""
-    found, frames = copies.verdicts(member, owners), [pl.DataFrame(schema=_COMPARED)]
-    for ids, segments in read_segments(member.signatures):
-        numbers = member.numbers(ids)
-        frame = pl.DataFrame({"doc_id": ids, "number": numbers})
-        frame = frame.join(found, "number", "left", maintain_order="left").drop("number")
-        if len(repeated) and (cuts := passages.cuts(repeated, numbers, segments, owners)).height:
-            per_document = cuts.group_by("doc").agg(passage_owners="owner", cut=pl.col("words").sum())
-            frame = frame.with_row_index("doc").join(per_document, "doc", "left", maintain_order="left")
-            frame = frame.with_columns(repeats=by_document(cuts, len(ids))).drop("doc")
-        frames.append(frame)
-    return pl.concat(frames, how="diagonal_relaxed")
-
-
-def _write(
-    profile: Profile, member: Member, repeated: Pile, owners: Pile, part: Part, out: ShardWriter
-) -> None:
-    """A document that the screening has found was not compared. It passes here, and is excluded later."""
-    level, first_had, survivor = pl.col("level"), pl.col("passage_owners"), pl.col("duplicate_of")
-    threshold, min_words = profile.dedup.min_similarity, fewest_words(profile)
-    rules = [
-        (level == EXACT_COPY, decision(STAGES[0], EXACT_COPY, detail=survivor)),
-        (level == NEAR_COPY, decision(STAGES[0], NEAR_COPY, pl.col("similarity"), threshold, survivor)),
-        (
-            (first_had.list.len() > 0) & (pl.col("words") < max(1, min_words)),
-            decision(STAGES[0], REPEATED_PASSAGE, pl.col("words"), min_words, first_had.list.first()),
-        ),
-    ]
-    frame = part.beside[0].read("doc_id", "words", "reason").filter(PASSED).drop("reason")
-    screened = read_findings(part.findings).filter(PASSED).select("doc_id", "cuts", taken="words")
-    for found in (_compared(member, rows_in(repeated), rows_in(owners)), screened):
-        frame = frame.join(found, "doc_id", "left", maintain_order="left")
-    frame = frame.with_columns(pl.col("cuts", "repeats", "passage_owners").fill_null([]))
-    frame = frame.with_columns(
-        cuts=pl.concat_list("repeats", "cuts"),  # in the order of their owners
-        words=(pl.col("words").cast(pl.Int64) - pl.sum_horizontal("cut", "taken")).clip(0),
-    )
-    out.counts.update(f"cut:{cut['rule']}" for cut in frame["cuts"].explode(empty_as_null=False))
-    frame = with_verdict(frame, rules)
-    tally(out.counts, frame, STAGES)
-    out.write(frame)
-
-
-def _hands_on(batch: pl.DataFrame) -> pl.DataFrame:
-    return batch.select("doc_id", "reason", "words", "cuts")
-
-
-def _shuffle(job: Job, sources: list[str]) -> Shuffle:
-    catalog, earlier = job.catalog, list[Member]()
-    for name in (*sources, job.source):
-        job.make(SIGNATURES, name)
-    for name in sources:
-        for signatures, verdicts in zip(
-            *(catalog.need(s, name).shards() for s in (SIGNATURES, DEDUPLICATED)), strict=True
-        ):
-            earlier.append(Member(len(earlier), signatures, verdicts))
-    own = [Member(number, shard) for number, shard in enumerate(job.input(SIGNATURES).shards(), len(earlier))]
-    remove(job.shared_scratch)
-    # A folder of its own, since workers of a run that was killed may still be writing to theirs.
-    folder = job.shared_scratch / uuid.uuid4().hex
-    return Shuffle(job.run, folder, job.profile.dedup.memory_mb << 20, earlier, own)
+def _exchange(job: Job) -> Exchange:
+    remove(job.shared_scratch)  # what a killed run has left
+    return Exchange(job.run, job.shared_scratch, job.recipe.dedup.memory_mb)
 
 
 def _build(job: Job) -> Output:
     settings, sources = job.profile.dedup, earlier_sources(job.catalog, job.source)
-    shuffle = _shuffle(job, sources)
-    shuffle = replace(shuffle, own=copies.with_copies(shuffle, settings))
-    repeated = passages.repeated_windows(shuffle, size) if (size := settings.min_passage_bytes) else {}
-    owners = owners_of(shuffle, repeated)
+    earlier: list[Index] = []
+    first = 0
+    for name in sources:
+        if shards := numbered(job.catalog.need(DEDUP_INDEX, name).shards(), first):
+            earlier.append(shards)
+            first = shards[-1].end
+    own, exchange = numbered(job.input(SIGNATURES).shards(), first), _exchange(job)
+    copies = find_copies(exchange, settings, own, earlier)
+    if settings.min_passage_bytes:
+        repeats = find_repeats(exchange, settings.min_passage_bytes, own, earlier, copies)
+    else:
+        repeats = no_repeats(exchange, own)
     tasks = [
         Task(
             part.name,
             (job.fingerprint, part.name),
-            partial(
-                _write, job.profile, member, repeated.get(member.number, []), owners[member.number], part
-            ),
+            partial(verdicts.write_verdicts, job.profile, part, *found),
         )
-        for member, part in zip(shuffle.own, screened_parts(job), strict=True)
+        for part, *found in zip(screened_parts(job), own, copies, repeats, strict=True)
     ]
     shards = job.map(tasks).shards
-    checks = [adds_up(shards, STAGES, documents_out(job.input(FILTERED)))]
+    checks = [adds_up(shards, _STEPS, documents_out(job.input(FILTERED)))]
     return Output(shards, facts=DedupFacts(against=sources), checks=checks)
+
+
+def _hands_on(batch: pl.DataFrame) -> pl.DataFrame:
+    return batch.select("doc_id", "reason", "words", "cuts")
 
 
 DEDUPLICATED = Stage(
@@ -169,11 +121,38 @@ DEDUPLICATED = Stage(
     _build,
     per_source=True,
     needs=(FILTERED, SCREENING),
-    schema=SCHEMA,
+    schema=verdicts.SCHEMA,
     hands_on=_hands_on,
-    steps=STAGES,
+    steps=_STEPS,
     facts=DedupFacts,
     checks=(ADDS_UP,),
-    prepare=_take_a_place,
-    lock="deduplication",
+    prepare=_prepare,
+)
+
+
+def _index_settings(catalog: Catalog, source: str) -> object:
+    # The recipe's, not the source's: a corpus that keeps its own repeated passages still owns them.
+    return catalog.recipe.dedup.model_dump(include={"bands", "rows", "min_passage_bytes"})
+
+
+def _build_index(job: Job) -> Output:
+    signed, decided = job.input(SIGNATURES).shards(), job.input(DEDUPLICATED).shards()
+    writers = index.shard_writers(_exchange(job), job.recipe.dedup, signed, decided)
+    # The budget decides what each shard holds, so those of a killed run fit only the same budget.
+    tasks = [
+        Task(str(place), (job.fingerprint, job.recipe.dedup.memory_mb, place), write)
+        for place, write in enumerate(writers)
+    ]
+    return Output(job.map(tasks).shards)
+
+
+# Built when a later source needs it.
+DEDUP_INDEX = Stage(
+    "dedup_index",
+    1,
+    _index_settings,
+    _build_index,
+    per_source=True,
+    needs=(SIGNATURES, DEDUPLICATED),
+    schema=index.SCHEMA,
 )
