@@ -1,8 +1,8 @@
 """Deduplication: its cost as crawls add up, the driver's memory, and its results against another version.
 
-python -m benchmarks.dedup crawls [DOCUMENTS]     twenty crawls of that size, one after the other
-python -m benchmarks.dedup driver [DOCUMENTS]     the driver's peak for that many short documents, and ten times
-python -m benchmarks.dedup compare CHECKOUT [MIRROR]    the same crawls with this code and with that
+python -m benchmarks.dedup crawls [DOCUMENTS]       twenty crawls of that size, one after the other
+python -m benchmarks.dedup driver [DOCUMENTS]       the driver's peak at that size and at ten times it
+python -m benchmarks.dedup compare FOLDER [MIRROR]  the verdicts of this code and of the checkout in FOLDER
 """
 
 import os
@@ -20,8 +20,10 @@ import xxhash
 from benchmarks.generated import url_of
 from benchmarks.homes import add_crawl, build, new_home
 from benchmarks.measuring import cpu_seconds, in_own_process
+from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.sample.pack import pages
+from elmod_assets.store.build import Builder
 from elmod_assets.store.registry import CrawlEntry, changing_registry
 from elmod_assets.store.stage import STAGES, Catalog
 
@@ -57,42 +59,51 @@ def write_crawl(folder: Path, crawl: int, documents: int, words: int) -> Path:
     return folder
 
 
-def _deduplicate(catalog: Catalog) -> float:
-    """Returns the CPU seconds of the signatures, the index of the crawl before, and the choice."""
-    build(catalog, "filtered_shards")
+def _with_crawls(folder: str, count: int, documents: int, words: int) -> Catalog:
+    """Returns a home with that many generated crawls, filtered."""
+    catalog = new_home(folder, {"filters": {"document": {"junk_model": None}}})
+    for number in range(count):
+        name = f"c{number + 1}"
+        add_crawl(catalog, name, write_crawl(Path(folder, name), number, documents, words))
+    return build(catalog, "filtered_shards")
+
+
+def _again(catalog: Catalog, number: int) -> tuple[float, float]:
+    """Builds a crawl's signatures, the index of the crawl before, and its verdicts anew.
+
+    Returns the CPU seconds of it all, and those of the tasks alone, which grow with the documents.
+    """
+    crawl = f"c{number}"
+    units = [(SIGNATURES, crawl), (STAGES["dedup_index"], f"c{number - 1}"), (DEDUPLICATED, crawl)]
+    for stage, source in units:
+        shutil.rmtree(catalog.home.folder(stage.name, source))
+    catalog.reload()
     started = time.process_time()
-    build(catalog, "deduplicated_shards")
-    return time.process_time() - started
+    Builder(catalog, 1).make(DEDUPLICATED, crawl)
+    return time.process_time() - started, sum(catalog.need(*unit).counts["cpu_seconds"] for unit in units)
 
 
-def crawls(documents: str = "50000") -> None:
-    size, totals, choices = int(documents), [], []
+def crawls(documents: str = "25000") -> None:
+    """The index is named by a string, since `compare` runs this file with code that has none."""
+    size, numbers = int(documents), [2, 11, 20]
     with tempfile.TemporaryDirectory() as folder:
-        for catalog, count, each in (
-            (new_home(Path(folder, "warm")), 2, PER_FILE),
-            (new_home(folder), 20, size),
-        ):
-            totals, choices = [], []
-            for number in range(count):
-                inputs = write_crawl(catalog.home.path.with_name(name := f"c{number + 1}"), number, each, 250)
-                add_crawl(catalog, name, inputs)
-                totals.append(_deduplicate(catalog))
-                choices.append(catalog.need(DEDUPLICATED, name).counts["cpu_seconds"])
-                if count == 20:
-                    print(
-                        f"{name:4}{totals[-1]:6.2f} CPU s, of which {choices[-1]:.2f} to choose", flush=True
-                    )
+        catalog = build(_with_crawls(folder, 20, size, 250), "deduplicated_shards")
+        # In turns, so that a busy moment of the machine does not fall on one of them alone.
+        total, tasks = np.median([[_again(catalog, n) for n in numbers] for _ in range(7)], axis=0).T
         index = catalog.need(STAGES["dedup_index"], "c19")
-    keys = (index.count("keys.copies") + index.count("keys.passages")) / size
-    print(f"An index has {keys:.0f} keys and {index.count('stored_bytes') / size:.0f} bytes a document.")
-    slope, start = np.polyfit(np.arange(1, 20), totals[1:], 1)
-    print(f"The 20th costs {totals[19] / totals[1]:.2f} times the 2nd; on a line through all,", end=" ")
-    print(f"{(start + 19 * slope) / (start + slope):.2f}.")
+    for number, seconds, in_tasks in zip(numbers, total, tasks, strict=True):
+        print(
+            f"Crawl {number:2}: {seconds:.2f} CPU s, {in_tasks:.2f} in tasks, {seconds / total[0]:.2f} times"
+        )
+    keys = index.count("keys.copies") + index.count("keys.passages")
     print(
-        f"{1e6 * start / size:.1f} s for a million new documents, {1e6 * slope / size:.2f} s for a million earlier."
+        f"An index has {keys / size:.0f} keys and {index.count('stored_bytes') / size:.0f} bytes a document."
     )
-    second, last = ((start + earlier * slope) / size * REAL_CRAWL / 3600 for earlier in (1, 119))
-    print(f"At {REAL_CRAWL:,} a crawl: {second:.1f} CPU hours for the 2nd, and {last:.1f} for the 120th.")
+    per_earlier, per_new = np.polyfit(np.array(numbers) - 1, tasks / size, 1)
+    print(f"A million new documents cost {1e6 * per_new:.0f} s, a million earlier {1e6 * per_earlier:.2f} s.")
+    for number in (2, 120):
+        hours = (per_new + (number - 1) * per_earlier) * REAL_CRAWL / 3600
+        print(f"Projected for crawl {number}, at {REAL_CRAWL:,} documents each: {hours:.1f} CPU hours")
 
 
 def _driver(folder: str) -> tuple[int, float]:
@@ -103,15 +114,12 @@ def _driver(folder: str) -> tuple[int, float]:
 
 
 def driver(documents: str = "100000") -> None:
-    """Two crawls, so that the index is built and probed too."""
+    """They are in two crawls, so that the index is built and probed too."""
     for count in (int(documents), 10 * int(documents)):
         with tempfile.TemporaryDirectory() as folder:
-            catalog = new_home(folder)
-            for number in range(2):
-                add_crawl(catalog, f"c{number}", write_crawl(Path(folder, f"c{number}"), number, count, 60))
-            build(catalog, "filtered_shards")
+            _with_crawls(folder, 2, count // 2, 60)
             (peak, seconds), largest = in_own_process(_driver, folder)
-            print(f"2 x {count:,}: driver {peak:,} MB, largest process {largest:,} MB, {seconds:.1f} CPU s")
+            print(f"{count:,}: driver {peak:,} MB, largest process {largest:,} MB, {seconds:.1f} CPU s")
 
 
 def verdicts(folder: str, memory_mb: str, workers: str) -> None:
@@ -135,9 +143,8 @@ def verdicts(folder: str, memory_mb: str, workers: str) -> None:
 
 
 def _compare_on(catalog: Catalog, checkout: str) -> None:
-    build(catalog, "filtered_shards")
     results = []
-    for code, memory_mb, workers in ((checkout, 2048, 1), (".", 2048, 1), (".", 16, 2), (".", 64, 1)):
+    for code, memory_mb, workers in ((checkout, 2048, 1), (".", 2048, 1), (".", 16, 2)):
         with tempfile.TemporaryDirectory() as copy:
             shutil.copytree(catalog.home.path, Path(copy, "home"))
             command = [sys.executable, __file__, "verdicts", copy, str(memory_mb), str(workers)]
@@ -149,18 +156,14 @@ def _compare_on(catalog: Catalog, checkout: str) -> None:
 
 def compare(checkout: str, mirror: str | None = None) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        catalog = new_home(folder)
-        for number in range(3):
-            add_crawl(catalog, f"c{number}", write_crawl(Path(folder, f"c{number}"), number, 40_000, 250))
-        _compare_on(catalog, checkout)
+        _compare_on(_with_crawls(folder, 3, 30_000, 250), checkout)
         if mirror:
             data = Path(mirror).resolve()
             urls = {"index_url": f"{data}/collinfo.json", "data_url": str(data), "max_files": None}
             catalog = new_home(Path(folder, "real"), {"crawl": urls})
             with changing_registry(catalog.home) as registry:
                 registry.crawls |= {path.name: CrawlEntry() for path in sorted(data.glob("crawl-data/*"))}
-            catalog.reload()
-            _compare_on(catalog, checkout)
+            _compare_on(build(catalog, "filtered_shards"), checkout)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from elmod_assets.curate.dedup import index, keys
 from elmod_assets.curate.dedup.clusters import LINKS, cluster
-from elmod_assets.curate.dedup.exchange import Exchange, Partition
+from elmod_assets.curate.dedup.exchange import Exchange, Partition, with_partition
 from elmod_assets.curate.dedup.index import Index, Probe
 from elmod_assets.curate.dedup.keys import KEYS, MAX_CANDIDATES
 from elmod_assets.curate.dedup.minhash import ShortSignatures, document_keys
@@ -48,17 +48,19 @@ def _keys(settings: Dedup, group: Group, partitions: int) -> pl.DataFrame:
 
 def _link(partition: Partition, probe: Probe, tasks: int) -> pl.DataFrame:
     """Links each document to the source's first with the same key, and that one to earlier survivors."""
-    rows = keys.sorted_by_key(partition.read())
-    is_first = pl.col("key").ne_missing(pl.col("key").shift())
-    first_doc = pl.when(is_first).then("doc").forward_fill()
-    links = [rows.with_columns(other=first_doc).filter(~is_first).drop("key")]
-    firsts = rows.filter(is_first)
-    matched = np.zeros(firsts.height, np.int32)
-    for places, survivors in probe.matches(firsts["key"].to_numpy()):
+    rows = keys.sorted_by_key(partition)
+    sorted_keys, docs = rows["key"].to_numpy(), rows["doc"].to_numpy()
+    firsts, key_of_row = keys.first_of_each(sorted_keys)
+    first_docs = docs[firsts]
+    is_later = docs != first_docs[key_of_row]
+    links = [pl.DataFrame({"doc": docs[is_later], "other": first_docs[key_of_row[is_later]]})]
+    matched = np.zeros(len(firsts), np.int32)
+    for places, survivors in probe.matches(sorted_keys[firsts]):
         needs_more = matched[places] < MAX_CANDIDATES
-        links.append(pl.DataFrame({"doc": firsts["doc"][places[needs_more]], "other": survivors[needs_more]}))
+        links.append(pl.DataFrame({"doc": first_docs[places[needs_more]], "other": survivors[needs_more]}))
         np.add.at(matched, places, 1)
-    return pl.concat(links).unique().with_columns(partition=pl.col("doc") % tasks)
+    distinct = pl.concat(links).unique()
+    return with_partition(distinct, distinct["doc"].to_numpy() % tasks)
 
 
 def _request_candidates(
@@ -70,15 +72,13 @@ def _request_candidates(
     address: Callable[[pl.DataFrame], pl.DataFrame],
 ) -> pl.DataFrame:
     """Asks that each linked document, and its earlier survivors, be sent to the task of its cluster."""
-    to_earlier, to_earliest = (
-        links.read().filter(pl.col("other") < first_own).unique(),
-        clusters.read().unique(),
-    )
-    linked = pl.concat([to_earlier["doc"], to_earliest["doc"], to_earliest["other"]]).unique().to_frame()
-    own = linked.filter(pl.col("doc") % tasks == task).join(to_earliest, "doc", "left")
+    to_earlier = links.read().lazy().filter(pl.col("other") < first_own).unique()
+    to_earliest = clusters.read().lazy().unique()
+    linked = pl.concat([to_earlier.select("doc"), to_earliest.select("doc"), to_earliest.select(doc="other")])
+    own = linked.filter(pl.col("doc") % tasks == task).unique().join(to_earliest, "doc", "left")
     own = own.select("doc", reply_to=pl.coalesce("other", "doc") % tasks)
     earlier = to_earlier.join(own, "doc").select(doc="other", reply_to="reply_to").unique()
-    return address(pl.concat([own, earlier]))
+    return address(pl.concat([own, earlier]).collect())
 
 
 @njit(cache=True)

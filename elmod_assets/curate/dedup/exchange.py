@@ -22,8 +22,13 @@ MOST_TASKS = 256  # of one step, unless memory asks for more. The number of read
 _BYTES_PER_ROW = 160  # that a task needs for a key, with the copies that sorting and partitioning make
 _SMALLEST_TASK = 1 << 20  # rows; less work is not worth a task of its own
 
-# A task. Its result has a column `partition` with the number of the task that is to get each row.
+# A task. Its result has a column `partition` with the number of the task that is to get each row,
+# unless there is only one.
 Call = Callable[[], pl.DataFrame]
+
+
+def with_partition(rows: pl.DataFrame, partitions: Positions) -> pl.DataFrame:
+    return rows.hstack([pl.Series("partition", partitions)])
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,9 @@ class Partition:
 
     def read(self) -> pl.DataFrame:
         """Returns the rows, in the order of the tasks that wrote them."""
-        if self.is_empty:
-            return pl.DataFrame(schema=self.schema)
         files = np.flatnonzero(self.ends > self.starts).tolist()
+        if not files:
+            return pl.DataFrame(schema=self.schema)
         return pl.concat(each(self._read_from, files, self.paths[0]), rechunk=True)
 
     def _read_from(self, file: int) -> pl.DataFrame:
@@ -54,9 +59,13 @@ class Partition:
 def _write(call: Call, schema: pl.Schema, partitions: int, path: Path) -> Positions:
     """Runs a task and stores its result. Returns where each partition begins, and where the last ends."""
     sizes = np.zeros(partitions, np.int64)
-    result = call().select("partition", *schema).cast(schema)
-    if result.height:
-        by_number = result.partition_by("partition", as_dict=True, include_key=False)
+    if (result := call()).height:
+        columns = [result[name].cast(kind) for name, kind in schema.items()]
+        if partitions == 1:
+            by_number = {(0,): pl.DataFrame(columns)}
+        else:
+            rows = pl.DataFrame([result["partition"], *columns])
+            by_number = rows.partition_by("partition", as_dict=True, include_key=False)
         with publishing(path, flush=False) as file:
             for (number,), rows in sorted(by_number.items()):
                 sizes[number] = file.write(rows.write_ipc_stream(None).getbuffer())

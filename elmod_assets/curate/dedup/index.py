@@ -73,9 +73,9 @@ def _write_shard(
             out.counts["documents"] += batch.height
     key = pl.col("key")
     is_among_the_latest = key.ne_missing(key.shift(-MAX_CANDIDATES))
-    _write_keys(keys.sorted_by_key(copy_keys.read()).filter(is_among_the_latest), COPY_KEYS, out)
+    _write_keys(keys.sorted_by_key(copy_keys).filter(is_among_the_latest), COPY_KEYS, out)
     is_first = key.ne_missing(key.shift())
-    _write_keys(keys.sorted_by_key(passage_keys.read()).filter(is_first), PASSAGE_KEYS, out)
+    _write_keys(keys.sorted_by_key(passage_keys).filter(is_first), PASSAGE_KEYS, out)
 
 
 def shard_writers(

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from elmod_assets.curate.dedup.exchange import Partition, with_partition
 from elmod_assets.curate.dedup.minhash import document_keys
 from elmod_assets.curate.dedup.numbering import NumberedShard
 from elmod_assets.curate.dedup.segments import windows
 from elmod_assets.curate.dedup.signatures import SEGMENT_COLUMNS, exact_hashes, minhashes, segments_of
 from elmod_assets.recipe.curation import Dedup
-from elmod_assets.text.words import Positions
+from elmod_assets.text.words import Hashes, Positions
 
 # Thousands of pages from one template can share a band without being copies. Comparing each with all the
 # others would be quadratic, so a document is compared with only so many of the latest under each key.
@@ -38,7 +39,7 @@ def copy_keys(settings: Dedup, shard: NumberedShard, left_out: Positions) -> pl.
     for batch in shard.batches("exact", "minhash"):
         keys = document_keys(exact_hashes(batch), minhashes(batch), settings.bands, settings.rows)
         docs = batch["doc"].to_numpy()
-        stays = ~np.isin(docs, left_out)
+        stays = np.isin(docs, left_out, invert=True)
         frames.append(pl.DataFrame({"key": keys[stays].ravel(), "doc": docs[stays].repeat(keys.shape[1])}))
     return pl.concat(frames)
 
@@ -50,16 +51,21 @@ def passage_keys(min_bytes: int, shard: NumberedShard, left_out: Positions) -> p
         segments, docs = segments_of(batch), batch["doc"].to_numpy()
         found = windows(segments, min_bytes)
         origins = segments.bounds[found.docs]
-        columns = [found.keys, docs[found.docs], found.firsts - origins, found.ends - origins]
-        stays = ~np.isin(docs, left_out)
-        frames.append(pl.DataFrame(columns, WINDOWS, orient="col").filter(stays[found.docs]))
+        columns = {
+            "key": found.keys,
+            "doc": docs[found.docs],
+            "first": (found.firsts - origins).astype(np.uint32),
+            "end": (found.ends - origins).astype(np.uint32),
+        }
+        stays = np.isin(docs, left_out, invert=True)[found.docs]
+        frames.append(pl.DataFrame({name: values[stays] for name, values in columns.items()}))
     return pl.concat(frames)
 
 
 def by_key(frames: Sequence[pl.DataFrame], partitions: int) -> pl.DataFrame:
     """Joins the frames, and gives each row the partition of its key."""
     rows = pl.concat(frames)
-    return rows.with_columns(partition=((rows["key"].to_numpy() >> 32) * partitions) >> 32)
+    return with_partition(rows, ((rows["key"].to_numpy() >> 32) * partitions) >> 32)
 
 
 def overlapping(partition: int, partitions: int, other_partitions: int) -> slice:
@@ -69,6 +75,12 @@ def overlapping(partition: int, partitions: int, other_partitions: int) -> slice
     return slice((lowest * other_partitions) >> 32, ((highest * other_partitions) >> 32) + 1)
 
 
-def sorted_by_key(rows: pl.DataFrame) -> pl.DataFrame:
-    """Rows come in the order of their documents, and those with one key stay in it."""
-    return rows.sort("key", maintain_order=True)
+def sorted_by_key(partition: Partition) -> pl.DataFrame:
+    """Reads the rows. They come in the order of their documents, and those with one key stay in it."""
+    return partition.read().sort("key", maintain_order=True)
+
+
+def first_of_each(keys: Hashes) -> tuple[Positions, Positions]:
+    """Returns the first row of each of the sorted keys, and for each row which of the keys it has."""
+    is_first = np.append(True, keys[1:] != keys[:-1])
+    return np.flatnonzero(is_first), is_first.cumsum() - 1

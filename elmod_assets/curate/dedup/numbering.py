@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from elmod_assets.curate.dedup.exchange import Exchange, Partition
+from elmod_assets.curate.dedup.exchange import Exchange, Partition, with_partition
 from elmod_assets.store.mapping import runs_of
 from elmod_assets.store.shard import Shard
 from elmod_assets.text.words import Positions
@@ -31,7 +31,7 @@ class NumberedShard:
         """Yields the columns, with each document's number as `doc`."""
         first = self.first
         for batch in self.shard.batches(*columns):
-            yield batch.with_columns(doc=np.arange(first, first + batch.height))
+            yield batch.hstack([pl.Series("doc", np.arange(first, first + batch.height))])
             first += batch.height
 
     def take(self, docs: Positions, columns: list[str]) -> Iterator[pl.DataFrame]:
@@ -73,15 +73,15 @@ def firsts_of(groups: Sequence[Group]) -> Positions:
     return np.array([group[0].first for group in groups], np.int64)
 
 
-def place_of(docs: pl.Series, firsts: Positions) -> pl.Series:
+def place_of(docs: pl.Series, firsts: Positions) -> Positions:
     """Returns for each document which shard or group holds it, given the first number of each."""
-    return pl.Series(np.searchsorted(firsts, docs.to_numpy(), side="right") - 1)
+    return np.searchsorted(firsts, docs.to_numpy(), side="right") - 1
 
 
 def by_shard(rows: pl.DataFrame, group: Group) -> pl.DataFrame:
     """Gives each row the partition of the group's shard that holds its `doc`."""
     firsts = np.array([shard.first for shard in group])
-    return rows.with_columns(partition=place_of(rows["doc"], firsts))
+    return with_partition(rows, place_of(rows["doc"], firsts))
 
 
 # A request for columns of a document, and the partition that the answer is to go to.
@@ -115,7 +115,7 @@ class Lookup:
 
 
 def _address(firsts: Positions, tasks: int, requests: pl.DataFrame) -> pl.DataFrame:
-    return requests.with_columns(partition=place_of(requests["doc"], firsts) % tasks)
+    return with_partition(requests, place_of(requests["doc"], firsts) % tasks)
 
 
 def _answer(groups: list[Group], partition: Partition, columns: list[str]) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from elmod_assets.curate.dedup import index, keys
-from elmod_assets.curate.dedup.exchange import Exchange, Partition
+from elmod_assets.curate.dedup.exchange import Exchange, Partition, with_partition
 from elmod_assets.curate.dedup.index import Index, Probe
 from elmod_assets.curate.dedup.keys import WINDOWS
 from elmod_assets.curate.dedup.numbering import (
@@ -41,14 +41,14 @@ def _windows(min_bytes: int, group: Group, copies: list[Partition], partitions: 
 
 def _repeated_windows(partition: Partition, probe: Probe, group_firsts: Positions) -> pl.DataFrame:
     """Returns the windows that another document had first."""
-    rows = keys.sorted_by_key(partition.read())
-    is_first = rows["key"].ne_missing(rows["key"].shift())
-    owners = rows["doc"].filter(is_first).to_numpy(writable=True)
-    for places, docs in probe.matches(rows["key"].filter(is_first).to_numpy()):
-        owners[places] = docs  # the earliest source comes last
-    rows = rows.with_columns(owner=owners[is_first.cum_sum().to_numpy() - 1])
-    rows = rows.filter(pl.col("doc") != pl.col("owner"))
-    return rows.with_columns(partition=place_of(rows["doc"], group_firsts))
+    rows = keys.sorted_by_key(partition)
+    sorted_keys, docs = rows["key"].to_numpy(), rows["doc"].to_numpy()
+    firsts, key_of_row = keys.first_of_each(sorted_keys)
+    owners = docs[firsts]
+    for places, earlier_docs in probe.matches(sorted_keys[firsts]):
+        owners[places] = earlier_docs  # the earliest source comes last
+    rows = rows.with_columns(owner=owners[key_of_row]).filter(pl.col("doc") != pl.col("owner"))
+    return with_partition(rows, place_of(rows["doc"], group_firsts))
 
 
 def _merge_windows(partition: Partition) -> pl.DataFrame:
@@ -61,7 +61,7 @@ def _merge_windows(partition: Partition) -> pl.DataFrame:
         .sort(doc, first, end)
         .group_by(passage=opens_a_passage.cum_sum(), maintain_order=True)
     )
-    return passages.agg(pl.first("doc", "first", "owner"), end.last()).with_columns(partition=0)
+    return passages.agg(pl.first("doc", "first", "owner"), end.last())
 
 
 def _request_owners(
@@ -119,7 +119,9 @@ def find_repeats(
 
 def _whole_parts(segments: Segments, docs: Positions, firsts: Positions, ends: Positions) -> pl.DataFrame:
     """Narrows each run of segments to whole sentences and blocks. Of some, nothing is left."""
-    may_cut_at = np.union1d(np.flatnonzero(segments.begins != NOTHING), segments.bounds)
+    may_cut = np.append(segments.begins != NOTHING, True)
+    may_cut[segments.bounds] = True
+    may_cut_at = np.flatnonzero(may_cut)
     firsts = may_cut_at[np.searchsorted(may_cut_at, firsts)]
     ends = may_cut_at[np.searchsorted(may_cut_at, ends, side="right") - 1]
     characters_before = np.cumsum(np.append(0, segments.characters), dtype=np.int64)
@@ -130,7 +132,6 @@ def _whole_parts(segments: Segments, docs: Positions, firsts: Positions, ends: P
     origin = characters_before[segments.bounds[docs]]
     return pl.DataFrame(
         {
-            "doc": docs,
             "start": characters_before[firsts] - origin + np.where(keeps_first_gap, gaps[firsts], 0),
             "end": characters_before[ends] - origin + np.where(keeps_first_gap, gaps[ends], 0),
             "words": words_before[ends] - words_before[firsts],
@@ -139,11 +140,11 @@ def _whole_parts(segments: Segments, docs: Positions, firsts: Positions, ends: P
 
 
 def cuts(repeats: pl.DataFrame, segments: Segments, first_doc: int) -> pl.DataFrame:
-    """Returns a row for each passage to cut from a batch. Its `doc` is a place in the batch."""
+    """Returns a row for each passage to cut from a batch, whose first document has this number."""
     docs = repeats["doc"].to_numpy() - first_doc
     origins = segments.bounds[docs]
     found = _whole_parts(
         segments, docs, origins + repeats["first"].to_numpy(), origins + repeats["end"].to_numpy()
     )
-    found = found.with_columns(owner=repeats["owner"], rule=pl.lit(REPEATED_PASSAGE))
+    found = found.with_columns(repeats["doc"], repeats["owner"], rule=pl.lit(REPEATED_PASSAGE))
     return found.filter(pl.col("words") > 0)

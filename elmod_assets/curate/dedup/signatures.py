@@ -53,7 +53,7 @@ def _sign(shingle_words: int, permutations: int, part: Part, out: ShardWriter) -
 
 
 def _flat(column: pl.Series) -> np.ndarray:
-    return column.explode(empty_as_null=False).to_numpy(writable=True)
+    return column.to_arrow().flatten().to_numpy(zero_copy_only=False, writable=True)
 
 
 def exact_hashes(rows: pl.DataFrame) -> Hashes:
@@ -62,7 +62,8 @@ def exact_hashes(rows: pl.DataFrame) -> Hashes:
 
 
 def minhashes(rows: pl.DataFrame) -> minhash.ShortSignatures:
-    return np.frombuffer(bytearray().join(rows["minhash"]), "<u2").reshape(rows.height, -1)
+    values = pl.Array(pl.UInt16, len(rows["minhash"][0]) // 2)
+    return rows["minhash"].bin.reinterpret(dtype=values, endianness="little").to_numpy(writable=True)
 
 
 def segments_of(rows: pl.DataFrame) -> Segments:

@@ -69,7 +69,6 @@ def _prepare(job: Job) -> None:
     with changing_registry(catalog.home) as registry:
         if job.source not in registry.ingested:
             registry.ingested.append(job.source)
-    catalog.reload()
     if catalog.current(DEDUPLICATED, job.source) and not job.refresh:
         return
     job.make(SIGNATURES, job.source)

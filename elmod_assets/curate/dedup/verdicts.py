@@ -13,7 +13,7 @@ from elmod_assets.curate.screening import fewest_words, read_findings
 from elmod_assets.recipe.profile import Profile
 from elmod_assets.store.funnel import PASSED, VERDICT, decision, tally, with_verdict
 from elmod_assets.store.mapping import ShardWriter
-from elmod_assets.text.spans import SPANS, by_document
+from elmod_assets.text.spans import SPAN, SPANS
 
 STEP = "deduplicate"
 SCHEMA = pl.Schema(
@@ -32,9 +32,12 @@ def _cuts_by_document(shard: NumberedShard, repeats: pl.DataFrame) -> pl.DataFra
         first_doc = batch["doc"][0]
         in_batch = repeats.filter(pl.col("doc").is_between(first_doc, batch["doc"][-1]))
         if in_batch.height and (cuts := passages.cuts(in_batch, segments_of(batch), first_doc)).height:
-            found = cuts.group_by("doc").agg(passage_owners="owner", repeated_words=pl.col("words").sum())
-            spans = by_document(cuts, batch.height)[found["doc"]]
-            frames.append(found.with_columns(doc=pl.col("doc") + first_doc, repeats=spans))
+            spans = pl.struct("start", "end", "rule").cast(SPAN)
+            frames.append(
+                cuts.group_by("doc").agg(
+                    passage_owners="owner", repeated_words=pl.sum("words"), repeats=spans
+                )
+            )
     return pl.concat(frames)
 
 
@@ -81,6 +84,10 @@ def write_verdicts(
         words=(pl.col("words").cast(pl.Int64) - cut_words).clip(0),
     )
     out.counts.update(f"cut:{cut['rule']}" for cut in frame["cuts"].explode(empty_as_null=False))
-    frame = with_verdict(frame, _rules(profile))
+    # The rules are slow beside a join, and most documents have nothing that they could apply to.
+    at_risk = frame.filter(pl.col("level").is_not_null() | pl.col("repeated_words").is_not_null())
+    decided = with_verdict(at_risk, _rules(profile)).select("doc_id", "stage", "reason", "decisions")
+    frame = frame.join(decided, "doc_id", "left", maintain_order="left")
+    frame = frame.with_columns(pl.col("decisions").fill_null([]))
     tally(out.counts, frame, (STEP,))
     out.write(frame)
