@@ -25,6 +25,7 @@ from elmod_assets.curate.dedup.passages import find_repeats
 from elmod_assets.curate.dedup.signatures import SEGMENT_COLUMNS, SIGNATURES
 from elmod_assets.curate.dedup.stage import DEDUP_INDEX, DEDUPLICATED
 from elmod_assets.curate.screening import SCREENING
+from elmod_assets.lineage.collect import collect
 from elmod_assets.recipe.curation import Dedup
 from elmod_assets.sample.pack import pages
 from elmod_assets.store.build import Builder
@@ -331,6 +332,18 @@ def test_a_new_crawl_reads_only_the_index_of_an_earlier_one_and_repairs_it(tmp_p
     before = stored_files(catalog.home, "signatures").items()
     assert add_copy(catalog, "d") == 1
     assert before <= stored_files(catalog.home, "signatures").items()
+
+
+def test_gc_keeps_an_index_until_it_is_out_of_date(tmp_path):
+    catalog = curated(tmp_path, write_jsonl(tmp_path / "a.jsonl", {"first": prose(1)}))
+    add_copy(catalog, "b")
+    indexed = stored_files(catalog.home, DEDUP_INDEX.name)
+    collect(build(catalog, "exclusions"), old_models=False, dry_run=False)
+    assert stored_files(catalog.home, DEDUP_INDEX.name) == indexed != {}
+    later = make_home(catalog.home.path, {"dedup": {"scope": "crawl", "shingle_words": 4}})
+    collect(build(later, "exclusions"), old_models=False, dry_run=False)
+    assert stored_files(catalog.home, DEDUP_INDEX.name) == {}
+    assert len(list(catalog.home.folder("signatures", "own").glob("*.parquet"))) == 1
 
 
 def test_a_corpus_that_keeps_its_repeated_passages_still_owns_them(tmp_path):

@@ -36,7 +36,7 @@ def deduplicated_shards(built: Built) -> Metadata:
 
 @asset
 def anonymized_shards(built: Built) -> Metadata:
-    """Where e-mail addresses, phone numbers, IBANs, card numbers and IP addresses are to be masked."""
+    """Where e-mail addresses, phone numbers, identifiers and secrets are to be masked."""
     manifest = built.manifest
     total = sum(with_prefix(manifest.counts, "masked").values())
     return {

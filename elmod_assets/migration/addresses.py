@@ -65,6 +65,7 @@ class _Language(BaseModel):
 
 
 def _without_additions(settings: Any) -> Any:
+    """Returns the settings without those that format 1 did not have."""
     if isinstance(settings := to_jsonable_python(settings), dict):
         return {
             name: _without_additions(own) for name, own in settings.items() if name not in _ADDED_SETTINGS
@@ -73,6 +74,8 @@ def _without_additions(settings: Any) -> Any:
 
 
 class Format1Catalog(Catalog):
+    """Finds outputs under the fingerprints that format 1 gave them."""
+
     def _language(self, source: str) -> dict[str, Any]:
         corpus = self.recipe.corpora.get(source)
         name = (corpus and corpus.language) or self.recipe.language
@@ -102,7 +105,8 @@ class Format1Catalog(Catalog):
         if stage is SCORES:  # held-out scores were off unless the recipe asked for them
             return present and "out_of_fold" in self.recipe.quality.model_fields_set
         if stage is DEDUPLICATED:
-            return present[0], present[-1]
+            own_settings, _, earlier_digests = present
+            return own_settings, earlier_digests
         if stage is DATA_CARD:
             return present[0]
         if isinstance(present, tuple):
@@ -117,12 +121,13 @@ class Format1Catalog(Catalog):
         return fingerprint(stage.name, 1, self._settings(stage, source), inputs)
 
     def text_stems(self, source: str, files: list[InputFile]) -> list[str]:
+        """Returns the name of each input file's shard of text."""
         salt = fingerprint(EXTRACTED.name, 1, self._settings(EXTRACTED, source))
         return [fingerprint(salt, (source, file.name, file.stamp)) for file in files]
 
 
 def recipes_of(home: Home) -> list[Recipe]:
-    """Those of its last runs, oldest first, and then its own."""
+    """Returns the recipes of the home's last runs, oldest first, and then its own."""
     texts: dict[bytes, Path] = {}
     for path in sorted(home.path.glob("runs/*.yaml"), key=lambda path: -path.stat().st_mtime_ns):
         texts.setdefault(path.read_bytes(), path)

@@ -38,13 +38,13 @@ def _units(catalog: Catalog) -> list[tuple[Stage, str]]:
 
 
 def record_last_builds(catalogs: list[Format1Catalog]) -> None:
-    """Of the home's recipe, or else of the last run's, or else the newest output."""
+    """Records each stage's last build: that of the home's recipe, else of the last run's, else the newest."""
     home = catalogs[0].home
     newest = [
-        m
-        for s, source in stored_units(home)
-        if s is not SIGNATURES
-        for m in Manifest.all_in(home.folder(s.name, source))[-1:]
+        manifest
+        for stage, source in stored_units(home)
+        if stage is not SIGNATURES
+        for manifest in Manifest.all_in(home.folder(stage.name, source))[-1:]
     ]
     record_builds(home, catalogs[-1].recipe, newest)
     for catalog in catalogs:
@@ -52,17 +52,22 @@ def record_last_builds(catalogs: list[Format1Catalog]) -> None:
 
 
 def _lost_to_an_excluded_page(catalog: Catalog, dedup: Manifest) -> bool:
-    screenings = (catalog.need(SCREENING, s) for s in (*DedupFacts.of(dedup).against, dedup.source or ""))
-    found = (shard.read("doc_id", "reason") for own in screenings for shard in own.shards())
-    excluded = {i for frame in found for i in frame.filter(pl.col("reason") != TAKEDOWN)["doc_id"]}
-    owners = (
-        pl.concat_list("duplicate_of", "passage_owners").list.eval(pl.element().is_in(excluded)).list.any()
+    """Returns whether a copy or a passage was removed in favour of a page that is itself excluded."""
+    excluded = set[str]()
+    for source in (*DedupFacts.of(dedup).against, dedup.source or ""):
+        for shard in catalog.need(SCREENING, source).shards():
+            excluded.update(shard.read("doc_id", "reason").filter(pl.col("reason") != TAKEDOWN)["doc_id"])
+    if not excluded:
+        return False
+    winners = pl.concat_list("duplicate_of", "passage_owners")
+    names_one = winners.list.eval(pl.element().is_in(excluded)).list.any().any()
+    return any(
+        shard.read("duplicate_of", "passage_owners").select(names_one).item() for shard in dedup.shards()
     )
-    shards = dedup.shards() if excluded else []
-    return any(shard.read("duplicate_of", "passage_owners").select(owners.any()).item() for shard in shards)
 
 
 def _still_holds(catalog: Catalog, stage: Stage, source: str, old: Manifest) -> bool:
+    """Returns whether an output of format 1 is to be given its new address."""
     if stage is DEDUPLICATED:
         is_alike = earlier_sources(catalog, source) == DedupFacts.of(old).against
         return is_alike and not _lost_to_an_excluded_page(catalog, old)
@@ -70,15 +75,13 @@ def _still_holds(catalog: Catalog, stage: Stage, source: str, old: Manifest) -> 
 
 
 def _with_files(catalog: Catalog, conversations: Manifest) -> Manifest:
-    """If they are as they were."""
+    """Adds the list of input files to the manifest's facts, if those files have not changed."""
     sources = catalog.recipe.instruct.in_use.values()
     paths = [path for source in sources for path in source.paths]
     with suppress(ElmodError):
-        files = (
-            [f for own in sources for f in list_inputs(own.paths, is_table).files]
-            if all(map(local_path, paths))
-            else []
-        )
+        files = []
+        if all(map(local_path, paths)):
+            files = [file for source in sources for file in list_inputs(source.paths, is_table).files]
         if stamps_of(files) == conversations.facts["stamps"]:
             conversations.facts = conversations.facts | {
                 "files": files,
@@ -88,7 +91,7 @@ def _with_files(catalog: Catalog, conversations: Manifest) -> Manifest:
 
 
 def _survey(builder: Builder, raw: Manifest) -> None:
-    """So that its files are known by their content from now on."""
+    """Lists a small, unchanged source again, so that its files are known by their content from now on."""
     source, catalog = raw.source or "", builder.catalog
     inputs = catalog.origin(source).inputs
     is_small = inputs and all(map(local_path, inputs)) and (RawFacts.of(raw).bytes or 0) <= _MOST_INPUT_BYTES
@@ -97,7 +100,7 @@ def _survey(builder: Builder, raw: Manifest) -> None:
 
 
 def _without_robots_records(catalog: Catalog, crawl: str) -> None:
-    """Reading them is a large download, which waits for `elmod refresh robots_txt`."""
+    """Stores an empty set of robots.txt records. The large download waits for `elmod refresh robots_txt`."""
     lists = catalog.recipe.lists.model_copy(update={"robots": Robots(published="none")})
     variant = Catalog(catalog.home, catalog.recipe.model_copy(update={"lists": lists}))
     empty, _ = Builder(variant).make(ROBOTS, crawl)
@@ -105,7 +108,23 @@ def _without_robots_records(catalog: Catalog, crawl: str) -> None:
     catalog.reload()
 
 
+def _save_at_new_address(catalog: Catalog, stage: Stage, source: str, stored: Manifest) -> None:
+    inputs = [catalog.need(need, source) for need in stage.needs]
+    changes = {
+        "fingerprint": catalog.fingerprint(stage, source),
+        "inputs": {needed.stage: needed.fingerprint for needed in inputs},
+        "input_digests": {needed.stage: needed.digest for needed in inputs},
+        "method": catalog.method(stage, source),
+    }
+    copy = stored.model_copy(update=changes)
+    if stage is INSTRUCTIONS:
+        copy = _with_files(catalog, copy)
+    copy.save()
+    catalog.reload()
+
+
 def carry_over(old: Format1Catalog) -> None:
+    """Makes each output that was up to date for the catalog's recipe up to date in format 2 too."""
     builder = Builder(catalog := Catalog(old.home, old.recipe))
     for stage, source in _units(catalog):
         with suppress(ElmodError):  # it stays out of date, and readers get the last build
@@ -119,13 +138,4 @@ def carry_over(old: Format1Catalog) -> None:
             elif stage is RAW:
                 _survey(builder, stored)
             elif _still_holds(catalog, stage, source, stored):
-                inputs = [catalog.need(need, source) for need in stage.needs]
-                changes = {
-                    "fingerprint": catalog.fingerprint(stage, source),
-                    "inputs": {own.stage: own.fingerprint for own in inputs},
-                    "input_digests": {own.stage: own.digest for own in inputs},
-                    "method": catalog.method(stage, source),
-                }
-                copy = stored.model_copy(update=changes)
-                (_with_files(catalog, copy) if stage is INSTRUCTIONS else copy).save()
-                catalog.reload()
+                _save_at_new_address(catalog, stage, source, stored)

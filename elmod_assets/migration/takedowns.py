@@ -26,19 +26,33 @@ _TEMPORARY = re.compile(r"\.[0-9a-f]{32}\.tmp\.(parquet|jsonl)", re.IGNORECASE)
 
 
 def _repeated(text: Shard, verdicts: Shard, taken: set[str]) -> Iterator[str]:
-    """The taken-down text is gone, but deduplication has noted its copies and passages."""
+    """Yields the copies and passages of taken-down texts. Deduplication has noted where they are."""
     rows = verdicts.read("doc_id", "duplicate_of", "cuts", "passage_owners")
     owns = pl.col("passage_owners").list.eval(pl.element().is_in(taken)).list.any()
     rows = rows.filter(pl.col("duplicate_of").is_in(taken) | owns)
     for batch in text.batches("doc_id", "text") if rows.height else ():
-        for _, own, survivor, cuts, owners in batch.join(rows, "doc_id").iter_rows():
+        for _, wording, survivor, cuts, owners in batch.join(rows, "doc_id").iter_rows():
             if survivor:
-                yield own
-            yield from (
-                own[cut["start"] : cut["end"]]
-                for cut, owner in zip(cuts, owners, strict=True)
-                if owner in taken
-            )
+                yield wording
+            for cut, owner in zip(cuts, owners, strict=True):
+                if owner in taken:
+                    yield wording[cut["start"] : cut["end"]]
+
+
+def _phrases_of_copies(view: Catalog) -> list[np.ndarray]:
+    """Returns the hashes by which copies of the taken-down texts will be known, for each shard."""
+    taken, pairs = set[str](), list[tuple[Shard, Shard]]()
+    for source in view.sources:
+        if deduplicated := view.find(DEDUPLICATED, source):
+            texts = view.need(EXTRACTED, source).shards()
+            taken.update(blanked_ids(view.takedowns, source, {text.digest for text in texts}))
+            pairs += zip(texts, deduplicated.shards(), strict=True)
+    phrases = []
+    for text, verdicts in pairs:
+        with suppress(Damaged):
+            wording = pl.Series(list(_repeated(text, verdicts, taken)), dtype=pl.String)
+            phrases.append(phrases_to_keep(wording))
+    return phrases
 
 
 def update_takedowns(home: Home) -> None:
@@ -47,22 +61,7 @@ def update_takedowns(home: Home) -> None:
     if not takedowns.key:
         return
     takedowns.urls |= set(map(canonical, takedowns.urls))  # which now masks what a URL gives away
-    built = {
-        s: [view.need(stage, s).shards() for stage in (EXTRACTED, DEDUPLICATED)]
-        for s in view.sources
-        if view.find(DEDUPLICATED, s)
-    }
-    taken = {
-        i
-        for source, (texts, _) in built.items()
-        for i in blanked_ids(takedowns, source, {t.digest for t in texts})
-    }
-    phrases = []
-    for text, verdicts in (pair for shards in built.values() for pair in zip(*shards, strict=True)):
-        with suppress(Damaged):
-            phrases.append(
-                phrases_to_keep(pl.Series(list(_repeated(text, verdicts, taken)), dtype=pl.String))
-            )
+    phrases = _phrases_of_copies(view)
     if any(map(len, phrases)):
         remember(home, takedowns, np.unique(np.concatenate(phrases)))
     for labels in stored_shards(home.folder(LABELS.name)):

@@ -18,15 +18,16 @@ from elmod_assets.text.sentences import ends_sentence, parts_sentences
 from elmod_assets.text.words import FNV_PRIME, FNV_START, Bytes, Hashes, Positions, mix, utf8
 
 Column = NDArray[np.uint32]
-# What a segment begins. A cut can begin or end at any but the first.
+# What begins with a segment. A cut can begin or end before any segment but one that begins NOTHING.
 NOTHING, SENTENCE, LINE, BLOCK = range(4)
+_HASH, _CHARACTERS, _BYTES, _WORDS, _GAP, _BEGINS = range(6)  # the columns of `Segments`, in a table
 _SEGMENT_ENDS, _PAUSES = tuple(b".!?:"), tuple(b",;")
 _COLON, _OPEN, _CLOSE, _DOLLAR, _BACKTICK, _FIRST_SMALL, _LAST_SMALL = b":()$`az"
 _SHORT_LINE = 30  # bytes; no text is wrapped this narrowly
 
 
 class Segments(NamedTuple):
-    """Of a batch. Document i has those from bounds[i] to bounds[i + 1]."""
+    """The segments of a batch. Document i has those from bounds[i] to bounds[i + 1]."""
 
     bounds: Positions
     hashes: Column
@@ -39,6 +40,7 @@ class Segments(NamedTuple):
 
 @njit(cache=True)
 def _last_word(plain: Bytes, start: int, end: int) -> tuple[int, int]:
+    """Returns where the last word between the two positions begins and ends."""
     while end > start and plain[end - 1] <= SPACE:
         end -= 1
     at = end
@@ -49,7 +51,10 @@ def _last_word(plain: Bytes, start: int, end: int) -> tuple[int, int]:
 
 @njit(cache=True)
 def _may_part(plain: Bytes, before: np.void, line: np.void, is_apart: bool, before_is_whole: bool) -> bool:
-    """Whether two lines that follow each other belong to no one sentence, table, formula or piece of code."""
+    """Returns whether a cut may fall between two lines, splitting no sentence, table, formula or code.
+
+    `is_apart` says that a blank line lies between them, `before_is_whole` that a cut may precede both.
+    """
     if line["continues"]:
         return False
     if HEADING in (before["kind"], line["kind"]):
@@ -75,6 +80,7 @@ def _may_part(plain: Bytes, before: np.void, line: np.void, is_apart: bool, befo
 
 @njit(cache=True)
 def _line_beginnings(plain: Bytes, lines: Lines) -> Column:
+    """Returns for each line whether it begins a BLOCK, a LINE that may be cut off, or NOTHING."""
     begins, before = np.zeros(len(lines), np.uint32), -1
     for number, line in enumerate(lines):
         if line["kind"] == BLANK:
@@ -92,7 +98,8 @@ def _line_beginnings(plain: Bytes, lines: Lines) -> Column:
 def _characters(data: Bytes, start: int, end: int) -> int:
     count = 0
     for byte in data[start:end]:
-        count += byte & 0xC0 != 0x80
+        if byte & 0xC0 != 0x80:  # in UTF-8, those bytes continue a character
+            count += 1
     return count
 
 
@@ -116,6 +123,7 @@ def _segment(plain: Bytes, at: int, end: int) -> tuple[int, int, np.uint64, int,
 def _split(
     data: Bytes, plain: Bytes, lines: Lines, line_begins: Column, starts: Positions
 ) -> tuple[Positions, Column]:
+    """Returns the bounds of `Segments`, and a table of its other fields. `plain` is `data` without marks."""
     table = np.empty(((starts[-1] - starts[0] + len(starts)) // 2 + 1, 6), np.uint32)
     bounds, count = np.zeros(len(starts), np.int64), 0
     done = start = begins = 0  # where the last segment ends, and where and with what the next one begins
@@ -126,7 +134,7 @@ def _split(
         at = markup.after_spaces(plain, line["text"], end)
         if line["kind"] != BLANK and start < 0:
             if at == end and line_begins[number] == NOTHING:  # such as a closing fence
-                table[count - 1, 1] += _characters(data, done, end)
+                table[count - 1, _CHARACTERS] += _characters(data, done, end)
                 done = end
             else:  # an opening fence waits for the first words
                 start, begins = line["start"], line_begins[number]
@@ -139,8 +147,8 @@ def _split(
                 stop += 1
             stop = end if at == end else stop
             row = table[count]
-            row[0], row[1], row[2], row[3] = np.uint32(value), _characters(data, done, stop), size, words
-            row[4], row[5] = start - done, begins
+            row[_HASH], row[_CHARACTERS] = np.uint32(value), _characters(data, done, stop)
+            row[_BYTES], row[_WORDS], row[_GAP], row[_BEGINS] = size, words, start - done, begins
             for byte in data[max(done, line["start"]) : stop]:
                 if byte == _OPEN:
                     brackets += 1
@@ -167,11 +175,14 @@ def split(texts: pl.Series) -> Segments:
 
 
 class Windows(NamedTuple):
-    """The shortest runs of segments that are long enough, from each segment on and up to each."""
+    """The shortest runs of segments that are long enough to be a passage.
+
+    There is one that begins at each segment and one that ends at each, as far as the document reaches.
+    """
 
     keys: Hashes
-    docs: Positions
-    firsts: Positions
+    docs: Positions  # places in the batch
+    firsts: Positions  # places among the batch's segments
     ends: Positions
 
 
@@ -180,22 +191,22 @@ def _windows(bounds: Positions, hashes: Column, sizes: Column, min_bytes: int) -
     keys, places = np.empty(2 * len(hashes), np.uint64), np.empty((3, 2 * len(hashes)), np.int64)
     count = 0
     for doc in range(len(bounds) - 1):
-        first, size = bounds[doc], -1  # the last word has no space after it
+        # `size` is that of the segments from `first` to `last`. The last word has no space after it.
+        first, size = bounds[doc], -1
         for last in range(bounds[doc], bounds[doc + 1]):
             size += sizes[last]
-            grown = size >= min_bytes
-            start = first - 1  # with nothing new to start from, the window up to here begins one earlier
+            # If no window from `first` on is long enough yet, the shortest up to here begins one earlier.
+            earliest = first if size >= min_bytes else first - 1
             while size >= min_bytes:
                 size -= sizes[first]
                 first += 1
-            for begin in range(start + 1 if grown else start, first):
-                if begin >= bounds[doc]:
-                    key = FNV_START
-                    for value in hashes[begin : last + 1]:
-                        key = mix(key ^ np.uint64(value))
-                    keys[count] = key
-                    places[0, count], places[1, count], places[2, count] = doc, begin, last + 1
-                    count += 1
+            for begin in range(max(earliest, bounds[doc]), first):
+                key = FNV_START
+                for value in hashes[begin : last + 1]:
+                    key = mix(key ^ np.uint64(value))
+                keys[count] = key
+                places[0, count], places[1, count], places[2, count] = doc, begin, last + 1
+                count += 1
     return keys[:count], places[:, :count]
 
 
