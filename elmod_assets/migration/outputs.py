@@ -10,6 +10,8 @@ from elmod_assets.crawl.robots.stage import OWN_ROBOTS, ROBOTS
 from elmod_assets.crawl.snapshot import RAW, RawFacts, list_source
 from elmod_assets.crawl.tables import is_table
 from elmod_assets.crawl.takedowns import TAKEDOWN
+from elmod_assets.crawl.url_index import URL_INDEX
+from elmod_assets.curate.copy_index import COPY_INDEX
 from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.curate.dedup.stage import DEDUPLICATED, DedupFacts, earlier_sources
 from elmod_assets.curate.exclusions import EXCLUSIONS
@@ -128,7 +130,7 @@ def carry_over(old: Format1Catalog) -> None:
     builder = Builder(catalog := Catalog(old.home, old.recipe))
     for stage, source in _units(catalog):
         with suppress(ElmodError):  # it stays out of date, and readers get the last build
-            if stage in (SCREENING, OWN_ROBOTS):
+            if stage in (SCREENING, OWN_ROBOTS, URL_INDEX, COPY_INDEX):
                 builder.make(stage, source)
             elif stage is ROBOTS:
                 if source in catalog.crawls and old.find(EXCLUSIONS, source):

@@ -37,7 +37,7 @@ def _rephrasing(catalog: Catalog, crawl: str) -> float | None:
 
 
 def expected_tokens(catalog: Catalog, asset: str, crawl: str) -> float | None:
-    """Returns None until the text is extracted. Stored replies are counted, though they cost nothing again."""
+    """Returns None until the text is extracted. It counts stored replies too, which are free."""
     recipe = catalog.recipe
     if asset == LABELS.name:
         return recipe.quality.judged_documents * (
