@@ -87,23 +87,18 @@ def _build(job: Job) -> Output:
     earlier: list[Index] = []
     first = 0
     for name in sources:
-        if shards := numbered(job.catalog.need(DEDUP_INDEX, name).shards(), first):
-            earlier.append(shards)
-            first = shards[-1].end
+        earlier.append(numbered(job.catalog.need(DEDUP_INDEX, name).shards(), first))
+        first = earlier[-1][-1].end
     own, exchange = numbered(job.input(SIGNATURES).shards(), first), _exchange(job)
     copies = find_copies(exchange, settings, own, earlier)
     if settings.min_passage_bytes:
         repeats = find_repeats(exchange, settings.min_passage_bytes, own, earlier, copies)
     else:
         repeats = no_repeats(exchange, own)
-    tasks = [
-        Task(
-            part.name,
-            (job.fingerprint, part.name),
-            partial(verdicts.write_verdicts, job.profile, part, *found),
-        )
-        for part, *found in zip(screened_parts(job), own, copies, repeats, strict=True)
-    ]
+    tasks = []
+    for part, shard, its_copies, its_repeats in zip(screened_parts(job), own, copies, repeats, strict=True):
+        write = partial(verdicts.write_verdicts, job.profile, part, shard, its_copies, its_repeats)
+        tasks.append(Task(part.name, (job.fingerprint, part.name), write))
     shards = job.map(tasks).shards
     checks = [adds_up(shards, _STEPS, documents_out(job.input(FILTERED)))]
     return Output(shards, facts=DedupFacts(against=sources), checks=checks)
