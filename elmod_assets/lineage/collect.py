@@ -10,6 +10,7 @@ from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.crawl.takedowns import text_hash
 from elmod_assets.curate.dedup.signatures import SIGNATURES
+from elmod_assets.curate.dedup.stage import DEDUP_INDEX
 from elmod_assets.curate.own_signals.stage import OWN_SIGNALS
 from elmod_assets.errors import ElmodError
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
@@ -51,9 +52,10 @@ def _roots(catalog: Catalog, old_models: bool) -> Iterator[Manifest | None]:
             catalog.find(stage, source) for source in (catalog.sources if stage.per_source else [NO_SOURCE])
         )
     # Also of a source that is excluded, or that the registry has lost. Only `elmod remove` gives one up.
+    # An index for deduplication is of no use once it is out of date, and may never be built again.
     for source, heads in builds.heads.items():
         if source != SAMPLE or source in catalog.sources:
-            yield from (builds.manifest(home, name, source) for name in heads)
+            yield from (builds.manifest(home, name, source) for name in heads.keys() - {DEDUP_INDEX.name})
     for stage in (BASE, ANNEALED, EVALUATION, INSTRUCT, CHAT_EVALUATION):
         yield from [catalog.newest(stage)] if old_models else Manifest.all_in(home.folder(stage.name))
     if base := catalog.newest(BASE):
