@@ -9,14 +9,19 @@ _CELL_CHARACTERS = 300
 
 
 def inert(text: str) -> str:
+    """Replaces the characters that a terminal would act on with their escape sequences."""
     return ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def cell(value: Any) -> str:
-    if isinstance(value, bool) or value is None:
-        return {None: "", True: "yes", False: "no"}[value]
+    """Returns a value as one short line for a table."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, int | float):
         return f"{value:,}" if isinstance(value, int) or abs(value) >= 1e4 else f"{value:.4g}"
-    listed = isinstance(value, list) and all(isinstance(item, str) for item in value)
-    text = " ".join((", ".join(value) if listed else str(value)).split())
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = ", ".join(value)
+    text = " ".join(str(value).split())
     return inert(text if len(text) <= _CELL_CHARACTERS else text[:_CELL_CHARACTERS] + " …")

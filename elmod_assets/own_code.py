@@ -20,7 +20,7 @@ _QUOTED = re.compile(r"""(['"])\w{1,40}\1|(?<!\w)b?['"].*|\S+@\S+|\d[\d ]{4,}\d"
 
 @dataclass(frozen=True)
 class Function:
-    setting: str  # that names it
+    setting: str  # the recipe's setting that names the function
     path: str
     package: str  # for its relative imports
     source: bytes
@@ -28,7 +28,10 @@ class Function:
 
     @classmethod
     def read(cls, call: str, setting: str) -> Self:
-        """`call` is FILE.py:FUNCTION or MODULE:FUNCTION. Without the file, nothing of it is up to date."""
+        """Reads the source of FILE.py:FUNCTION or MODULE:FUNCTION.
+
+        If it cannot be read this raises `NotBuilt`, so that nothing made with it counts as up to date.
+        """
         path, _, name = call.rpartition(":")
         package = ""
         try:
@@ -44,7 +47,7 @@ class Function:
 
     @property
     def identity(self) -> str:
-        """It stays when the file moves, or is checked out with other line ends."""
+        """A hash of its source, which stays when the file moves or is checked out with other line ends."""
         return fingerprint(self.source.replace(b"\r\n", b"\n").hex(), self.name)
 
     def load(self) -> Callable[..., Any]:
@@ -52,26 +55,31 @@ class Function:
             module = _module(self.path, self.package, self.source)
         except (Exception, SystemExit) as error:
             raise self.failure(error, "while its file was loaded") from None
-        if not callable(function := getattr(module, self.name, None)):
+        function = getattr(module, self.name, None)
+        if not callable(function):
             raise ElmodError(f"{self.path} has no function {self.name}; add it, or change {self.setting}.")
         return function
 
     def failure(self, error: BaseException, when: str) -> ElmodError:
-        """Names the last line of the user's file that was at work."""
+        """Returns the error to show for one that the function raised, with the line of the user's file."""
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == self.path
         ]
         if isinstance(error, SyntaxError) and error.filename == self.path:
             lines.append(error.lineno)
-        cause = _QUOTED.sub(self._if_in_source, str(error).strip().partition("\n")[0][:200]).rstrip(".")
+        first_line = str(error).strip().partition("\n")[0][:200]
+        cause = _QUOTED.sub(self._redacted, first_line).rstrip(".")
         return self.fault(f"raised {type(error).__name__} ({cause}) {when}", lines[-1] if lines else None)
 
-    def _if_in_source(self, quoted: re.Match[str]) -> str:
-        """An error may quote a document, and goes to logs that no takedown reaches."""
+    def _redacted(self, quoted: re.Match[str]) -> str:
+        """Hides what an error quotes, unless it is from the source.
+
+        It may be from a document, and errors go to logs that no takedown reaches.
+        """
         return quoted[0] if quoted[0].strip("'\"").encode() in self.source else "…"
 
     def fault(self, what: str, line: int | None = None) -> ElmodError:
-        """Without a line, it names the one where the function begins."""
+        """Returns an error that says what the function did wrong at a line, by default at its `def`."""
         if line is None:
             rows = enumerate(self.source.splitlines(), 1)
             line = next((n for n, row in rows if f"def {self.name}(".encode() in row), 1)
@@ -82,7 +90,7 @@ class Function:
 
 @cache
 def _module(path: str, package: str, source: bytes) -> ModuleType:
-    """Once in each process, so that a model which the file loads is loaded once."""
+    """Runs the user's file, once in each process, so that a model which the file loads is loaded once."""
     module = ModuleType(f"elmod_own_{fingerprint(path, source.hex())}")
     module.__file__, module.__package__ = path, package
     sys.modules[module.__name__] = module  # dataclasses look their module up there

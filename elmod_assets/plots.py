@@ -1,11 +1,12 @@
-"""The few kinds of plot that the metadata and the experiments show."""
+"""The few kinds of plot that the metadata and the experiments show. Each function returns a PNG."""
 
 import base64
 import io
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-_BLUE, _RED = "#3b6ea5", "#b5452f"
+_BLUE = "#3b6ea5"
+_RED = "#b5452f"
 
 
 def _axes(title: str, height: float = 3.0) -> Any:
@@ -30,9 +31,8 @@ def _plain(label: object) -> str:
 def bars(title: str, values: Mapping[str, int | float]) -> bytes:
     axes = _axes(title, 0.9 + 0.28 * len(values))
     drawn = axes.barh([*map(_plain, values)], list(values.values()), color=_BLUE)
-    axes.bar_label(
-        drawn, [f"{v:,}" if isinstance(v, int) else f"{v:.3f}" for v in values.values()], padding=3
-    )
+    labels = [f"{value:,}" if isinstance(value, int) else f"{value:.3f}" for value in values.values()]
+    axes.bar_label(drawn, labels, padding=3)
     axes.invert_yaxis()
     axes.margins(x=0.15)
     return _png(axes)

@@ -16,6 +16,8 @@ from elmod_assets.store.stage import NO_SOURCE, Catalog
 
 @dataclass(frozen=True)
 class Work:
+    """An asset to build, for one crawl if the asset has partitions."""
+
     node: Node
     crawl: str = NO_SOURCE
 
@@ -24,6 +26,7 @@ class Work:
 
 
 def all_work(catalog: Catalog, names: set[str]) -> list[Work]:
+    """Returns the work for the named assets, whether it is done or not."""
     nodes = [node for node in NODES.values() if node.name in names]
     return [
         Work(node, crawl) for node in nodes for crawl in (catalog.crawls if node.per_crawl else [NO_SOURCE])
@@ -31,17 +34,21 @@ def all_work(catalog: Catalog, names: set[str]) -> list[Work]:
 
 
 def manifests_of(catalog: Catalog, names: set[str]) -> list[Manifest]:
+    """Returns the manifests of the named assets, as far as they are built."""
     units = (unit for work in all_work(catalog, names) for unit in work.node.units(catalog, work.crawl))
     return list(filter(None, (catalog.find(*unit) for unit in units)))
 
 
 def distrust_changed_inputs(catalog: Catalog) -> None:
-    """Reads every local input, to find those that have changed while their size and dates have not."""
-    listed = {
-        (RAW.name, s): files_of(raw)
-        for s in catalog.sources
-        if (raw := catalog.find(RAW, s)) and raw.is_whole("files")
-    }
+    """Reads every local input, and marks as damaged the outputs of those whose content has changed.
+
+    This finds a change that has kept the file's size and dates.
+    """
+    listed = {}
+    for source in catalog.sources:
+        raw = catalog.find(RAW, source)
+        if raw and raw.is_whole("files"):
+            listed[RAW.name, source] = files_of(raw)
     if conversations := catalog.find(INSTRUCTIONS):
         listed[INSTRUCTIONS.name, NO_SOURCE] = InstructionFacts.of(conversations).files_of()
     changed = {unit for unit, files in listed.items() if differ_in_content(files)}
@@ -50,36 +57,45 @@ def distrust_changed_inputs(catalog: Catalog) -> None:
 
 
 def record_current(catalog: Catalog) -> None:
-    """As the home's last build, though it may have been built as a variant."""
+    """Records the catalog's outputs as the home's last build, also those that a variant built first."""
     if not catalog.is_variant:
         record_builds(catalog.home, catalog.recipe, manifests_of(catalog, set(NODES)))
 
 
-def pending(
-    catalog: Catalog, names: Iterable[str], crawls: list[str], settled: Callable[[Work], bool] | None = None
-) -> list[Work]:
-    """What is missing or out of date, and what may be once that is built, in the order to build it.
+def _is_affected(catalog: Catalog, work: Work, earlier: list[Work]) -> bool:
+    """Returns whether building the earlier work may put this work out of date."""
+    node = work.node
+    if node.optional and not node.units(catalog):
+        return False
+    # New data does not reach a pinned asset, but a change in what it is fitted from does.
+    inputs = {need.name for need in node.stages[-1].needs} if node.pinned else set(node.deps)
+    return any(
+        other.node.name in inputs and (not work.crawl or other.crawl in (work.crawl, NO_SOURCE))
+        for other in earlier
+    )
 
-    `settled` picks out work that has been tried already.
+
+def pending(
+    catalog: Catalog, names: Iterable[str], crawls: list[str], was_tried: Callable[[Work], bool] | None = None
+) -> list[Work]:
+    """Returns what is missing or out of date, and what may be once that is built, in the order to build it.
+
+    It leaves out the work for which `was_tried` is true.
     """
     found: list[Work] = []
     wanted = set(names)
     for phase in PHASES:
         for crawl in crawls if phase[0].per_crawl else [NO_SOURCE]:
-            for node in (node for node in phase if node.name in wanted):
-                # New data does not reach a pinned asset, but a change in what it is fitted from does.
-                reaching = {need.name for need in node.stages[-1].needs} if node.pinned else set(node.deps)
-                reached = any(
-                    w.node.name in reaching and (not crawl or w.crawl in (crawl, NO_SOURCE)) for w in found
-                )
-                work = Work(node, crawl)
-                reached &= not node.optional or bool(node.units(catalog))
-                if not (settled and settled(work)) and (reached or not work.is_current(catalog)):
+            for work in (Work(node, crawl) for node in phase if node.name in wanted):
+                if was_tried and was_tried(work):
+                    continue
+                if _is_affected(catalog, work, found) or not work.is_current(catalog):
                     found.append(work)
     return found
 
 
-def _state(catalog: Catalog, work: Work) -> object:
+def _attempt(catalog: Catalog, work: Work) -> object:
+    """Identifies an attempt at the work by its fingerprints. Returns None while an input is missing."""
     try:
         return work, tuple(catalog.fingerprint(*unit) for unit in work.node.units(catalog, work.crawl))
     except NotBuilt:
@@ -87,24 +103,25 @@ def _state(catalog: Catalog, work: Work) -> object:
 
 
 def batches(catalog: Catalog, names: set[str], given_up: Container[str] = ()) -> Iterator[list[Work]]:
-    """Part of one phase for one crawl at a time, for the caller to build, until nothing is left.
+    """Yields the pending work of one phase and one crawl at a time, for the caller to build.
 
     It starts over after each phase, since a source that is built can put an earlier phase out of date.
+    It skips the crawls in `given_up`, which the caller may add to meanwhile.
     """
-    tried: set[object] = set()
+    attempts: set[object] = set()
 
-    def settled(work: Work) -> bool:
-        return bool(tried) and _state(catalog, work) in tried
+    def was_tried(work: Work) -> bool:
+        return bool(attempts) and _attempt(catalog, work) in attempts
 
-    while True:
+    found_work = True
+    while found_work:
+        found_work = False
         for phase in PHASES:
-            own, found = names & {node.name for node in phase}, False
+            in_phase = names & {node.name for node in phase}
             for crawl in catalog.crawls if phase[0].per_crawl else [NO_SOURCE]:
-                if crawl not in given_up and (batch := pending(catalog, own, [crawl], settled)):
+                if crawl not in given_up and (batch := pending(catalog, in_phase, [crawl], was_tried)):
                     yield batch
-                    tried.update(filter(None, (_state(catalog, work) for work in batch)))
-                    found = True
-            if found:
+                    attempts.update(filter(None, (_attempt(catalog, work) for work in batch)))
+                    found_work = True
+            if found_work:
                 break
-        else:
-            return

@@ -49,9 +49,10 @@ class StoreResource(dg.ConfigurableResource):
 
     @property
     def catalog(self) -> Catalog:
-        """One for a whole run, so that editing the recipe does not change a run midway."""
+        """The run's catalog. It is read once, so that editing the recipe does not change a run midway."""
         if not self._catalog:
-            migrate(home := Home.at(self.home))
+            home = Home.at(self.home)
+            migrate(home)
             self._catalog = Catalog(home, home.recipe(self.recipe, self.settings))
         return self._catalog
 
@@ -65,7 +66,7 @@ class StoreResource(dg.ConfigurableResource):
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
-    """Dagster cannot go on with databases that it was killed while making, so those are made anew."""
+    """Opens the home's Dagster instance. Databases that Dagster was killed while making are made anew."""
     ready = home.dagster / "ready"
     with home.lock("dagster"):
         if not ready.exists() and not any(home.path.glob("runs/*.yaml")):
@@ -74,14 +75,16 @@ def open_instance(home: Home) -> dg.DagsterInstance:
         instance = dg.DagsterInstance.from_config(str(home.dagster))
         if not ready.exists():
             # Each of its storages makes its tables when it is first used.
-            instance.get_runs_count(), instance.all_asset_keys(), instance.all_instigator_state()
+            instance.get_runs_count()
+            instance.all_asset_keys()
+            instance.all_instigator_state()
             ready.touch()
     close_dead_runs(home, instance)
     return instance
 
 
 def close_dead_runs(home: Home, instance: dg.DagsterInstance) -> None:
-    """A killed run would count as running for ever, and keep queued runs waiting."""
+    """Marks killed runs as failed. They would count as running for ever, and keep queued runs waiting."""
     for run_id in dead_runs(home):
         if (run := instance.get_run_by_id(run_id)) and not run.is_finished:
             instance.report_run_failed(run, "Its process was killed. Finished shards are kept.")

@@ -1,4 +1,4 @@
-"""Training processes, heard through Dagster Pipes."""
+"""Training processes, whose progress reaches Dagster through Pipes."""
 
 import warnings
 from collections.abc import Callable

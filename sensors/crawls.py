@@ -20,52 +20,60 @@ _IMPATIENT = Opener(Download(attempts=2, first_wait_seconds=1, max_wait_seconds=
 
 
 def _follows_the_index(catalog: Catalog) -> bool:
-    """A home of local files, or of the sample, has not asked for anything to be downloaded."""
-    settings, crawls = catalog.recipe.crawl, catalog.registry.crawls
+    """Returns whether the home has asked for Common Crawl. One of local files or of the sample has not."""
+    settings = catalog.recipe.crawl
+    crawls = catalog.registry.crawls
     starts_there = not crawls and bool(set(settings.start_with) - {SAMPLE})
     has_one = any(not entry.inputs and name != SAMPLE for name, entry in crawls.items())
     return starts_there or has_one or settings.index_url != Crawl().index_url
 
 
-def _register_news(catalog: Catalog) -> str:
+def _register_new_crawls(catalog: Catalog) -> str:
+    """Adds the crawls that the index has gained since it was last read, and returns a note for the tick.
+
+    At the first reading it only records what is listed.
+    """
     settings = catalog.recipe.crawl
     listed = listed_crawls(settings, _IMPATIENT)
-    known = catalog.registry.listed.get(settings.index_url)
-    new = [name for name in listed if known is not None and name not in known and name not in ARC_CRAWLS]
+    is_first_reading = settings.index_url not in catalog.registry.listed
+    known = catalog.registry.listed.get(settings.index_url, [])
+    new = (
+        [] if is_first_reading else [name for name in listed if name not in known and name not in ARC_CRAWLS]
+    )
     waiting = [name for name in new if not is_published(name, settings, _IMPATIENT)]
+    ready = [name for name in listed if name not in waiting]
     catalog.home.create(catalog.home.draft())
     with changing_registry(catalog.home) as registry:
-        registry.listed[settings.index_url] = list(
-            dict.fromkeys([*(known or ()), *(n for n in listed if n not in waiting)])
-        )
+        registry.listed[settings.index_url] = list(dict.fromkeys([*known, *ready]))
         for name in new:
             if name not in waiting:
                 registry.crawls.setdefault(name, CrawlEntry(by_sensor=True))
     catalog.reload()
-    notes = [
-        f"{len(listed)} crawls are listed"
-        + (", and were registered without a run." if known is None else ".")
-    ]
+    ending = ", and were registered without a run." if is_first_reading else "."
+    notes = [f"{len(listed)} crawls are listed{ending}"]
     notes += [f"{name} is listed, but its files are not there yet." for name in waiting]
-    notes += [f"{name} {ARC_REASON}." for name in listed if name in ARC_CRAWLS and name not in (known or ())]
+    notes += [f"{name} {ARC_REASON}." for name in listed if name in ARC_CRAWLS and name not in known]
     return " ".join(notes)
 
 
 @sensor_for(crawl_job)
 def crawl_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.SensorResult:
     """Looks at the index every `crawl.poll_seconds`, and curates and scores each crawl that is new."""
-    settings, looked = catalog.recipe.crawl, context.cursor
+    settings = catalog.recipe.crawl
+    last_read = context.cursor  # Unix time
     note = "This home has no crawl of Common Crawl's, so the index is not watched."
     if _follows_the_index(catalog):
         note = "It is not yet time to look at the index again."
-        if time.time() - float(looked or 0) >= settings.poll_seconds:
+        if time.time() - float(last_read or 0) >= settings.poll_seconds:
             try:
-                note, looked = _register_news(catalog), str(time.time())
-            except ElmodError as error:  # a server that is busy must not be asked at every tick
-                sooner = max(0, settings.poll_seconds - _RETRY_SECONDS)
-                note, looked = str(error), str(time.time() - sooner)
-        due = datetime.fromtimestamp(float(looked or 0) + settings.poll_seconds, UTC)
+                note = _register_new_crawls(catalog)
+                last_read = str(time.time())
+            except ElmodError as error:
+                # A busy server must not be asked at every tick. This time makes the next try due soon.
+                note = str(error)
+                last_read = str(time.time() - max(0, settings.poll_seconds - _RETRY_SECONDS))
+        due = datetime.fromtimestamp(float(last_read or 0) + settings.poll_seconds, UTC)
         note += f" The index is next read at {due:%H:%M:%S} UTC on {due:%Y-%m-%d}."
-    own = [name for name, entry in catalog.registry.crawls.items() if entry.by_sensor and not entry.inputs]
+    added = [name for name, entry in catalog.registry.crawls.items() if entry.by_sensor and not entry.inputs]
     listed = [name for name in catalog.registry.listed.get(settings.index_url, ()) if name not in ARC_CRAWLS]
-    return build_crawls(context, catalog, own, note, listed, looked)
+    return build_crawls(context, catalog, added, note, listed, last_read)

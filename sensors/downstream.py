@@ -53,19 +53,16 @@ def mix_sensor(context: dg.SensorEvaluationContext, catalog: Catalog) -> dg.Sens
         return _skip(str(error))
     if not crawls:
         return _skip("No crawl is curated and scored yet.")
-    inputs = [
-        catalog.find(stage, c) for c in crawls for stage in (SCORES, EXCLUSIONS, REPHRASED_CORPUS, TOKENIZER)
-    ]
+    stages = (SCORES, EXCLUSIONS, REPHRASED_CORPUS, TOKENIZER)
+    inputs = [catalog.find(stage, crawl) for crawl in crawls for stage in stages]
+    digests = [manifest.digest if manifest else None for manifest in inputs]
     work = pending(catalog, MIX_ASSETS, [])
-    state = fingerprint(
-        catalog.recipe_key, [m and m.digest for m in inputs], [item.node.name for item in work]
-    )
-    outcome = attempt(context, catalog, f"mix:{state}", work)
+    state = fingerprint(catalog.recipe_key, digests, [item.node.name for item in work])
     if not work and (waiting := [item.crawl for item in pending(catalog, [REPHRASED_CORPUS.name], crawls)]):
         return _skip(
             f"The mix has all but the rewrites of {', '.join(waiting)}; the job build_all makes them."
         )
-    return _result("The mix", outcome)
+    return _result("The mix", attempt(context, catalog, f"mix:{state}", work))
 
 
 @sensor_for(model_job, running=False)

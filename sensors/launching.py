@@ -18,7 +18,8 @@ from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 from elmod_assets.work import Work, pending
 
 _GOAL = "elmod/goal"  # the same on every attempt at one thing
-_DONE = _HAS_RUN, _UP_TO_DATE = "has had its run", "is up to date"
+_HAS_RUN = "has had its run"
+_UP_TO_DATE = "is up to date"
 Tick = Callable[[dg.SensorEvaluationContext, Catalog], dg.SensorResult]
 
 
@@ -30,6 +31,8 @@ def _tick_seconds(slowest: int) -> int:
 
 
 def sensor_for(job: object, running: bool = True, slowest: int = 30) -> Callable[[Tick], dg.SensorDefinition]:
+    """Returns a decorator that makes a sensor of a function. `slowest` is the longest pause, in seconds."""
+
     def define(tick: Tick) -> dg.SensorDefinition:
         status = dg.DefaultSensorStatus.RUNNING if running else dg.DefaultSensorStatus.STOPPED
         seconds = _tick_seconds(slowest)
@@ -42,7 +45,11 @@ def sensor_for(job: object, running: bool = True, slowest: int = 30) -> Callable
             if not result.skip_reason:
                 return result
             note = f"{result.skip_reason.skip_message} The next tick is in {seconds} s."
-            return dg.SensorResult(None, note, result.cursor, result.dynamic_partitions_requests)
+            return dg.SensorResult(
+                skip_reason=note,
+                cursor=result.cursor,
+                dynamic_partitions_requests=result.dynamic_partitions_requests,
+            )
 
         options = {"name": tick.__name__, "description": tick.__doc__, "minimum_interval_seconds": seconds}
         return dg.sensor(job=job, default_status=status, **options)(evaluate)  # type: ignore[arg-type]
@@ -57,14 +64,18 @@ def attempt(
     work: Iterable[Work],
     crawl: str | None = None,
 ) -> dg.RunRequest | str:
-    """Returns a run, or says why there is none."""
+    """Returns a request for a run that builds the work, or else the end of a sentence on why there is none.
+
+    Runs with the same `goal` are attempts at one thing. After each failure the wait doubles.
+    """
     settings = catalog.recipe.crawl
     earlier = context.instance.get_run_records(dg.RunsFilter(tags={_GOAL: goal}))
     if any(not record.dagster_run.is_finished for record in earlier):
         return "is being built"
     if any(record.dagster_run.is_success for record in earlier):
         return _HAS_RUN
-    if not (keys := [dg.AssetKey(item.node.name) for item in work]):
+    keys = [dg.AssetKey(item.node.name) for item in work]
+    if not keys:
         return _UP_TO_DATE
     if any(record.dagster_run.status == dg.DagsterRunStatus.CANCELED for record in earlier):
         return "had its run cancelled, and waits for you to launch one"
@@ -86,28 +97,37 @@ def build_crawls(
     known: Iterable[str] = (),
     cursor: str | None = None,
 ) -> dg.SensorResult:
-    """Gives the home's crawls and `known` a partition, and `crawls` a run."""
+    """Requests a run for each of `crawls` that needs one. The home's crawls and `known` get partitions."""
     partitions = set(context.instance.get_dynamic_partitions(CRAWLS.name or ""))
     new = [name for name in dict.fromkeys([*catalog.crawls, *known]) if name not in partitions]
-    # Rephrasing costs money, so it needs a budget to follow unasked.
-    names = CRAWL_ASSETS - (
-        {REPHRASED_CORPUS.name} if catalog.recipe.rephrase.token_budget is None else set()
-    )
+    names = set(CRAWL_ASSETS)
+    if catalog.recipe.rephrase.token_budget is None:  # rephrasing costs money, so it needs a budget
+        names.discard(REPHRASED_CORPUS.name)
     outcomes: dict[str, dg.RunRequest | str] = {}
-    for crawl in (crawl for crawl in crawls if crawl in catalog.crawls):
-        goal = f"{crawl}:{fingerprint(catalog.registry.crawls[crawl])[:8]}"
-        outcomes[crawl] = attempt(context, catalog, goal, _lazily(catalog, names, crawl), crawl)
+    for crawl in crawls:
+        if crawl in catalog.crawls:
+            goal = f"{crawl}:{fingerprint(catalog.registry.crawls[crawl])[:8]}"
+            outcomes[crawl] = attempt(context, catalog, goal, _pending_lazily(catalog, names, crawl), crawl)
     # A crawl's robots.txt records count for the others too, whoever built those.
     for crawl in awaiting_opt_outs(catalog):
         if not isinstance(outcomes.get(crawl), dg.RunRequest):
             goal = f"{crawl}:opt-outs:{catalog.fingerprint(EXCLUSIONS, crawl)}"
-            outcomes[crawl] = attempt(context, catalog, goal, _lazily(catalog, names, crawl), crawl)
-    requests = [outcome for outcome in outcomes.values() if isinstance(outcome, dg.RunRequest)]
-    waiting = [f"{c} {why}." for c, why in outcomes.items() if isinstance(why, str) and why not in _DONE]
-    additions = [CRAWLS.build_add_request(new)] if new else []
-    return dg.SensorResult(requests, None if requests else " ".join([note, *waiting]), cursor, additions)
+            outcomes[crawl] = attempt(context, catalog, goal, _pending_lazily(catalog, names, crawl), crawl)
+    requests = []
+    notes = [note]
+    for crawl, outcome in outcomes.items():
+        if isinstance(outcome, dg.RunRequest):
+            requests.append(outcome)
+        elif outcome not in (_HAS_RUN, _UP_TO_DATE):
+            notes.append(f"{crawl} {outcome}.")
+    return dg.SensorResult(
+        run_requests=requests,
+        skip_reason=None if requests else " ".join(notes),
+        cursor=cursor,
+        dynamic_partitions_requests=[CRAWLS.build_add_request(new)] if new else [],
+    )
 
 
-def _lazily(catalog: Catalog, names: set[str], crawl: str) -> Iterable[Work]:
-    """A tick has 60 s, and most of 120 crawls are long done."""
+def _pending_lazily(catalog: Catalog, names: set[str], crawl: str) -> Iterable[Work]:
+    """Finds the crawl's pending work only if it is asked for. A tick has 60 s, and most crawls are done."""
     yield from pending(catalog, names, [crawl])

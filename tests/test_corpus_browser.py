@@ -1,6 +1,7 @@
 """The explorer's answers, held against the views and against rebuilds. test_explorer.py has the browser."""
 
 import html
+import json
 import random
 import re
 import shutil
@@ -116,6 +117,34 @@ def test_a_query_that_makes_no_sense_is_refused(built_sample, query):
     assert client_of(built_sample).get(f"/corpus?{query}").status_code == 400
 
 
+@pytest.mark.parametrize(
+    ("setting", "value", "complaint"),
+    [
+        ("filters.document.min_words", -5, "greater than or equal to 0"),
+        ("filters.document.min_words", 2.5, "a valid integer"),
+        ("filters.document.max_junk", 7, "less than or equal to 1"),
+        ("mix.min_score", 9, "less than or equal to 5"),
+    ],
+)
+def test_a_threshold_that_a_recipe_would_refuse_is_refused(built_sample, setting, value, complaint):
+    client = client_of(built_sample)
+    moved = f"setting={setting}&to={value}"
+    for path in (f"/signals?{setting}={value}", f"/effect?{moved}", f"/corpus?{moved}"):
+        reply = client.get(path)
+        assert reply.status_code == 400
+        assert f"{setting} cannot be {value}: it should be {complaint}" in reply.text
+
+
+def test_a_slider_ends_at_values_that_are_accepted(built_sample):
+    client = client_of(built_sample)
+    sliders = re.findall(r"data-edges='(.+?)' data-effect=\"(.+?)\"", get(client, "/signals"))
+    assert len(sliders) > 10
+    for edges, link in sliders:
+        first, *_, last = json.loads(edges)
+        for value in (first, last):
+            get(client, f"{html.unescape(link)}&to={value}")
+
+
 def test_the_sliders_documents_are_those_that_a_rebuild_loses_and_gains(real, tmp_path):
     shutil.copytree(real.home.path, tmp_path / "home")
     home, client = make_home(tmp_path / "home").home, client_of(real)
@@ -210,6 +239,16 @@ def test_any_phrase_with_umlauts_emoji_or_masked_spans_finds_its_document(tmp_pa
     catalog = curated(tmp_path, write_jsonl(tmp_path / "a.jsonl", texts), until="extracted_shards")
     phrases_are_found(catalog, masked_texts(catalog), draw, 120)
     assert not by_text(catalog, "erika@example").rows
+
+
+@pytest.mark.parametrize("quotes", ['""', "''", "„“", "“”", "»«"])
+def test_a_phrase_in_quotes_finds_what_it_finds_without(built_sample, quotes):
+    client = client_of(built_sample)
+    ((text,),) = sql(built_sample, "SELECT text FROM corpus ORDER BY doc_id LIMIT 1")
+    phrase = " ".join(text.split()[20:24])
+    found = ids_on(get(client, "/search", q=phrase))
+    assert found
+    assert ids_on(get(client, "/search", q=f"{quotes[0]}{phrase}{quotes[1]}")) == found
 
 
 def test_phrases_of_real_pages_and_urls_with_tracking_parameters_find_them(real):

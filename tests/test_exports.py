@@ -149,12 +149,12 @@ def _change(path, change):
 def test_a_corrupted_export_fails_its_check_and_is_not_published(tuned, monkeypatch, kind, damage, complaint):
     def corrupting(log, step, kind, source, folder, *rest):
         if step == "check":
-            return apart(log, step, kind, source, folder, *rest)
+            return in_subprocess(log, step, kind, source, folder, *rest)
         shutil.copytree(exported(tuned, kind), folder, dirs_exist_ok=True)
         return damage(folder)
 
-    apart = models.apart
-    monkeypatch.setattr(models, "apart", corrupting)
+    in_subprocess = models.in_subprocess
+    monkeypatch.setattr(models, "in_subprocess", corrupting)
     variant = type(tuned)(tuned.home, tuned.home.recipe(settings=["export.check_tokens=512"]))
     with pytest.raises(CheckFailed, match=complaint) as raised:
         Builder(variant).make(EXPORTS[kind])

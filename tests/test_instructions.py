@@ -120,7 +120,7 @@ _TEXT = st.text(st.characters(codec="utf-8", exclude_characters="|"), min_size=1
 @given(system=st.none() | _TEXT, turns=st.lists(st.tuples(_TEXT, _TEXT), min_size=1, max_size=3))
 def test_training_sees_the_templates_ids_and_learns_only_the_answers(built_sample, system, turns):
     path = built_sample.need(TOKENIZER).file("tokenizer")
-    messages = [Message("system", system)] * bool(system)
+    messages = [Message("system", system)] if system else []
     messages += [Message(*turn) for pair in turns for turn in zip(("user", "assistant"), pair, strict=True)]
     tokens, targets = tokens_and_targets(bpe.load(path), messages, 10_000)
     runtime = tokenizer_of(path, 10_000, chat=True)

@@ -8,11 +8,13 @@ from support import build, elmod, kill_family, make_home, prose, wait_for, write
 
 from elmod_assets import direct
 from elmod_assets.errors import ElmodError
-from elmod_assets.evaluate.stage import EVALUATION
+from elmod_assets.evaluate.stage import EVALUATION, UNTRAINED, results_of
+from elmod_assets.last_build import checkpoint_view
 from elmod_assets.lineage.trace import losses, trace_step
 from elmod_assets.model.plan import METRICS, STATE
 from elmod_assets.recipe.learning import Training
 from elmod_assets.store.build import Builder
+from elmod_assets.tokens.kept import milestones
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.training import launch
 from elmod_assets.training.outputs import read_metrics
@@ -100,6 +102,13 @@ def test_progress_reaches_dagster_through_pipes_and_tensorboard(sample):
     sample.reload()
     board = EventAccumulator(sample.need(BASE).facts["tensorboard"]).Reload()
     assert [event.value for event in board.Scalars("loss")] == pytest.approx(curve(sample))
+
+
+def test_a_milestones_results_carry_its_name(sample):
+    catalog = build(make_home(sample.home.path, {"training": {"milestone_steps": 5}}), BASE.name)
+    first = next(iter(milestones(catalog)))
+    evaluation, _ = Builder(checkpoint_view(catalog, first)).make(EVALUATION)
+    assert {row["checkpoint"] for row in results_of([evaluation])} == {f"milestone {first}", UNTRAINED}
 
 
 def test_a_launch_prefix_and_torchruns_options_make_a_clusters_command():

@@ -20,14 +20,18 @@ from elmod_assets.store.stage import Catalog
 
 Metadata = dict[str, Any]
 Event = dg.AssetMaterialization | dg.AssetCheckEvaluation
-_OUTPUT, _LINKS = "elmod/output", "elmod/links"  # hashes of what the metadata describes and links to
-_WITH_LINKS = {"explorer", "examples"}
-_CODE_VERSION, _DATA_VERSION = "dagster/code_version", "dagster/data_version"
-_INPUT_VERSION, _INPUT_EVENT = "dagster/input_data_version/", "dagster/input_event_pointer/"
-_NO_VERSION = "INITIAL"  # Dagster's word for that of an input without a materialization
+# Tags with hashes of the output that the metadata describes, and of the address that it links to.
+_OUTPUT = "elmod/output"
+_LINKS = "elmod/links"
+_METADATA_WITH_LINKS = {"explorer", "examples"}
+_CODE_VERSION = "dagster/code_version"
+_DATA_VERSION = "dagster/data_version"
+_INPUT_VERSION = "dagster/input_data_version/"
+_INPUT_EVENT = "dagster/input_event_pointer/"
+_NO_VERSION = "INITIAL"  # Dagster's data version of an input without a materialization
 _OUT_OF_DATE = "out_of_date"
 _NO_LATER_EVENT = str(2**53)
-DESCRIBE: dict[str, Callable[[Built], Metadata]] = {}  # by asset; `asset_in` fills it
+DESCRIBE: dict[str, Callable[[Built], Metadata]] = {}  # each asset's metadata function; `asset_in` fills it
 
 
 def code_version(node: Node) -> str:
@@ -38,8 +42,12 @@ def input_versions(instance: dg.DagsterInstance, node: Node) -> dict[str, str]:
     """Returns the tags with the data versions that the node's inputs have in Dagster now."""
     keys = [dg.AssetKey(dep) for dep in node.deps if not NODES[dep].per_crawl]
     latest = instance.get_latest_materialization_events(keys) if keys else {}
-    tags = {key.path[0]: (entry.tags if (entry := latest.get(key)) else None) or {} for key in keys}
-    return {_INPUT_VERSION + dep: own.get(_DATA_VERSION, _NO_VERSION) for dep, own in tags.items()}
+    versions = {}
+    for key in keys:
+        event = latest.get(key)
+        tags = (event.tags or {}) if event else {}
+        versions[_INPUT_VERSION + key.path[0]] = tags.get(_DATA_VERSION, _NO_VERSION)
+    return versions
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ class Built:
 
     @property
     def manifest(self) -> Manifest:
-        """That of the stage which the asset is named after."""
+        """The manifest of the stage that the asset is named after."""
         return next(manifest for manifest in self.manifests if manifest.stage == self.name)
 
     @property
@@ -69,26 +77,35 @@ class Built:
         return fingerprint([manifest.edition for manifest in self.manifests])
 
     def tags(self, metadata: Metadata) -> dict[str, str]:
-        """They keep Dagster from comparing partitions: a new crawl does not put a tokenizer out of date."""
-        crawled = [dep for dep in self.node.deps if NODES[dep].per_crawl]
-        tags = {_OUTPUT: self.key} | {_INPUT_EVENT + dep: _NO_LATER_EVENT for dep in crawled}
-        return tags | (self._links if metadata.keys() & _WITH_LINKS else {})
+        """Returns the tags for a materialization with this metadata."""
+        tags = {_OUTPUT: self.key}
+        for dep in self.node.deps:
+            # This keeps Dagster from comparing partitions: a new crawl does not put a tokenizer out of date.
+            if NODES[dep].per_crawl:
+                tags[_INPUT_EVENT + dep] = _NO_LATER_EVENT
+        if metadata.keys() & _METADATA_WITH_LINKS:
+            tags[_LINKS] = self._links_hash
+        return tags
 
     @property
-    def _links(self) -> dict[str, str]:
-        return {_LINKS: fingerprint(explorer_url(self.catalog.home))}
+    def _links_hash(self) -> str:
+        return fingerprint(explorer_url(self.catalog.home))
 
     def metadata(self, reused: bool) -> Metadata:
         try:
-            own = DESCRIBE[self.name](self) if self.manifests else {"note": "The recipe has none."}
+            described = DESCRIBE[self.name](self) if self.manifests else {"note": "The recipe has none."}
         except (Damaged, FileNotFoundError) as error:  # the other assets must still be shown
-            own = {"note": f"It cannot be described: {error}"}
-        return own | {"reused": reused, "seconds": round(sum(m.seconds for m in self.manifests), 2)}
+            described = {"note": f"It cannot be described: {error}"}
+        seconds = sum(manifest.seconds for manifest in self.manifests)
+        return described | {"reused": reused, "seconds": round(seconds, 2)}
 
-    def is_told_by(self, event: dg.AssetMaterialization, inputs: Mapping[str, str]) -> bool:
-        """Whether Dagster shows this output, and shows it as up to date."""
+    def is_shown_by(self, event: dg.AssetMaterialization, inputs: Mapping[str, str]) -> bool:
+        """Returns whether the event describes this output, as up to date and with links that still work."""
+        tags = event.tags or {}
+        if _LINKS in tags and tags[_LINKS] != self._links_hash:
+            return False
         wanted = {_OUTPUT: self.key, _CODE_VERSION: code_version(self.node), **inputs}
-        return (wanted | self._links).items() <= (self._links | dict(event.tags or {})).items()
+        return all(tags.get(name) == value for name, value in wanted.items())
 
     def events(self, inputs: Mapping[str, str], reused: bool) -> list[Event]:
         """Returns what the asset's own step would report. `inputs` is from `input_versions`."""
@@ -96,21 +113,24 @@ class Built:
         for dep in self.node.deps:
             versions[_INPUT_VERSION + dep] = inputs.get(_INPUT_VERSION + dep, _NO_VERSION)
             versions[_INPUT_EVENT + dep] = _NO_LATER_EVENT
-        key, partition, metadata = dg.AssetKey(self.name), self.crawl or None, self.metadata(reused)
-        return [
-            dg.AssetMaterialization(key, None, metadata, partition, versions | self.tags(metadata)),
-            *(
-                dg.AssetCheckEvaluation(
-                    key,
-                    check.check_name or "",
-                    check.passed,
-                    severity=check.severity,
-                    description=check.description,
-                    partition=partition,
-                )
-                for check in checks.results(self.node, self.manifests)
-            ),
+        key = dg.AssetKey(self.name)
+        partition = self.crawl or None
+        metadata = self.metadata(reused)
+        materialization = dg.AssetMaterialization(
+            key, metadata=metadata, partition=partition, tags=versions | self.tags(metadata)
+        )
+        evaluations = [
+            dg.AssetCheckEvaluation(
+                key,
+                check.check_name or "",
+                check.passed,
+                severity=check.severity,
+                description=check.description,
+                partition=partition,
+            )
+            for check in checks.results(self.node, self.manifests)
         ]
+        return [materialization, *evaluations]
 
 
 def says_out_of_date(event: dg.AssetMaterialization) -> bool:
@@ -118,7 +138,7 @@ def says_out_of_date(event: dg.AssetMaterialization) -> bool:
 
 
 def out_of_date(last: dg.AssetMaterialization) -> dg.AssetMaterialization:
-    """Returns the event that makes Dagster show it as unsynced. Plots and links stay with the one before."""
+    """Returns the event that makes Dagster show an asset as unsynced. It repeats no plots and no links."""
     note = "Out of date, as `elmod plan` says. These are the figures of the last build."
     figures = {
         name: value
@@ -126,4 +146,6 @@ def out_of_date(last: dg.AssetMaterialization) -> dg.AssetMaterialization:
         if not isinstance(value, dg.MarkdownMetadataValue | dg.UrlMetadataValue)
     }
     tags = {**(last.tags or {}), _CODE_VERSION: _OUT_OF_DATE}
-    return dg.AssetMaterialization(last.asset_key, None, {"state": note} | figures, last.partition, tags)
+    return dg.AssetMaterialization(
+        last.asset_key, metadata={"state": note} | figures, partition=last.partition, tags=tags
+    )

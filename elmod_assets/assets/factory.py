@@ -40,22 +40,29 @@ def _build(maker: Maker, work: Work) -> Iterator[Any]:
 
 
 def _build_variant(maker: Maker, context: dg.AssetExecutionContext, work: Work) -> Iterator[Any]:
-    """It reports no materialization. Dagster then skips the steps after it, so it does their work too."""
+    """Builds a variant's asset, and the selected assets that follow it.
+
+    A variant reports no materialization, so Dagster skips the steps of those assets.
+    """
     selected = {key.path[0] for key in context.job_def.asset_layer.selected_asset_keys}
     crawl = context.run.tags.get("dagster/partition", NO_SOURCE)
-    later = [n for n in NODES.values() if n.name in selected and work.node.name in upstream(n.name)]
-    needed = upstream(*(node.name for node in later)) & selected
-    for node in (node for node in NODES.values() if node.name in needed):
-        maker.make(Work(node, crawl if node.per_crawl else NO_SOURCE))
+    following = [name for name in NODES if name in selected and work.node.name in upstream(name)]
+    needed = upstream(*following) & selected
+    for node in NODES.values():
+        if node.name in needed:
+            maker.make(Work(node, crawl if node.per_crawl else NO_SOURCE))
     context.log.info("This is a variant, so the assets go on showing the home's own recipe.")
     home = maker.store.catalog.home
-    own = Catalog(home, home.recipe())
-    found = (own.find(*unit) for unit in work.node.units(own, work.crawl))
-    yield from checks.results(work.node, list(filter(None, found)))
+    home_catalog = Catalog(home, home.recipe())
+    manifests = (home_catalog.find(*unit) for unit in work.node.units(home_catalog, work.crawl))
+    yield from checks.results(work.node, list(filter(None, manifests)))
 
 
 def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDefinition]:
-    """The function's name picks the node, its docstring is shown in the UI, and it returns the metadata."""
+    """Returns a decorator that makes an asset of this group from a function that returns its metadata.
+
+    The function's name picks the node of the graph, and its docstring is shown in the UI.
+    """
 
     def define(describe: Callable[[Built], Metadata]) -> dg.AssetsDefinition:
         node = NODES[describe.__name__]
@@ -82,7 +89,10 @@ def asset_in(group: str) -> Callable[[Callable[[Built], Metadata]], dg.AssetsDef
             maker = Maker(context, store, compute, llm, trainer)
             work = Work(node, context.partition_key if node.per_crawl else NO_SOURCE)
             with failing_plainly():
-                yield from _build_variant(maker, context, work) if maker.is_variant else _build(maker, work)
+                if maker.is_variant:
+                    yield from _build_variant(maker, context, work)
+                else:
+                    yield from _build(maker, work)
 
         return build
 

@@ -18,13 +18,16 @@ def refuse_the_sample(catalog: Catalog, crawl: str) -> None:
 def refuse_to_lose_crawls(catalog: Catalog, tokenized: bool = True) -> None:
     """Raises if a new mix would lack a crawl that the last one had, and that the home still has.
 
-    Without `tokenized`, a crawl counts as there once it is curated and scored.
+    With `tokenized` off, a crawl that is curated and scored counts as ready for the mix.
     """
     last = read_builds(catalog.home).manifest(catalog.home, MIX.name, NO_SOURCE)
     if not last or kept_mix(catalog) or not mix_weights(catalog.recipe).get(GERMAN):
         return
-    ready = {c for c in ready_crawls(catalog) if not tokenized or catalog.find(TOKENIZED[CRAWLED], c)}
-    if lost := [crawl for crawl in MixFacts.of(last).crawls if crawl in set(catalog.crawls) - ready]:
+    ready = set(ready_crawls(catalog))
+    if tokenized:
+        ready = {crawl for crawl in ready if catalog.find(TOKENIZED[CRAWLED], crawl)}
+    not_ready = set(catalog.crawls) - ready
+    if lost := [crawl for crawl in MixFacts.of(last).crawls if crawl in not_ready]:
         raise ElmodError(
             f"The mix would lose what is out of date: {', '.join(lost)}; launch the job build_all or use "
             "`elmod run`, or give a crawl up with `elmod remove`."

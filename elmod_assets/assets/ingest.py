@@ -1,3 +1,5 @@
+"""The assets that bring crawls and lists into the home."""
+
 from elmod_assets.assets.events import Built, Metadata
 from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import funnel, table, verdicts
@@ -25,10 +27,9 @@ def raw_snapshot(built: Built) -> Metadata:
 @asset
 def extracted_shards(built: Built) -> Metadata:
     """The main text of each page in the target language. Text is stored here and nowhere else."""
-    bad_files = table(
-        {"file": name, "cause": cause} for name, cause in ExtractedFacts.of(built.manifest).bad_files.items()
-    )
-    return {**funnel(built), **verdicts(built), "bad_files": bad_files}
+    bad_files = ExtractedFacts.of(built.manifest).bad_files
+    rows = [{"file": name, "cause": cause} for name, cause in bad_files.items()]
+    return {**funnel(built), **verdicts(built), "bad_files": table(rows)}
 
 
 @asset
@@ -44,7 +45,7 @@ def url_blocklist(built: Built) -> Metadata:
     entries = BlocklistFacts.of(built.manifest).entries
     return {
         "entries": sum(entries.values()),
-        "categories": table({"category": c, "entries": n} for c, n in entries.items()),
+        "categories": table({"category": name, "entries": count} for name, count in entries.items()),
     }
 
 

@@ -52,8 +52,9 @@ def build_what_is_out_of_date(
     llm: LlmResource,
     trainer: TrainerResource,
 ) -> None:
-    """One op, since a run of assets has only one partition."""
-    maker, catalog = Maker(context, store, compute, llm, trainer), store.catalog
+    """Builds every crawl and all that follows. It is one op, since a run of assets has only one partition."""
+    maker = Maker(context, store, compute, llm, trainer)
+    catalog = store.catalog
     with failing_plainly():
         names = upstream(node_named(config.until).name)
         first_crawls = requested([], [], None, catalog.registry, catalog.recipe)
@@ -91,8 +92,9 @@ def variant_job(name: str, assets: list[str], crawl: str = NO_SOURCE) -> dg.JobD
     ) -> None:
         maker = Maker(context, store, compute, llm, trainer)
         with failing_plainly():
-            for node in (node for node in NODES.values() if node.name in assets):
-                maker.make(Work(node, crawl))
+            for node in NODES.values():
+                if node.name in assets:
+                    maker.make(Work(node, crawl))
 
     @dg.job(name=name)
     def job() -> None:

@@ -17,13 +17,14 @@ from elmod_assets.store.build import Builder
 from elmod_assets.tokens.mix import MIX
 from elmod_assets.work import Work
 
+# Tags of a run.
 REFRESH = {"elmod/pinned": "refresh"}  # builds the run's assets anew, pinned or not
-# On runs of `elmod run`, which itself names each crawl that the mix goes on without.
-NAMES_WHAT_IS_LEFT_OUT = {"elmod/launched_by": "command"}
+FROM_COMMAND_LINE = {"elmod/launched_by": "command"}
 
 
 @contextmanager
 def failing_plainly() -> Iterator[None]:
+    """Shows an `ElmodError` in Dagster as a failure with its message, and without its traceback."""
     try:
         yield
     except ElmodError as error:
@@ -32,6 +33,8 @@ def failing_plainly() -> Iterator[None]:
 
 @dataclass
 class Maker:
+    """Builds assets with the resources of one run."""
+
     context: dg.OpExecutionContext | dg.AssetExecutionContext
     store: StoreResource
     compute: ComputeResource
@@ -42,24 +45,26 @@ class Maker:
     def is_variant(self) -> bool:
         return bool(self.store.recipe or self.store.settings) and self.store.catalog.is_variant
 
-    def _has(self, tags: dict[str, str]) -> bool:
+    def _run_has(self, tags: dict[str, str]) -> bool:
         return tags.items() <= self.context.run.tags.items()
 
     def make(self, work: Work) -> tuple[Built, bool]:
-        """Returns the output, and whether all of it was there already."""
-        context, store, node, catalog = self.context, self.store, work.node, self.store.catalog
+        """Builds an asset's stages. Returns the output, and whether all of it was there already."""
+        node = work.node
+        catalog = self.store.catalog
         builder = Builder(
             catalog,
             self.compute.workers,
             self.llm.spending(),
-            self.trainer.trainer(context, lambda line: store.show(f"{node.name}: {line}")),
-            context.run.run_id,
-            lambda message: store.report(context, message),
+            self.trainer.trainer(self.context, lambda line: self.store.show(f"{node.name}: {line}")),
+            run_id=self.context.run.run_id,
+            report=lambda message: self.store.report(self.context, message),
         )
         catalog.reload()
         refuse_the_sample(catalog, work.crawl)
-        if node.name == MIX.name and not self._has(NAMES_WHAT_IS_LEFT_OUT):
+        # `elmod run` itself names each crawl that the mix goes on without.
+        if node.name == MIX.name and not self._run_has(FROM_COMMAND_LINE):
             refuse_to_lose_crawls(catalog)
-        made = [builder.make(*unit, self._has(REFRESH)) for unit in node.units(catalog, work.crawl)]
+        made = [builder.make(*unit, self._run_has(REFRESH)) for unit in node.units(catalog, work.crawl)]
         built = Built(catalog, work.crawl, [manifest for manifest, _ in made], node.name)
         return built, not any(is_new for _, is_new in made)

@@ -13,18 +13,22 @@ from elmod_assets.lineage.address import explorer_url
 from elmod_assets.store.funnel import Step, steps, with_prefix
 from elmod_assets.store.manifest import Manifest
 
-_EXAMPLES = 3
+_EXAMPLES = 3  # for each reason
+_EXAMPLE_SHARDS = 4  # that are read to find them
 
 
 def table(rows: Iterable[Mapping[str, Any]]) -> dg.MetadataValue:
     records = [
-        dg.TableRecord({k: round(v, 4) if isinstance(v, float) else v for k, v in row.items()})
+        dg.TableRecord(
+            {name: round(cell, 4) if isinstance(cell, float) else cell for name, cell in row.items()}
+        )
         for row in rows
     ]
     return dg.MetadataValue.table(records) if records else dg.MetadataValue.text("none")
 
 
 def counts(manifest: Manifest, prefix: str, name: str, unit: str = "documents") -> dg.MetadataValue:
+    """Returns a table of the manifest's counts under a prefix. `name` and `unit` head its columns."""
     return table({name: key, unit: count} for key, count in with_prefix(manifest.counts, prefix).items())
 
 
@@ -33,12 +37,14 @@ def image(png: bytes) -> dg.MetadataValue:
 
 
 def funnel_rows(funnel: Iterable[Step], **leading: str) -> list[dict[str, Any]]:
+    """Returns a row for each step of the funnel, which begins with the columns `leading`."""
     return [
         leading | {name: value for name, value in vars(step).items() if name != "dropped"} for step in funnel
     ]
 
 
 def reason_rows(funnel: Iterable[Step], **leading: str) -> list[dict[str, Any]]:
+    """Returns a row for each reason of each step, which begins with the columns `leading`."""
     return [
         {**leading, "stage": step.stage, "reason": reason, "documents": n}
         for step in funnel
@@ -55,44 +61,42 @@ def throughput(manifest: Manifest) -> Metadata:
 
 
 def browser_link(built: Built) -> dg.MetadataValue:
-    """To the crawl's documents, where each bar of the same histograms leads to its own."""
+    """Links to the crawl's documents in the explorer, where a histogram's bars can be clicked."""
     return dg.MetadataValue.url(f"{explorer_url(built.catalog.home)}/corpus?crawl={built.crawl}")
 
 
 def _examples(built: Built) -> dg.MetadataValue:
+    """Lists links to a few kept documents, and to a few for each reason to drop one."""
     base = explorer_url(built.catalog.home)
-    first = [shard.read("doc_id", "reason") for shard in built.manifest.shards()[:4]]
-    by_reason = (
-        pl.concat(first).group_by(pl.col("reason").fill_null("kept")).agg(pl.col("doc_id").head(_EXAMPLES))
-    )
+    rows = pl.concat(shard.read("doc_id", "reason") for shard in built.manifest.shards()[:_EXAMPLE_SHARDS])
+    by_reason = rows.group_by(pl.col("reason").fill_null("kept")).agg(pl.col("doc_id").head(_EXAMPLES))
     lines = [
-        f"- `{reason}`: " + ", ".join(f"[{i}]({base}/document/{i})" for i in ids)
+        f"- `{reason}`: " + ", ".join(f"[{doc_id}]({base}/document/{doc_id})" for doc_id in ids)
         for reason, ids in sorted(by_reason.rows())
     ]
     return dg.MetadataValue.md("\n".join(lines) or "none")
 
 
 def verdicts(built: Built) -> Metadata:
-    """For a stage that drops documents."""
+    """Returns the metadata of a stage that drops documents: how many, why, and examples."""
     manifest = built.manifest
-    own = steps([manifest])
+    stage_steps = steps([manifest])
     return {
-        "documents_in": own[0].documents_in,
-        "documents_out": own[-1].documents_out,
-        "words_out": own[-1].words_out,
-        "drop_reasons": table(reason_rows(own)),
+        "documents_in": stage_steps[0].documents_in,
+        "documents_out": stage_steps[-1].documents_out,
+        "words_out": stage_steps[-1].words_out,
+        "drop_reasons": table(reason_rows(stage_steps)),
         "examples": _examples(built),
-        "documents_per_second": round(own[0].documents_in / max(manifest.seconds, 1e-3), 1),
+        "documents_per_second": round(stage_steps[0].documents_in / max(manifest.seconds, 1e-3), 1),
         **throughput(manifest),
     }
 
 
 def funnel(built: Built) -> Metadata:
-    """Of the crawl, as far as it is built."""
+    """Returns the crawl's funnel as far as it is built, as a table, a plot and a link."""
     so_far = funnel_of(built.catalog, built.crawl)
-    left = {"came in": so_far[0].documents_in} | {
-        f"after {step.stage}": step.documents_out for step in so_far
-    }
+    left = {"came in": so_far[0].documents_in}
+    left |= {f"after {step.stage}": step.documents_out for step in so_far}
     return {
         "funnel": table(funnel_rows(so_far)),
         "funnel_plot": image(plots.bars(f"Documents of {built.crawl}", left)),

@@ -1,3 +1,5 @@
+"""The assets that train and evaluate the model."""
+
 import dagster as dg
 
 from elmod_assets import plots
@@ -15,18 +17,20 @@ asset = asset_in("model")
 
 
 def _checkpoint(built: Built) -> Metadata:
-    manifest, facts = built.manifest, CheckpointFacts.of(built.manifest)
+    manifest = built.manifest
+    facts = CheckpointFacts.of(manifest)
     rows = read_metrics(manifest.file("metrics"))
+    curve = plots.curve("Loss", [row["step"] for row in rows], [row["loss"] for row in rows], "step")
+    stored = [name for name in (STATE, "weights") if name in manifest.files]
     return {
-        "loss_plot": image(
-            plots.curve("Loss", [row["step"] for row in rows], [row["loss"] for row in rows], "step")
-        ),
-        **facts.model_dump(include={"parameters", "last_step", "tokens"}),
-        **{name: round(getattr(facts, name), 3) for name in ("loss", "tokens_per_second", "utilization")},
-        **{
-            name: dg.MetadataValue.path(manifest.file(name))
-            for name in {STATE, "weights"} & {*manifest.files}
-        },
+        "loss_plot": image(curve),
+        "parameters": facts.parameters,
+        "last_step": facts.last_step,
+        "tokens": facts.tokens,
+        "loss": round(facts.loss, 3),
+        "tokens_per_second": round(facts.tokens_per_second, 3),
+        "utilization": round(facts.utilization, 3),
+        **{name: dg.MetadataValue.path(manifest.file(name)) for name in stored},
         "tensorboard": dg.MetadataValue.path(facts.tensorboard),
         "explorer": dg.MetadataValue.url(f"{explorer_url(built.catalog.home)}/training"),
     }
@@ -47,9 +51,9 @@ def annealed_checkpoint(built: Built) -> Metadata:
 @asset
 def instruct_checkpoint(built: Built) -> Metadata:
     """The annealed model, fine-tuned on the assistant's turns of the conversations."""
-    facts = TuningFacts.of(built.manifest).model_dump(exclude_none=True)
-    names = ("conversations", "too_long", "held_out", "held_out_loss_before", "held_out_loss")
-    return _checkpoint(built) | {name: round(facts[name], 3) for name in names if name in facts}
+    names = {"conversations", "too_long", "held_out", "held_out_loss_before", "held_out_loss"}
+    figures = TuningFacts.of(built.manifest).model_dump(include=names, exclude_none=True)
+    return _checkpoint(built) | {name: round(value, 3) for name, value in figures.items()}
 
 
 @asset

@@ -1,3 +1,5 @@
+"""The assets for all data beside the crawls: other corpora, benchmarks and conversations."""
+
 from elmod_assets.assets.events import Built, Metadata
 from elmod_assets.assets.factory import asset_in
 from elmod_assets.assets.metadata import funnel_rows, reason_rows, table
@@ -10,15 +12,15 @@ asset = asset_in("sources")
 
 
 def _corpora(built: Built) -> Metadata:
-    funnels = {m.source: funnel_of(built.catalog, m.source) for m in built.manifests if m.source}
+    corpora = [manifest.source for manifest in built.manifests if manifest.source]
+    funnels = {corpus: funnel_of(built.catalog, corpus) for corpus in corpora}
+    rows = [row for corpus, funnel in funnels.items() for row in funnel_rows(funnel, corpus=corpus)]
     reasons = [row for corpus, funnel in funnels.items() for row in reason_rows(funnel, corpus=corpus)]
     return {
         "documents_in": sum(funnel[0].documents_in for funnel in funnels.values()),
         "documents_out": sum(funnel[-1].documents_out for funnel in funnels.values()),
         "words_out": sum(funnel[-1].words_out for funnel in funnels.values()),
-        "funnel": table(
-            row for corpus, funnel in funnels.items() for row in funnel_rows(funnel, corpus=corpus)
-        ),
+        "funnel": table(rows),
         "drop_reasons": table(reasons),
     }
 
@@ -54,7 +56,8 @@ def benchmarks(built: Built) -> Metadata:
 @asset
 def instruction_data(built: Built) -> Metadata:
     """Conversations to fine-tune on, masked and decontaminated. The view `instructions` has every row."""
-    funnel, kept = steps([built.manifest]), kept_by_source(built.manifest)
+    funnel = steps([built.manifest])
+    kept = kept_by_source(built.manifest)
     return {
         "documents_in": funnel[0].documents_in,
         "documents_out": funnel[-1].documents_out,

@@ -1,4 +1,4 @@
-"""Making Dagster's UI show what `elmod plan` says. What runs have reported stays."""
+"""Making Dagster's UI show what `elmod plan` says. It adds events, and keeps those that runs reported."""
 
 import time
 from collections.abc import Iterator
@@ -19,23 +19,26 @@ from elmod_assets.store.stage import NO_SOURCE, SAMPLE, Catalog
 from elmod_assets.work import Work, all_work, pending
 
 _EVENTS_AT_ONCE = 150
-_ENDED = [dg.DagsterRunStatus[name] for name in ("SUCCESS", "FAILURE", "CANCELED")]
+_ENDED = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
+Plan = dict[Work, Built | None]  # None for work that is missing or out of date
 
 
 @dataclass
 class Status:
-    to_build: int
-    corrected: int = 0
+    to_build: int  # assets and partitions
+    corrected: int = 0  # those that Dagster showed wrongly
     state: str | None = None  # a hash of the plan and of Dagster's events; None if time ran out
 
 
 def _latest(instance: dg.DagsterInstance, node: Node, crawls: set[str]) -> dict[str, dg.EventLogRecord]:
-    """The last materialization for each of the crawls that has one."""
-    key, found = dg.AssetKey(node.name), dict[str, dg.EventLogRecord]()
+    """Returns the last materialization for each of the crawls that has one."""
+    key = dg.AssetKey(node.name)
     wanted = crawls & instance.get_materialized_partitions(key) if node.per_crawl else crawls
+    found: dict[str, dg.EventLogRecord] = {}
     while missing := sorted(wanted - found.keys()):
         only = dg.AssetRecordsFilter(key, missing if node.per_crawl else None)
-        if not (records := instance.fetch_materializations(only, min(len(missing), _EVENTS_AT_ONCE)).records):
+        records = instance.fetch_materializations(only, min(len(missing), _EVENTS_AT_ONCE)).records
+        if not records:
             break
         for record in records:
             found.setdefault(record.partition_key or NO_SOURCE, record)
@@ -45,17 +48,21 @@ def _latest(instance: dg.DagsterInstance, node: Node, crawls: set[str]) -> dict[
 def _later_run(
     instance: dg.DagsterInstance, work: Work, last: dg.EventLogRecord | None
 ) -> dg.DagsterRun | None:
-    """The run that has set out to build it since its last materialization."""
-    planned = instance.get_latest_planned_materialization_info(
-        dg.AssetKey(work.node.name), work.crawl or None
-    )
-    is_later = planned and (not last or planned.storage_id > last.storage_id)
-    return instance.get_run_by_id(planned.run_id) if planned and is_later else None
+    """Returns the run that has set out to build the work since its last materialization, if there is one."""
+    key = dg.AssetKey(work.node.name)
+    planned = instance.get_latest_planned_materialization_info(key, work.crawl or None)
+    if planned and (not last or planned.storage_id > last.storage_id):
+        return instance.get_run_by_id(planned.run_id)
+    return None
 
 
 def _report(instance: dg.DagsterInstance, event: Event) -> None:
-    """Dagster's table has room for one result without a run for each check and partition."""
-    storage, row = instance.event_log_storage, AssetCheckExecutionsTable.c
+    """Reports an event outside any run.
+
+    Dagster's table has room for only one such result of a check and partition, so that is deleted first.
+    """
+    storage = instance.event_log_storage
+    row = AssetCheckExecutionsTable.c
     if isinstance(event, dg.AssetCheckEvaluation) and isinstance(storage, SqlEventLogStorage):
         earlier = AssetCheckExecutionsTable.delete().where(
             row.asset_key == event.asset_key.to_string(),
@@ -75,15 +82,19 @@ def _correct(
     last: dg.EventLogRecord | None,
     inputs: dict[str, str],
 ) -> bool:
-    """Whether Dagster had to be told. `built` is None for work that the plan would build."""
-    shown, run = last and last.asset_materialization, _later_run(instance, work, last)
+    """Reports what Dagster must be told about the work, and returns whether there was anything.
+
+    `built` is None for work that is missing or out of date.
+    """
+    shown = last.asset_materialization if last else None
+    run = _later_run(instance, work, last)
     if run and not run.is_finished:
         return False
     has_failed = bool(run and run.is_failure)
     if built:
-        if not {manifest.run_id for manifest in built.manifests}.isdisjoint(live_runs(built.catalog.home)):
+        if {manifest.run_id for manifest in built.manifests} & set(live_runs(built.catalog.home)):
             return False  # that run is about to report it
-        if shown and not has_failed and built.is_told_by(shown, inputs):
+        if shown and not has_failed and built.is_shown_by(shown, inputs):
             return False
         events = built.events(inputs, reused=True)
     elif shown and not has_failed and not says_out_of_date(shown):
@@ -91,53 +102,63 @@ def _correct(
     else:
         return False
     newest = _latest(instance, work.node, {work.crawl}).get(work.crawl)
-    if (newest and newest.storage_id) == (last and last.storage_id):  # or a run has reported meanwhile
+    if (newest and newest.storage_id) == (last and last.storage_id):  # no run has reported meanwhile
         for event in events:
             _report(instance, event)
     return True
 
 
-def _to_look_at(
-    instance: dg.DagsterInstance, node: Node, plan: dict[Work, Built | None]
-) -> Iterator[tuple[Work, Built | None, dg.EventLogRecord | None, dict[str, str]]]:
-    """Leaves out the partitions that are shown rightly, without a query for each."""
-    crawls, inputs = [work.crawl for work in plan], input_versions(instance, node)
+def _failed_partitions(instance: dg.DagsterInstance, node: Node, crawls: list[str]) -> set[str]:
+    if not node.per_crawl:
+        return set()
+    statuses = instance.get_status_by_partition(dg.AssetKey(node.name), crawls, CRAWLS) or {}
+    return {crawl for crawl, status in statuses.items() if status and status.name == "FAILED"}
+
+
+def _correct_asset(instance: dg.DagsterInstance, node: Node, plan: Plan) -> Iterator[bool]:
+    """Corrects one partition of an asset at a time, and yields whether Dagster had it wrong.
+
+    It skips the partitions that are shown rightly, without a query for each.
+    """
+    crawls = [work.crawl for work in plan]
+    inputs = input_versions(instance, node)
     latest = _latest(instance, node, set(crawls))
-    statuses = (
-        instance.get_status_by_partition(dg.AssetKey(node.name), crawls, CRAWLS) if node.per_crawl else {}
-    )
-    failed = {crawl for crawl, status in (statuses or {}).items() if status and status.name == "FAILED"}
+    failed = _failed_partitions(instance, node, crawls)
     for work, built in plan.items():
-        shown = (last := latest.get(work.crawl)) and last.asset_materialization
-        if built:
-            is_right = bool(
-                shown and node.per_crawl and work.crawl not in failed and built.is_told_by(shown, inputs)
-            )
+        last = latest.get(work.crawl)
+        shown = last.asset_materialization if last else None
+        if not shown:
+            is_right = not built
+        elif built:
+            is_right = node.per_crawl and work.crawl not in failed and built.is_shown_by(shown, inputs)
         else:
-            is_right = not shown or says_out_of_date(shown)
+            is_right = says_out_of_date(shown)
         if not is_right:
-            yield work, built, last, inputs
+            yield _correct(instance, work, built, last, inputs)
 
 
 def _show_partitions(instance: dg.DagsterInstance, node: Node, built: list[str]) -> None:
-    """The bar and the list of an asset's partitions know no "unsynced", and one partition cannot be wiped.
+    """Makes the bar and the list of an asset's partitions show only these as materialized.
 
-    They are drawn from a cached set, so one that is out of date is taken out of it. Its events stay.
+    They know no "unsynced", and one partition cannot be wiped. So this edits the cached set that they are
+    drawn from, and the events stay.
     """
     key = dg.AssetKey(node.name)
-    status = instance.get_status_by_partition(key, [], CRAWLS)  # brings the cache up to date
-    for record in instance.get_asset_records([key]) if status is not None else ():
-        subset = CRAWLS.empty_subset().with_partition_keys(built).serialize()
-        if (cache := record.asset_entry.cached_status) and (
-            cache.serialized_materialized_partition_subset != subset
-        ):
-            instance.update_asset_cached_status_data(
-                key, cache._replace(serialized_materialized_partition_subset=subset)
-            )
+    if instance.get_status_by_partition(key, [], CRAWLS) is None:  # the call brings the cache up to date
+        return
+    subset = CRAWLS.empty_subset().with_partition_keys(built).serialize()
+    for record in instance.get_asset_records([key]):
+        cache = record.asset_entry.cached_status
+        if cache and cache.serialized_materialized_partition_subset != subset:
+            corrected = cache._replace(serialized_materialized_partition_subset=subset)
+            instance.update_asset_cached_status_data(key, corrected)
 
 
-def _keep_partitions(instance: dg.DagsterInstance, catalog: Catalog) -> None:
-    """A removed crawl loses its partition, unless the index lists it. One that was added by hand stays."""
+def _sync_partitions(instance: dg.DagsterInstance, catalog: Catalog) -> None:
+    """Gives each crawl a partition, and deletes those of removed crawls that the index does not list.
+
+    A partition that was added by hand stays.
+    """
     name = CRAWLS.name or ""
     known = set(instance.get_dynamic_partitions(name))
     if new := [crawl for crawl in catalog.crawls if crawl not in known]:
@@ -153,33 +174,43 @@ def _built(catalog: Catalog, work: Work) -> Built:
     return Built(catalog, work.crawl, manifests, work.node.name)
 
 
+def _state_of(instance: dg.DagsterInstance, catalog: Catalog, plan: Plan) -> str:
+    """Returns a hash that changes whenever there may be something to correct."""
+    entries = [record.asset_entry for record in instance.get_asset_records()]
+    return fingerprint(
+        [(work.crawl, built and built.key) for work, built in plan.items()],
+        sorted(entry.last_materialization_storage_id or 0 for entry in entries),
+        instance.get_runs_count(dg.RunsFilter(statuses=_ENDED)),
+        explorer_url(catalog.home),
+        sorted(live_runs(catalog.home)),
+    )
+
+
 def show_plan(
     instance: dg.DagsterInstance, catalog: Catalog, seconds: float, state: str | None = None
 ) -> Status:
-    """It stops after about `seconds`, and a later call goes on. `state` is that of the call before."""
+    """Corrects what Dagster shows. It stops after about `seconds`, and a later call goes on.
+
+    `state` is that of the call before. While it stays the same, no event is looked at.
+    """
     deadline = time.monotonic() + seconds
     with catalog.home.lock("status"):
         catalog.release()
-        _keep_partitions(instance, catalog)
+        _sync_partitions(instance, catalog)
         todo = set(pending(catalog, NODES, catalog.crawls))
-        plan = {w: None if w in todo else _built(catalog, w) for w in all_work(catalog, set(NODES))}
-        entries = [record.asset_entry for record in instance.get_asset_records()]
-        now = fingerprint(
-            [(work.crawl, built and built.key) for work, built in plan.items()],
-            sorted(entry.last_materialization_storage_id or 0 for entry in entries),
-            instance.get_runs_count(dg.RunsFilter(statuses=_ENDED)),
-            explorer_url(catalog.home),
-            sorted(live_runs(catalog.home)),
-        )
-        status = Status(len(todo), state=now)
+        plan = {
+            work: None if work in todo else _built(catalog, work) for work in all_work(catalog, set(NODES))
+        }
+        status = Status(len(todo), state=_state_of(instance, catalog, plan))
         for node in NODES.values():
-            own = {work: built for work, built in plan.items() if work.node is node}
-            if now != state and status.state:
-                for doubtful in _to_look_at(instance, node, own):
-                    status.corrected += _correct(instance, *doubtful)
+            of_node = {work: built for work, built in plan.items() if work.node is node}
+            if status.state and status.state != state:
+                for was_wrong in _correct_asset(instance, node, of_node):
+                    if was_wrong:
+                        status.corrected += 1
                     if status.corrected and time.monotonic() > deadline:
                         status.state = None
                         break
             if node.per_crawl:
-                _show_partitions(instance, node, [work.crawl for work, built in own.items() if built])
+                _show_partitions(instance, node, [work.crawl for work, built in of_node.items() if built])
     return status

@@ -1,3 +1,5 @@
+"""The assets from text to the token stream that is trained on."""
+
 from elmod_assets import plots
 from elmod_assets.assets.events import Built, Metadata
 from elmod_assets.assets.factory import asset_in
@@ -16,7 +18,7 @@ def tokenizer(built: Built) -> Metadata:
         "vocab_size": facts.vocab_size,
         "fitted_on": ", ".join(facts.fitted_on),
         "sample": table({"source": name, "words": n} for name, n in facts.sample_words.items()),
-        "tokens_per_word": table({"tokenizer": name, **own} for name, own in facts.tokens_per_word.items()),
+        "tokens_per_word": table({"tokenizer": name, **row} for name, row in facts.tokens_per_word.items()),
     }
 
 
@@ -24,8 +26,13 @@ def tokenizer(built: Built) -> Metadata:
 def tokenized_shards(built: Built) -> Metadata:
     """Token ids of every source that the mix draws on. A new crawl tokenizes only itself."""
     rows = [
-        {"stage": m.stage, "source": m.source, **{n: m.count(n) for n in ("documents", "tokens")}}
-        for m in built.manifests
+        {
+            "stage": manifest.stage,
+            "source": manifest.source,
+            "documents": manifest.count("documents"),
+            "tokens": manifest.count("tokens"),
+        }
+        for manifest in built.manifests
     ]
     return {"tokens": sum(manifest.count("tokens") for manifest in built.manifests), "sources": table(rows)}
 
@@ -35,11 +42,12 @@ def mixed_token_stream(built: Built) -> Metadata:
     """The seeded order in which documents are trained on, with a stable and an annealing phase."""
     facts = MixFacts.of(built.manifest)
     tokens = {f"{row.phase}, {row.source}": row.tokens for row in facts.table}
+    left_out = [crawl for crawl in built.catalog.crawls if crawl not in facts.crawls]
     return {
         **facts.model_dump(include={"tokens", "documents", "most_uses"}),
         "asked_and_got": table(row.model_dump() for row in facts.table),
         "tokens_plot": image(plots.bars("Tokens by phase and source", tokens)),
         "crawls": ", ".join(facts.crawls),
-        "crawls_left_out": ", ".join(c for c in built.catalog.crawls if c not in facts.crawls) or "none",
+        "crawls_left_out": ", ".join(left_out) or "none",
         "crawls_not_rephrased": ", ".join(facts.not_rephrased) or "none",
     }

@@ -11,6 +11,8 @@ from elmod_assets.display import cell
 from elmod_assets.errors import ElmodError
 
 _ROWS_SHOWN = 1000
+_FACTS_SHOWN = ("doc_id", "crawl", "date", "location", "offset", "words", "fwe_de", "topic", "duplicate_of")
+_BYTES_MASKED_AT_ONCE = 1 << 22
 
 
 def sql(
@@ -26,7 +28,8 @@ def sql(
     home: o.HomeOption = None,
 ) -> None:
     """Runs a DuckDB query over the home's views."""
-    from elmod_assets.lineage.views import connect, query_errors
+    from elmod_assets.lineage.database import query_errors
+    from elmod_assets.lineage.views import connect
 
     database = connect(o.read_catalog(home, recipe, settings), query, crawl or ())
     with query_errors():
@@ -40,32 +43,25 @@ def sql(
 
 
 def _only(rows: list[dict[str, Any]], *columns: str) -> list[dict[str, Any]]:
+    """Returns the rows with just these columns."""
     return [{column: row[column] for column in columns} for row in rows]
 
 
+def _verdict(row: dict[str, Any]) -> str:
+    if row["reason"]:
+        verdict = f"dropped at {row['stage']}: {row['reason']}"
+    elif row["kept"]:
+        verdict = "kept"
+    else:
+        verdict = "not judged yet"
+    if row["taken_down"]:
+        verdict += "; its text was taken down"
+    return verdict
+
+
 def _show_history(row: dict[str, Any]) -> None:
-    verdict = (
-        f"dropped at {row['stage']}: {row['reason']}"
-        if row["reason"]
-        else "kept"
-        if row["kept"]
-        else "not judged yet"
-    )
-    say(f"{cell(row['url'] or row['doc_id'])}\n  {verdict}" + "; its text was taken down" * row["taken_down"])
-    facts = {
-        name: row[name]
-        for name in (
-            "doc_id",
-            "crawl",
-            "date",
-            "location",
-            "offset",
-            "words",
-            "fwe_de",
-            "topic",
-            "duplicate_of",
-        )
-    }
+    say(f"{cell(row['url'] or row['doc_id'])}\n  {_verdict(row)}")
+    facts = {name: row[name] for name in _FACTS_SHOWN}
     facts |= {"cluster": ", ".join(row["cluster"]) or None, "run": list(row["runs"].values())[-1]}
     for name, value in facts.items():
         if value is not None:
@@ -99,7 +95,8 @@ def explain(
     """Tells a document's whole history, for each time that it came in."""
     from elmod_assets.lineage import history
 
-    rows = history.explain(catalog := o.read_catalog(home, recipe, settings), document)
+    catalog = o.read_catalog(home, recipe, settings)
+    rows = history.explain(catalog, document)
     if page:
         from elmod_assets.lineage.page import blocks_of
 
@@ -107,6 +104,9 @@ def explain(
             row["blocks"] = blocks_of(catalog, row)
     if json:
         show_json([{name: value for name, value in row.items() if name != "pieces"} for row in rows])
+    else:
+        for row in rows:
+            _show_history(row)
     if not rows:
         from elmod_assets.crawl.urls import check_findable
 
@@ -114,8 +114,6 @@ def explain(
         raise ElmodError(
             f"No built crawl has {document}; look for it with `elmod sql` in the view documents."
         )
-    for row in () if json else rows:
-        _show_history(row)
 
 
 def anonymize(
@@ -132,7 +130,7 @@ def anonymize(
 
     own = Home.at(home).recipe(recipe, settings or ()).masking.own
     masker = Masker.of(load_language(language), Masking().entities, own)
-    while lines := sys.stdin.buffer.readlines(1 << 22):
+    while lines := sys.stdin.buffer.readlines(_BYTES_MASKED_AT_ONCE):
         try:
             sys.stdout.buffer.write(masker.mask(b"".join(lines).decode()).encode())
         except UnicodeDecodeError:
@@ -156,22 +154,18 @@ def trace(
     if (step is None) == (text is None):
         raise ElmodError("Give either --step or --text.")
     catalog = o.read_catalog(home, recipe, settings)
-    rows, more = (
-        (trace_step(catalog, step), False) if step is not None else trace_text(catalog, text or "", limit)
-    )
+    if step is not None:
+        rows = trace_step(catalog, step)
+        has_more = False
+        columns = ("source", "tokens")
+    else:
+        rows, has_more = trace_text(catalog, text or "", limit)
+        columns = ("reason", "times_in_mix")
     if json:
         show_json(rows)
     else:
-        show_table(
-            _only(
-                rows,
-                "doc_id",
-                "url",
-                *(("reason", "times_in_mix") if text else ("source", "tokens")),
-                "excerpt",
-            )
-        )
-    if more:
+        show_table(_only(rows, "doc_id", "url", *columns, "excerpt"))
+    if has_more:
         warn(f"These are the first {limit:,} documents; raise --limit for more.")
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from elmod_assets.store.stage import Catalog
 
 
-def _what_follows(catalog: Catalog) -> str:
+def _what_is_pending(catalog: Catalog) -> str:
     from elmod_assets.graph import NODES
     from elmod_assets.work import pending
 
@@ -34,14 +34,15 @@ def use(
     from elmod_assets.store.stage import Catalog
     from elmod_assets.work import record_current
 
-    migrate(found := Home.at(home))
+    found = Home.at(home)
+    migrate(found)
     draft = (Draft.read(recipe) if recipe else found.draft()).with_settings(settings or ())
     catalog = Catalog(found, draft.resolve())
     catalog.check_names()
     found.create(draft)
     found.use(draft)
     record_current(catalog)
-    say(f"The recipe is in {found.recipe_file}.\n{_what_follows(catalog)}")
+    say(f"The recipe is in {found.recipe_file}.\n{_what_is_pending(catalog)}")
 
 
 def refresh(
@@ -57,29 +58,32 @@ def refresh(
     from elmod_assets.curate.filters import FILTERED
     from elmod_assets.graph import NODES, node_named
     from elmod_assets.store.build import Builder
+    from elmod_assets.store.stage import NO_SOURCE
     from elmod_assets.tokens.kept import give_up_run
     from elmod_assets.tokens.mix import MIX
 
-    node, catalog = node_named(asset), o.open_catalog(home)
+    node = node_named(asset)
+    catalog = o.open_catalog(home)
     stage = node.stages[0]
     if stage is MIX:
         give_up_run(catalog)
         catalog.reload()
-        say(f"No training run keeps an earlier mix now. {_what_follows(catalog)}")
+        say(f"No training run keeps an earlier mix now. {_what_is_pending(catalog)}")
         return
     if not node.pinned and stage not in (EXTRACTED, FILTERED):
         pinned = ", ".join(name for name, other in NODES.items() if other.pinned)
         raise ElmodError(
             f"{asset} is not pinned, so `elmod run` keeps it up to date; the pinned assets are {pinned}."
         )
-    for crawl in catalog.crawls if node.per_crawl else [""]:
+    for crawl in catalog.crawls if node.per_crawl else [NO_SOURCE]:
         Runner(catalog, workers=workers).materialize([node.name], crawl, refresh=True)
     if not node.pinned:
         builder = Builder(catalog, workers, report=warn)
         with builder.running():
-            for corpus in (name for name in catalog.corpora if catalog.find(stage, name)):
-                builder.make(stage, corpus, refresh=True)
-    say(f"Refreshed {asset}. {_what_follows(catalog)}")
+            for corpus in catalog.corpora:
+                if catalog.find(stage, corpus):
+                    builder.make(stage, corpus, refresh=True)
+    say(f"Refreshed {asset}. {_what_is_pending(catalog)}")
 
 
 def remove(
@@ -88,12 +92,13 @@ def remove(
     """Takes a crawl out of the home. Its files stay until `elmod gc`."""
     from elmod_assets.store.builds import drop_builds, read_builds
     from elmod_assets.store.registry import changing_registry
+    from elmod_assets.store.stage import NO_SOURCE
     from elmod_assets.tokens.kept import kept_mix
     from elmod_assets.tokens.mix import MixFacts
 
     catalog = o.open_catalog(home)
-    # Such as a corpus that the recipe no longer has.
-    is_left_over = crawl in read_builds(catalog.home).heads.keys() - {"", *catalog.sources}
+    # A source can also be left over from an earlier build, such as a corpus that the recipe no longer has.
+    is_left_over = crawl in read_builds(catalog.home).heads.keys() - {NO_SOURCE, *catalog.sources}
     with changing_registry(catalog.home) as registry:
         if not (registry.crawls.pop(crawl, None) or is_left_over):
             raise ElmodError(

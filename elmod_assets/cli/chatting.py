@@ -24,18 +24,18 @@ def chat(
     from elmod_assets.export.models import FOLDER, export_of
     from elmod_assets.store.build import Builder
 
-    export = export_of(
-        Builder(o.model_catalog(home, recipe, settings, checkpoint), report=warn), "transformers"
-    )
+    catalog = o.model_catalog(home, recipe, settings, checkpoint)
+    export = export_of(Builder(catalog, report=warn), "transformers")
     from elmod_assets.export.conversation import Conversation
 
     conversation = Conversation(export.checked(FOLDER), system, temperature, max_tokens)
     if not conversation.is_chat:
         warn("This model is not fine-tuned, so it continues each line.")
-    prompt = "> " * sys.stdin.isatty()
+    prompt = "> " if sys.stdin.isatty() else ""
     while True:
         print(prompt, end="", flush=True)
-        if not (line := sys.stdin.readline()):
+        line = sys.stdin.readline()
+        if not line:
             return
         if line.strip() == "/new":
             conversation.turns.clear()

@@ -32,7 +32,8 @@ def ablate(
         say(f"\nThe plot is {comparison.plot}.")
     for variant, why in comparison.failed.items():
         warn(f"{variant} has no result: {why}")
-    raise Exit(bool(comparison.failed))
+    if comparison.failed:
+        raise Exit(1)
 
 
 def diff(
@@ -47,7 +48,8 @@ def diff(
     from elmod_assets.lineage.diff import assets_to_compare, difference
     from elmod_assets.store.build import Builder
 
-    own, variant = o.open_catalog(home), o.open_catalog(home, recipe, settings)
+    own = o.open_catalog(home)
+    variant = o.open_catalog(home, recipe, settings)
     if not (recipe or settings):
         raise ElmodError("Name a variant with --set KEY=VALUE or --recipe.")
     direct.build(Builder(variant, workers, report=warn), *assets_to_compare(own, variant))
@@ -56,10 +58,10 @@ def diff(
     if json:
         show_json(outcome)
         return
-    say(
-        f"Sources:   {', '.join(outcome.sources)}"
-        + (", as far as the mix takes their scores" if outcome.by_score else "")
-    )
+    sources = ", ".join(outcome.sources)
+    if outcome.by_score:
+        sources += ", as far as the mix takes their scores"
+    say(f"Sources:   {sources}")
     say(f"Documents: {outcome.documents_before:,} -> {outcome.documents_after:,}")
     say(f"Words:     {outcome.words_before:,} -> {outcome.words_after:,}")
     show_changes(outcome.by_reason, "By reason")

@@ -23,9 +23,11 @@ def deploy(
     from elmod_assets.store.files import subfolders
     from elmod_assets.store.home import Home
 
-    migrate(found := Home.at(home))
+    found = Home.at(home)
+    migrate(found)
     settings = found.deployment.model_dump()
-    for key, equals, value in (change.partition("=") for change in changes or ()):
+    for change in changes or ():
+        key, equals, value = change.partition("=")
         if not equals:
             raise ElmodError(f"{key} is no KEY=VALUE; give {_HELP}")
         settings[key.strip().lower()] = value.strip() or None

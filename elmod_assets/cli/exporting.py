@@ -2,13 +2,45 @@
 
 import uuid
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
 from elmod_assets.cli import options as o
 from elmod_assets.cli.terminal import say, show_table, warn
 from elmod_assets.errors import ElmodError
+
+if TYPE_CHECKING:
+    from elmod_assets.store.stage import Catalog
+
+
+def _corpus_format(to: Path, kind: str | None) -> str:
+    """Returns the format that --format names, or else the one that the path ends in."""
+    ending = to.suffix.lower().removeprefix(".")
+    if ending not in ("parquet", "jsonl"):
+        return kind or "parquet"
+    if kind and kind != ending:
+        raise ElmodError(f"{to} ends in .{ending}, but --format is {kind}; change one of them.")
+    return ending
+
+
+def _sources_to_export(catalog: Catalog, named: list[str] | None) -> list[str]:
+    """Returns the sources that --source names, or else all in the target language that are curated."""
+    from elmod_assets.curate.exclusions import EXCLUSIONS
+    from elmod_assets.lineage.views import target_sources
+
+    if named:
+        for name in named:
+            if name not in catalog.sources:
+                raise ElmodError(f"The home has no source {name}; it has {', '.join(catalog.sources)}.")
+        return named
+    every = target_sources(catalog)
+    built = [name for name in every if catalog.find(EXCLUSIONS, name)]
+    if not built:
+        raise ElmodError("No crawl is curated to its end yet; run `elmod run --until exclusions` first.")
+    if left_out := [name for name in every if name not in built]:
+        warn(f"Left out, since they are not built: {', '.join(left_out)}.")
+    return built
 
 
 def corpus(
@@ -31,28 +63,18 @@ def corpus(
     home: o.HomeOption = None,
 ) -> None:
     """Writes the final corpus: masked, without what was cut, dropped or excluded."""
-    from elmod_assets.curate.exclusions import EXCLUSIONS
     from elmod_assets.export.corpus import export_corpus
     from elmod_assets.lineage.scrub import finish_takedowns
-    from elmod_assets.lineage.views import target_sources
     from elmod_assets.store.pool import Pool
     from elmod_assets.store.runs import running
 
-    ending = to.suffix.lower().removeprefix(".") if to.suffix.lower() in (".parquet", ".jsonl") else None
-    if kind and ending not in (kind, None):
-        raise ElmodError(f"{to} ends in .{ending}, but --format is {kind}; change one of them.")
-    catalog, chosen = o.read_catalog(home, recipe, settings), kind or ending or "parquet"
-    known = catalog.sources
-    if unknown := next((name for name in source or () if name not in known), None):
-        raise ElmodError(f"The home has no source {unknown}; it has {', '.join(known)}.")
-    built = source or [name for name in target_sources(catalog) if catalog.find(EXCLUSIONS, name)]
-    if not built:
-        raise ElmodError("No crawl is curated to its end yet; run `elmod run --until exclusions` first.")
-    if not source and (left_out := [name for name in target_sources(catalog) if name not in built]):
-        warn(f"Left out, since they are not built: {', '.join(left_out)}.")
-    with running(catalog.home, run_id := uuid.uuid4().hex):
+    chosen = _corpus_format(to, kind)
+    catalog = o.read_catalog(home, recipe, settings)
+    sources = _sources_to_export(catalog, source)
+    run_id = uuid.uuid4().hex
+    with running(catalog.home, run_id):
         documents = export_corpus(
-            catalog, built, chosen, to.expanduser().resolve(), min_score, Pool(workers), file_mb
+            catalog, sources, chosen, to.expanduser().resolve(), min_score, Pool(workers), file_mb
         )
         finish_takedowns(catalog.home, run_id)
     say(f"Wrote {documents:,} documents to {to}.")
@@ -73,11 +95,14 @@ def model(
     from elmod_assets.export.models import ExportFacts, copy_out, export_of
     from elmod_assets.store.build import Builder
 
-    check_free(folder := to.expanduser().resolve())
-    export = export_of(Builder(o.model_catalog(home, recipe, settings, checkpoint), report=warn), kind)
+    folder = to.expanduser().resolve()
+    check_free(folder)
+    catalog = o.model_catalog(home, recipe, settings, checkpoint)
+    export = export_of(Builder(catalog, report=warn), kind)
     copy_out(export, folder)
-    show_table(ExportFacts.of(export).models)
-    say(f"Wrote {checkpoint or ExportFacts.of(export).checkpoint} to {to}.")
+    facts = ExportFacts.of(export)
+    show_table(facts.models)
+    say(f"Wrote {checkpoint or facts.checkpoint} to {to}.")
 
 
 def card(recipe: o.RecipeOption = None, settings: o.SetOption = None, home: o.HomeOption = None) -> None:

@@ -42,6 +42,7 @@ Workers = Annotated[int | None, Option("--workers", min=1, metavar="N", help="De
 
 
 def open_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> Catalog:
+    """Returns the catalog of a home that exists, with its own recipe or a variant."""
     from elmod_assets.errors import ElmodError
     from elmod_assets.migration import migrate
     from elmod_assets.store.home import Home
@@ -57,13 +58,14 @@ def open_catalog(home: str | None, recipe: str | None = None, settings: list[str
 
 
 def with_notices(catalog: Catalog) -> Catalog:
+    """Prints the catalog's notices, and returns it."""
     for notice in catalog.notices:
         warn(notice)
     return catalog
 
 
 def read_catalog(home: str | None, recipe: str | None = None, settings: list[str] | None = None) -> Catalog:
-    """Of the last complete build."""
+    """Returns a catalog for reading, which shows the last complete build of whatever is out of date."""
     from elmod_assets.lineage.reading import readable
 
     return with_notices(readable(open_catalog(home, recipe, settings)))
@@ -72,7 +74,7 @@ def read_catalog(home: str | None, recipe: str | None = None, settings: list[str
 def model_catalog(
     home: str | None, recipe: str | None, settings: list[str] | None, checkpoint: str | None
 ) -> Catalog:
-    """Of that checkpoint, or else of the last model that was trained."""
+    """Returns a catalog whose model is the checkpoint, or else the last one that was trained."""
     from elmod_assets.last_build import last_model
 
     return with_notices(last_model(open_catalog(home, recipe, settings), checkpoint))

@@ -21,6 +21,8 @@ from elmod_assets.work import Work, batches
 
 @dataclass
 class Runner:
+    """Builds assets through Dagster, in this process, and records what was built and what failed."""
+
     catalog: Catalog
     recipe: str | None = None  # with `settings`, a variant
     settings: list[str] = field(default_factory=list)
@@ -33,7 +35,8 @@ class Runner:
         from elmod_assets.resources.store import open_instance
 
         home = self.catalog.home
-        if (variable := home.deployment.postgres_env) and not os.environ.get(variable):
+        variable = home.deployment.postgres_env
+        if variable and not os.environ.get(variable):
             raise ElmodError(f"{variable} is not set; set it to the URL of the home's Postgres database.")
         return open_instance(home)
 
@@ -44,7 +47,7 @@ class Runner:
         show_plan(self._instance, self.catalog, seconds)
 
     def _job(self, names: list[str], crawl: str, refresh: bool) -> Any:
-        """Its name says what the run is for."""
+        """Returns a job for the assets, with a name that says what the run is for."""
         import dagster as dg
 
         from elmod_assets.assets.jobs import variant_job
@@ -52,14 +55,19 @@ class Runner:
 
         is_variant = bool(self.recipe or self.settings)
         goal = next((name for name in reversed(names) if NODES[name].units(self.catalog, crawl)), names[-1])
-        verb = "refresh" if refresh else "variant" if is_variant else "build"
+        if refresh:
+            verb = "refresh"
+        elif is_variant:
+            verb = "variant"
+        else:
+            verb = "build"
         name = re.sub(r"\W", "_", f"{verb}_{goal}_of_{crawl}" if crawl else f"{verb}_{goal}", flags=re.ASCII)
         job = variant_job(name, names, crawl) if is_variant else dg.define_asset_job(name, names)
         return dg.Definitions(ASSETS, jobs=[job], resources=resources()).resolve_job_def(name)
 
     def materialize(self, names: Iterable[str], crawl: str = NO_SOURCE, refresh: bool = False) -> None:
         from elmod_assets.assets.factory import CRAWLS
-        from elmod_assets.assets.making import NAMES_WHAT_IS_LEFT_OUT, REFRESH
+        from elmod_assets.assets.making import FROM_COMMAND_LINE, REFRESH
 
         job = self._job(list(names), crawl, refresh)
         if job.partitions_def:
@@ -75,7 +83,7 @@ class Runner:
             partition_key=crawl if job.partitions_def else None,
             instance=self._instance,
             run_config={"resources": config, "loggers": {"console": {"config": {"log_level": "CRITICAL"}}}},
-            tags=NAMES_WHAT_IS_LEFT_OUT | (REFRESH if refresh else {}),
+            tags=FROM_COMMAND_LINE | (REFRESH if refresh else {}),
             raise_on_error=False,
         )
         self.catalog.release()
@@ -83,21 +91,23 @@ class Runner:
             raise _failure(result)
 
     def build(self, names: set[str], required: Iterable[str] = ()) -> None:
-        """Until nothing is left to do.
+        """Builds the named assets until nothing is left to do.
 
-        A crawl that fails is left out, unless it is required or the last one.
+        A crawl that fails is left out, unless it is `required` or the last one.
         """
         for batch in batches(self.catalog, names, self.failed):
             crawl = batch[0].crawl
             # Assets for which the recipe has nothing go along with the mix, so that the UI says so.
             if any(work.node.name == MIX.name for work in batch):
-                batch = batch + [
-                    Work(n) for n in NODES.values() if n.name in names and not n.units(self.catalog)
+                empty = [
+                    node for node in NODES.values() if node.name in names and not node.units(self.catalog)
                 ]
+                batch = batch + [Work(node) for node in empty]
             try:
                 self.materialize([work.node.name for work in batch], crawl)
             except ElmodError as error:
-                if not crawl or crawl in required or len(self.catalog.crawls) == len(self.failed) + 1:
+                is_last_crawl = len(self.catalog.crawls) == len(self.failed) + 1
+                if not crawl or crawl in required or is_last_crawl:
                     raise
                 self.failed[crawl] = str(error)
             else:
@@ -108,10 +118,9 @@ class Runner:
 
 
 def _failure(result: Any) -> BaseException:
-    errors = [
-        e.event_specific_data.error for e in result.all_events if e.is_failure and e.event_specific_data.error
-    ]
-    error = errors[0] if errors else None
+    """Returns the exception to raise for a run that has failed."""
+    errors = (event.event_specific_data.error for event in result.all_events if event.is_failure)
+    error = next(filter(None, errors), None)
     while error and error.cause and error.cls_name != "Failure":
         error = error.cause
     if not error or error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError"):

@@ -33,7 +33,10 @@ def _is_listening(port: int) -> bool:
 
 
 def _stop(servers: list[subprocess.Popen[bytes]]) -> None:
-    """Each server leads a process group, which holds its code server, its runs and their workers."""
+    """Interrupts the servers, and kills them after a while.
+
+    Each leads a process group, which holds its code server, its runs and their workers.
+    """
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
     for number in (signal.SIGINT, signal.SIGKILL):
@@ -71,7 +74,8 @@ def ui(
         dagster=address.public_url(dagster_url, "--dagster-url"),
         explorer=address.public_url(explorer_url, "--explorer-url"),
     )
-    migrate(found := Home.at(home))
+    found = Home.at(home)
+    migrate(found)
     catalog = Catalog(found, found.recipe())
     if taken := next((number for number in (port, port + 1) if _is_listening(number)), None):
         raise ElmodError(f"Port {taken} is in use; stop what uses it, or choose another with --port.")
@@ -109,7 +113,8 @@ def ui(
                 )
             announced = False
             while not (dead := [name for name, server in servers.items() if server.poll() is not None]):
-                if not announced and (announced := _is_listening(port) and _is_listening(port + 1)):
+                if not announced and _is_listening(port) and _is_listening(port + 1):
+                    announced = True
                     say(f"Dagster:  {address.dagster_url(found)}/asset-groups")
                     say(f"Explorer: {address.explorer_url(found)}\nCtrl-C stops both.")
                 time.sleep(0.2)

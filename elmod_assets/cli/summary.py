@@ -6,33 +6,40 @@ from elmod_assets.crawl.snapshot import RAW, RawFacts, gone_inputs
 from elmod_assets.curate.corpus import funnel_of
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
-from elmod_assets.evaluate.stage import EVALUATION, EvaluationFacts
-from elmod_assets.export.models import EXPORTS, ExportFacts
+from elmod_assets.evaluate.stage import EVALUATION, results_of
+from elmod_assets.export.models import EXPORTS, models_of
 from elmod_assets.store.home import FORMAT_VERSION
 from elmod_assets.store.manifest import Check
 from elmod_assets.store.stage import Catalog
 from elmod_assets.work import manifests_of
 
-_FUNNELS_SHOWN, _GONE_NAMED = 5, 3
+_FUNNELS_SHOWN = 5
+_GONE_INPUTS_NAMED = 3
+_IGNORED_FILES_NAMED = 5
 
 
 def failed_checks(catalog: Catalog, names: set[str]) -> list[tuple[str, Check]]:
+    """Returns the failed checks of the named assets, each after its stage and source."""
     return [
-        (f"{m.stage} {m.source or ''}".strip(), check)
-        for m in manifests_of(catalog, names)
-        for check in m.checks
+        (f"{manifest.stage} {manifest.source or ''}".strip(), check)
+        for manifest in manifests_of(catalog, names)
+        for check in manifest.checks
         if not check.passed
     ]
 
 
 def show_input_notices(catalog: Catalog) -> None:
+    """Warns of inputs that are gone, and of sources that an earlier release has read or filtered."""
     for source in catalog.sources:
-        if not (extracted := catalog.find(EXTRACTED, source)):
+        extracted = catalog.find(EXTRACTED, source)
+        if not extracted:
             continue
         facts = ExtractedFacts.of(extracted)
         if gone := [given for given in gone_inputs(catalog, source) if given not in facts.bad_files]:
-            more = f" and {len(gone) - _GONE_NAMED:,} more" * (len(gone) > _GONE_NAMED)
-            warn(f"{source} keeps the text of inputs that are gone: {', '.join(gone[:_GONE_NAMED])}{more}.")
+            named = ", ".join(gone[:_GONE_INPUTS_NAMED])
+            if len(gone) > _GONE_INPUTS_NAMED:
+                named += f" and {len(gone) - _GONE_INPUTS_NAMED:,} more"
+            warn(f"{source} keeps the text of inputs that are gone: {named}.")
         if older := facts.older_files:
             warn(
                 f"{older:,} files of {source} were read by an earlier extractor; "
@@ -59,13 +66,13 @@ def show_results(catalog: Catalog, names: set[str]) -> None:
         ]
         if rows:
             show_table(rows, f"Funnel of {crawl}")
-        if (raw := catalog.find(RAW, crawl)) and RawFacts.of(raw).ignored:
-            warn(f"Not read, for their format: {', '.join(RawFacts.of(raw).ignored[:5])}")
-    measured = [catalog.find(stage) for stage in (EVALUATION, CHAT_EVALUATION) if stage.name in names]
-    if results := [row for manifest in measured if manifest for row in EvaluationFacts.of(manifest).results]:
+        raw = catalog.find(RAW, crawl)
+        if raw and (ignored := RawFacts.of(raw).ignored):
+            warn(f"Not read, for their format: {', '.join(ignored[:_IGNORED_FILES_NAMED])}")
+    evaluations = [stage for stage in (EVALUATION, CHAT_EVALUATION) if stage.name in names]
+    if results := results_of(map(catalog.find, evaluations)):
         show_table(results, "Evaluation")
-    exports = [(kind, catalog.find(stage)) for kind, stage in EXPORTS.items() if "model_exports" in names]
-    if models := [{"format": kind, **row} for kind, m in exports if m for row in ExportFacts.of(m).models]:
+    if "model_exports" in names and (models := models_of(map(catalog.find, EXPORTS.values()))):
         show_table(models, "Exports")
     show_input_notices(catalog)
     say()

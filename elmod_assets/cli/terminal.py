@@ -20,6 +20,7 @@ def show_json(content: Any) -> None:
     from pydantic_core import to_json
 
     text = to_json(content, indent=1, inf_nan_mode="null", fallback=str, bytes_mode="hex").decode()
+    # JSON escapes only some of the characters that a terminal acts on.
     print(ACTIVE.sub(lambda found: json.dumps(found[0])[1:-1], text))
 
 
@@ -44,6 +45,9 @@ def show_table(rows: Sequence[Mapping[str, Any]], title: str | None = None) -> N
 
 
 def show_changes(changes: list[dict[str, Any]], title: str) -> None:
-    """Each of a row's `examples` is named by its URL, or else by its id."""
-    rows = [row | {"examples": " ".join(e["url"] or e["doc_id"] for e in row["examples"])} for row in changes]
+    """Shows a table of gains and losses. Each of a row's `examples` is named by its URL, or else its id."""
+    rows = []
+    for row in changes:
+        examples = " ".join(example["url"] or example["doc_id"] for example in row["examples"])
+        rows.append(row | {"examples": examples})
     show_table(rows, title)

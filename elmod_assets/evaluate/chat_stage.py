@@ -21,7 +21,8 @@ def _measure(job: Job, checkpoint: Manifest) -> list[Any]:
     from elmod_assets.evaluate.harness import run_tasks
     from elmod_assets.model.weights import Weights
 
-    settings, shape = job.recipe.instruct, TuningFacts.of(checkpoint).shape
+    settings = job.recipe.instruct
+    shape = TuningFacts.of(checkpoint).shape
     tasks: list[Any] = [*settings.tasks]
     for name, location in settings.files.items():
         with required(location, f"instruct.files.{name}"):
@@ -29,25 +30,26 @@ def _measure(job: Job, checkpoint: Manifest) -> list[Any]:
             tasks.append(exam(name, rows, job.profile.language))
     tokenizer = job.input(TOKENIZER).file("tokenizer")
     subject = models.ours(Weights(checkpoint.file("weights")), shape, tokenizer, chat=True)
-    return run_tasks(
-        subject, tasks, job.recipe.evaluation, min(settings.max_answer_tokens, shape.context // 2)
-    )
+    answer_tokens = min(settings.max_answer_tokens, shape.context // 2)
+    return run_tasks(subject, tasks, job.recipe.evaluation, answer_tokens)
 
 
 def _build(job: Job) -> Output:
-    settings, checkpoint = job.recipe.instruct, job.input(INSTRUCT)
-    results = [r._asdict() for r in _measure(job, checkpoint)] if settings.tasks or settings.files else []
+    checkpoint = job.input(INSTRUCT)
+    results = []
+    if job.recipe.instruct.tasks or job.recipe.instruct.files:
+        results += [result._asdict() for result in _measure(job, checkpoint)]
     if loss := TuningFacts.of(checkpoint).held_out_loss:
         results.append(
             {"task": "held_out_answers", "metric": "loss", "value": loss, "stderr": None, "chance": None}
         )
-    return Output(
-        facts=EvaluationFacts(results=[{"checkpoint": INSTRUCT.name, **result} for result in results])
-    )
+    rows = [{"checkpoint": INSTRUCT.name, **result} for result in results]
+    return Output(facts=EvaluationFacts(results=rows))
 
 
 def _settings(catalog: Catalog, _: str) -> object:
-    settings, language = catalog.recipe.instruct, catalog.profile().language
+    settings = catalog.recipe.instruct
+    language = catalog.profile().language
     return (
         settings.model_dump(include={"tasks", "files", "max_answer_tokens"}),
         [stamp_of(location) for location in settings.files.values()],

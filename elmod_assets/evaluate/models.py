@@ -15,16 +15,20 @@ from elmod_assets.model.shape import Shape
 from elmod_assets.tokens import bpe
 from elmod_assets.tokens.chat import TEMPLATE
 
-DEVICE, DTYPE = ("cuda", torch.bfloat16) if torch.cuda.is_available() else ("cpu", torch.float32)
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+DTYPE = torch.bfloat16 if DEVICE == "cuda" else torch.float32
 
 
 @dataclass(frozen=True)
 class Subject:
+    """A model to measure, with its tokenizer."""
+
     model: Any
     tokenizer: Any
 
 
 def tokenizer_of(path: Path, context: int, chat: bool) -> Any:
+    """Returns our tokenizer as Transformers has one, with the chat template if `chat`."""
     from tokenizers.processors import TemplateProcessing
 
     tokenizer = PreTrainedTokenizerFast(
@@ -45,6 +49,7 @@ def tokenizer_of(path: Path, context: int, chat: bool) -> Any:
 def ours(
     weights: Mapping[str, torch.Tensor], shape: Shape, tokenizer_file: Path, chat: bool = False
 ) -> Subject:
+    """Returns a network's weights as a Starcoder2 model."""
     tokenizer = tokenizer_of(tokenizer_file, shape.context, chat)
     config = Starcoder2Config(**starcoder2_config(shape, tokenizer.bos_token_id, tokenizer.eos_token_id))
     model = AutoModelForCausalLM.from_config(config, dtype=DTYPE)
@@ -53,6 +58,7 @@ def ours(
 
 
 def untrained(shape: Shape, seed: int, tokenizer_file: Path) -> Subject:
+    """Returns the model with the weights that training starts from."""
     with torch.device("meta"):
         network = Network(shape)
     weights = {
@@ -62,5 +68,6 @@ def untrained(shape: Shape, seed: int, tokenizer_file: Path) -> Subject:
 
 
 def baseline(name: str) -> Subject:
+    """Loads a model from a folder or from the hub."""
     model = pretrained(AutoModelForCausalLM.from_pretrained, name, "evaluation.baselines", dtype=DTYPE)
     return Subject(model.to(DEVICE).eval(), pretrained_tokenizer(name, "evaluation.baselines"))

@@ -24,14 +24,16 @@ class Experiment(Settings):
     grid: dict[str, list[Any]] = {}  # a further variant for each combination of these values
 
     def all_variants(self) -> dict[str, Changes]:
-        combinations = [
-            dict(zip(self.grid, values, strict=True)) for values in product(*self.grid.values()) if self.grid
-        ]
-        names = (
-            ", ".join(f"{key.rpartition('.')[2]} {_label(value)}" for key, value in own.items())
-            for own in combinations
-        )
-        return self.variants | dict(zip(names, combinations, strict=True))
+        """Returns the named variants, and one for each point of the grid."""
+        variants = dict(self.variants)
+        if self.grid:
+            for values in product(*self.grid.values()):
+                changes = dict(zip(self.grid, values, strict=True))
+                name = ", ".join(
+                    f"{key.rpartition('.')[2]} {_label(value)}" for key, value in changes.items()
+                )
+                variants[name] = changes
+        return variants
 
 
 def _label(value: Any) -> str:
@@ -39,11 +41,12 @@ def _label(value: Any) -> str:
 
 
 def assignments(changes: Changes) -> list[str]:
+    """Returns the changes as --set takes them."""
     return [f"{key}={json.dumps(value)}" for key, value in changes.items()]
 
 
 def load_experiment(name: str) -> Experiment:
-    """A built-in one has a section `paper` with what differs at the paper's size."""
+    """Reads a built-in experiment or a file. NAME-paper applies a built-in one's section `paper`."""
     builtin = FOLDER / f"{name.removesuffix(PAPER_SIZE)}.yaml"
     path = builtin if builtin.is_file() else Path(name).expanduser()
     if not path.is_file():
@@ -53,9 +56,9 @@ def load_experiment(name: str) -> Experiment:
         )
     content = read_mapping(path)
     paper = content.pop("paper", {}) if path == builtin else {}
-    experiment = validate(
-        Experiment, merge(content, paper) if name.endswith(PAPER_SIZE) else content, str(path)
-    )
+    if name.endswith(PAPER_SIZE):
+        content = merge(content, paper)
+    experiment = validate(Experiment, content, str(path))
     if len(experiment.all_variants()) < 2:
         raise ElmodError(f"{path} has nothing to compare; give it two `variants` or a `grid`.")
     return experiment

@@ -30,7 +30,10 @@ class Comparison:
 
 
 def summarize(results: pl.DataFrame) -> pl.DataFrame:
-    """Means over the seeds. A difference from the first variant counts if a paired t-test gives under 5%."""
+    """Returns each variant's mean and spread over the seeds, and its difference from the first variant.
+
+    A difference is beyond noise if a paired t-test gives under 5%.
+    """
     from scipy.stats import ttest_rel
 
     grouped = results.group_by("task", "metric", "variant", maintain_order=True).agg(
@@ -38,10 +41,10 @@ def summarize(results: pl.DataFrame) -> pl.DataFrame:
     )
     paired = grouped.with_columns(first=pl.col("value").first().over("task", "metric"))
 
-    def verdict(own: list[float], first: list[float]) -> str | None:
-        if own == first or len(own) < 2:
+    def verdict(values: list[float], first: list[float]) -> str | None:
+        if values == first or len(values) < 2:
             return None
-        return "beyond noise" if ttest_rel(own, first).pvalue < 0.05 else "within noise"
+        return "beyond noise" if ttest_rel(values, first).pvalue < 0.05 else "within noise"
 
     verdicts = pl.Series([verdict(*pair) for pair in paired.select("value", "first").rows()], dtype=pl.String)
     table = paired.with_columns(
@@ -51,58 +54,72 @@ def summarize(results: pl.DataFrame) -> pl.DataFrame:
 
 
 def _train(builder: Builder, variant: str, catalog: Catalog) -> list[Row]:
+    """Trains and evaluates one variant with one seed, and returns a row for each of its results."""
     direct.build(replace(builder, catalog=catalog), EVALUATION.name)
     epochs = sum(row.epochs for row in MixFacts.of(catalog.need(MIX)).table if row.source == GERMAN)
-    results = (
-        row
+    run = {"variant": variant, "seed": catalog.recipe.mix.seed, "german_epochs": epochs}
+    return [
+        run | {"task": row["task"], "metric": row["metric"], "value": row["value"]}
         for row in EvaluationFacts.of(catalog.need(EVALUATION)).results
         if row["checkpoint"] == ANNEALED.name
-    )
-    own = {"variant": variant, "seed": catalog.recipe.mix.seed, "german_epochs": epochs}
-    return [own | {name: row[name] for name in ("task", "metric", "value")} for row in results]
+    ]
+
+
+def _plot(name: str, summary: pl.DataFrame) -> bytes:
+    """Plots the variants' bits per byte on held-out German, or else on the first text that has any."""
+    bits = summary.filter(metric=BITS_PER_BYTE)
+    task = _HEADLINE if _HEADLINE in bits["task"] else bits["task"][0]
+    shown = bits.filter(task=task)
+    means = dict(shown.select("variant", "mean").rows())
+    title = f"{name}: bits per byte on {task}, lower is better"
+    return plots.dots(title, means, shown["spread"].fill_null(0).to_list())
 
 
 def run_experiment(builder: Builder, name: str, recipe: str | None, settings: list[str]) -> Comparison:
-    """Every variant gets the budget of the recipe's own mix, and is measured on that mix's held-out text."""
-    experiment, home = load_experiment(name), builder.catalog.home
+    """Trains and compares the variants, and stores the results in the home's folder `experiments`.
+
+    Every variant gets the budget of the recipe's own mix, and is measured on that mix's held-out text.
+    """
+    experiment = load_experiment(name)
     variants = experiment.all_variants()
+    home = builder.catalog.home
 
     def catalog(*more: str) -> Catalog:
         return Catalog(home, home.recipe(recipe, [*assignments(experiment.common), *settings, *more]))
 
     for changes in variants.values():  # a wrong key is refused before any work
         catalog(*assignments(changes))
-    direct.build(replace(builder, catalog=(base := catalog())), MIX.name)
+    base = catalog()
+    direct.build(replace(builder, catalog=base), MIX.name)
     mix = base.need(MIX)
     # A variant with little text repeats it more, rather than training less.
-    alike = assignments(
+    same_terms = assignments(
         {
             "mix.budget": MixFacts.of(mix).tokens,
             "mix.max_epochs": 200,
             "evaluation.held_out_from": mix.fingerprint,
         }
     )
-    results, failed = list[Row](), {}
+    results: list[Row] = []
+    failed = {}
     for variant, changes in variants.items():
+        rows = []
         try:
-            own = list[Row]()
             for seed in experiment.seeds:
                 builder.report(f"variant {variant}, seed {seed}")
-                own += _train(builder, variant, catalog(*alike, *assignments(changes), f"mix.seed={seed}"))
-            results += own
+                rows += _train(
+                    builder, variant, catalog(*same_terms, *assignments(changes), f"mix.seed={seed}")
+                )
         except ElmodError as error:  # such as a loss that diverges, which is a result of a search too
             failed[variant] = str(error)
+        else:
+            results += rows
     if not results:
         raise ElmodError(next(iter(failed.values())))
-    table, stem = summarize(pl.DataFrame(results)), home.path / "experiments" / Path(name).stem
-    shown = table.filter(metric=BITS_PER_BYTE)
-    shown = shown.filter(task=_HEADLINE if _HEADLINE in shown["task"] else shown["task"][0])
-    with publishing(plot := stem.with_suffix(".png")) as file:
-        title = f"{stem.name}: bits per byte on {shown['task'][0]}, lower is better"
-        file.write(
-            plots.dots(
-                title, dict(shown.select("variant", "mean").rows()), shown["spread"].fill_null(0).to_list()
-            )
-        )
-    write_json(stem.with_suffix(".json"), {"summary": table.to_dicts(), "runs": results, "failed": failed})
-    return Comparison(experiment.question, table.to_dicts(), failed, plot)
+    summary = summarize(pl.DataFrame(results))
+    stem = home.path / "experiments" / Path(name).stem
+    plot = stem.with_suffix(".png")
+    with publishing(plot) as file:
+        file.write(_plot(stem.name, summary))
+    write_json(stem.with_suffix(".json"), {"summary": summary.to_dicts(), "runs": results, "failed": failed})
+    return Comparison(experiment.question, summary.to_dicts(), failed, plot)

@@ -14,7 +14,8 @@ from elmod_assets.tokens.chat import ASSISTANT, SYSTEM, USER, Message
 
 class Conversation:
     def __init__(self, folder: Path, system: str | None, temperature: float, max_tokens: int) -> None:
-        self._subject, self._encoder = baseline(str(folder)), bpe.load(folder / "tokenizer.json")
+        self._subject = baseline(str(folder))
+        self._encoder = bpe.load(folder / "tokenizer.json")
         self._context = self._subject.model.config.max_position_embeddings
         self._max_tokens = min(max_tokens, self._context // 2)
         self._sampling = {"do_sample": True, "temperature": temperature} if temperature else {}
@@ -26,11 +27,17 @@ class Conversation:
         if not self.is_chat:
             return self._encoder.encode(line).ids
         messages = [*self._system, *turns, Message(USER, line), Message(ASSISTANT, "")]
+        # The last two stretches are the empty answer and what follows it.
         return [token for ids, _ in chat.encode(self._encoder, messages)[:-2] for token in ids]
 
     def answer(self, line: str, show: Callable[[str], None]) -> str:
-        """`show` gets it word by word. The oldest turns are forgotten when the context is full."""
-        turns, room, tokenizer = self.turns, self._context - self._max_tokens, self._subject.tokenizer
+        """Returns the model's answer, and passes it to `show` word by word as it is written.
+
+        The oldest turns are forgotten when the context is full.
+        """
+        tokenizer = self._subject.tokenizer
+        room = self._context - self._max_tokens
+        turns = self.turns
         while len(ids := self._prompt(line, turns)) > room:
             if not turns:
                 raise ElmodError(f"That takes {len(ids):,} tokens, and {room:,} fit; say it more briefly.")

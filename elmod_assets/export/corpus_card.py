@@ -7,28 +7,28 @@ from typing import Self
 
 import polars as pl
 
-from elmod_assets.crawl.urls import host_of
 from elmod_assets.export.cards import render
-from elmod_assets.export.data_card import days_of, described, top_domains
-from elmod_assets.export.shares import SCHEMA
+from elmod_assets.export.data_card import describe_source, first_and_last_day, top_domains, words_by_domain
+from elmod_assets.export.slices import SCHEMA
 from elmod_assets.store.stage import Catalog
 from elmod_assets.text.lines import count_words
 
 
 @dataclass
 class Written:
+    """The counts of what an export has written."""
+
     documents: Counter[str] = field(default_factory=Counter)  # by source
     words: Counter[str] = field(default_factory=Counter)  # by source
-    domains: Counter[str] = field(default_factory=Counter)  # words
-    days: set[tuple[str, str]] = field(default_factory=set)  # each after its source
+    domains: Counter[str] = field(default_factory=Counter)  # words by domain
+    days: set[tuple[str, str]] = field(default_factory=set)  # pairs of a source and a day
 
     def count(self, source: str, batch: pl.DataFrame) -> None:
         batch = batch.with_columns(words=count_words(batch["text"]).cast(pl.Int64))
         self.documents[source] += batch.height
         self.words[source] += int(batch["words"].sum())
-        by_domain = batch.group_by(host_of(pl.col("url"))).agg(pl.col("words").sum())
-        self.domains.update(dict(by_domain.drop_nulls().rows()))
-        self.days.update((source, day) for day in days_of(batch["date"]))
+        self.domains.update(words_by_domain(batch))
+        self.days.update((source, day) for day in first_and_last_day(batch["date"]))
 
     def __iadd__(self, other: Written) -> Self:
         self.documents.update(other.documents)
@@ -43,7 +43,7 @@ def write_card(
 ) -> None:
     facts = {
         "sources": [
-            described(catalog, source, [day for name, day in written.days if name == source])
+            describe_source(catalog, source, [day for name, day in written.days if name == source])
             | {"documents": written.documents[source], "words": written.words[source]}
             for source in sources
         ],
@@ -51,7 +51,7 @@ def write_card(
         "words": written.words.total(),
         "domains": top_domains(written.domains),
         "all_domains": len(written.domains),
-        "features": {name: "float64" if own.is_float() else "string" for name, own in SCHEMA.items()},
+        "features": {name: "float64" if dtype.is_float() else "string" for name, dtype in SCHEMA.items()},
         "kind": kind,
         "min_score": min_score,
         "score_signal": catalog.recipe.quality.signal,

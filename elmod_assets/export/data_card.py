@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import partial
+from itertools import batched
 from typing import Any
 
 import polars as pl
@@ -27,22 +28,28 @@ from elmod_assets.synthetic.checks import WriterFacts
 from elmod_assets.tokens.mix import MIX, MixFacts
 from elmod_assets.tokens.sources import DERIVED
 
-_TOP_DOMAINS, _SHARDS_AT_ONCE = 30, 1000
+_TOP_DOMAINS = 30
+_SHARDS_PER_TASK = 1000
 _COMMON_CRAWL = "Common Crawl's terms of use; each page keeps its author's rights"
 
 
 def _origin(catalog: Catalog, source: str) -> tuple[str, str]:
-    inputs, settings = (
-        catalog.origin(source).inputs,
-        catalog.recipe.corpora.get(source) or catalog.recipe.crawl,
-    )
-    return origin_of(inputs, settings.licence) if inputs else ("Common Crawl", _COMMON_CRAWL)
+    """Returns where the source is from, and its licence."""
+    inputs = catalog.origin(source).inputs
+    if not inputs:
+        return "Common Crawl", _COMMON_CRAWL
+    settings = catalog.recipe.corpora.get(source) or catalog.recipe.crawl
+    return origin_of(inputs, settings.licence)
 
 
-def days_of(dates: pl.Series) -> list[str]:
-    """Returns the first and the last, if there are any."""
+def first_and_last_day(dates: pl.Series) -> list[str]:
+    """Returns both as YYYY-MM-DD, or nothing if no date has that form."""
     days = dates.str.extract(r"^(\d{4}-\d\d-\d\d)").drop_nulls().sort()
     return [*days.head(1), *days.tail(1)]
+
+
+def words_by_domain(documents: pl.DataFrame) -> dict[str, int]:
+    return dict(documents.group_by(host_of(pl.col("url"))).agg(pl.sum("words")).drop_nulls().rows())
 
 
 def top_domains(domains: Counter[str]) -> list[tuple[str, int]]:
@@ -50,43 +57,50 @@ def top_domains(domains: Counter[str]) -> list[tuple[str, int]]:
 
 
 def _thresholds(catalog: Catalog, source: str) -> list[tuple[str, float]]:
-    """Of the rules that are on, but for those that an earlier release, which filtered it, did not have."""
-    filters, measured = catalog.profile(source).filters, list[str]()
-    for shard in catalog.need(FILTERED, source).shards()[:1]:
-        with shard.parquet() as file:
-            measured = file.schema_arrow.names
+    """Returns the setting and the value of each rule that is on.
+
+    It leaves out a rule whose signal is not stored, since an earlier release has filtered the source.
+    """
+    filters = catalog.profile(source).filters
+    shards = catalog.need(FILTERED, source).shards()
+    if not shards:
+        return []
+    with shards[0].parquet() as file:
+        stored = file.schema_arrow.names
     return [
         (f"{rule.signal} {rule.setting}" if rule.stage == OWN else rule.setting, rule.threshold(filters))
         for rule in rules_of(filters)
-        if rule.is_enabled(filters) and rule.signal in measured
+        if rule.is_enabled(filters) and rule.signal in stored
     ]
 
 
-def _domains_and_days(shards: list[tuple[Shard, Shard]]) -> tuple[Counter[str], list[str]]:
-    domains, dates = Counter[str](), list[str]()
+def _domains_and_days(shards: tuple[tuple[Shard, Shard], ...]) -> tuple[Counter[str], list[str]]:
+    """Returns the kept documents' words by domain, and the first and last day of each shard."""
+    domains: Counter[str] = Counter()
+    days = []
     for text, verdicts in shards:
         kept = verdicts.read("doc_id", "reason", "words").filter(PASSED)
         kept = kept.join(text.read("doc_id", "url", "date"), "doc_id")
-        domains.update(
-            dict(kept.group_by(host_of(pl.col("url"))).agg(pl.col("words").sum()).drop_nulls().rows())
-        )
-        dates += days_of(kept["date"])
-    return domains, dates
+        domains.update(words_by_domain(kept))
+        days += first_and_last_day(kept["date"])
+    return domains, days
 
 
-def _source(job: Job, source: str, domains: Counter[str]) -> dict[str, Any]:
-    catalog, dates = job.catalog, list[str]()
-    pairs = list(
-        zip(*(catalog.need(stage, source).shards() for stage in (EXTRACTED, EXCLUSIONS)), strict=True)
+def _survey_source(job: Job, source: str, domains: Counter[str]) -> dict[str, Any]:
+    """Returns what the card says of a source, and adds its words to `domains`."""
+    catalog = job.catalog
+    pairs = zip(
+        catalog.need(EXTRACTED, source).shards(), catalog.need(EXCLUSIONS, source).shards(), strict=True
     )
-    groups = (pairs[at : at + _SHARDS_AT_ONCE] for at in range(0, len(pairs), _SHARDS_AT_ONCE))
-    for own, days in job.run([partial(_domains_and_days, group) for group in groups]):
-        domains.update(own)
+    tasks = [partial(_domains_and_days, group) for group in batched(pairs, _SHARDS_PER_TASK, strict=False)]
+    dates = []
+    for words, days in job.run(tasks):
+        domains.update(words)
         dates += days
-    return described(catalog, source, dates)
+    return describe_source(catalog, source, dates)
 
 
-def described(catalog: Catalog, source: str, dates: list[str]) -> dict[str, Any]:
+def describe_source(catalog: Catalog, source: str, dates: list[str]) -> dict[str, Any]:
     """Returns what a card says of a source."""
     origin, licence = _origin(catalog, source)
     return {
@@ -103,15 +117,17 @@ def described(catalog: Catalog, source: str, dates: list[str]) -> dict[str, Any]
 
 
 def _facts(job: Job) -> dict[str, Any]:
-    catalog, mix, domains = job.catalog, MixFacts.of(job.input(MIX)), Counter[str]()
+    catalog = job.catalog
+    mix = MixFacts.of(job.input(MIX))
     names = list(dict.fromkeys(source for _, source, _ in mix.made_from))
-    sources = [_source(job, name, domains) for name in names]
+    domains: Counter[str] = Counter()
+    sources = [_survey_source(job, name, domains) for name in names]
     derived = [manifest for stage in DERIVED for name in names if (manifest := catalog.find(stage, name))]
     robots = [RobotsFacts.of(manifest) for manifest in known_records(catalog)]
     return {
         "recipe": job.recipe,
-        "robots_files": sum(own.files for own in robots),
-        "robots_available": sum(own.available for own in robots),
+        "robots_files": sum(facts.files for facts in robots),
+        "robots_available": sum(facts.available for facts in robots),
         "sources": sources,
         "dropped": sum((Counter(step.dropped) for source in sources for step in source["funnel"]), Counter()),
         "masked": sum((Counter(source["masked"]) for source in sources), Counter()),
@@ -120,7 +136,10 @@ def _facts(job: Job) -> dict[str, Any]:
         "blocklist": BlocklistFacts.of(catalog.need(URL_BLOCKLIST)).entries,
         "benchmarks": list(BenchmarkFacts.of(catalog.need(BENCHMARKS)).items),
         "scorer": ScorerFacts.of(catalog.need(SCORER)),
-        "derived": [(m.stage, m.source, WriterFacts.of(m).model, documents_out(m)) for m in derived],
+        "derived": [
+            (manifest.stage, manifest.source, WriterFacts.of(manifest).model, documents_out(manifest))
+            for manifest in derived
+        ],
         "mix": mix,
     }
 
@@ -132,15 +151,15 @@ def _build(job: Job) -> Output:
 
 
 def _settings(catalog: Catalog, _: str) -> object:
-    """The card says more than the mix depends on, such as a threshold that has changed no verdict."""
-    recipe, mix = catalog.recipe, catalog.need(MIX)
+    """Returns what the card says beyond the mix's inputs, such as a threshold that has changed no verdict."""
+    recipe = catalog.recipe
     licences = recipe.crawl.licence, [corpus.licence for corpus in recipe.corpora.values()]
     filters = [catalog.profile(source).filters for source in (NO_SOURCE, *sorted(catalog.corpora))]
     return (
         licences,
         filters,
         recipe.dedup.model_dump(exclude={"memory_mb"}),
-        mix.fingerprint,
+        catalog.need(MIX).fingerprint,
         *recipe.masking.own,
     )
 

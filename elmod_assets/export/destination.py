@@ -18,7 +18,7 @@ class Export(BaseModel):
 
 
 def exports_of(home: Home) -> list[Export]:
-    """Where text has gone, which a takedown cannot reach."""
+    """Returns the records of where text was exported to, which a takedown cannot reach."""
     found = []
     for path in sorted(home.path.glob("exports/*.json")):
         try:
@@ -38,14 +38,21 @@ def check_free(to: Path) -> None:
 
 
 def unfinished_of(to: Path) -> Path:
-    """What a killed export leaves. The next export to this path removes it, and so do `forget` and `gc`."""
+    """Returns the folder that an export is written in first.
+
+    A killed export leaves it behind. The next export to this path removes it, and so do `forget` and `gc`.
+    """
     return to.with_name(f".{to.name}.unfinished")
 
 
 @contextmanager
 def filling(to: Path, as_file: bool = False) -> Iterator[Path]:
-    """Yields a folder. With `as_file`, the file in it with the name of `to` is the result."""
-    remove(unfinished := unfinished_of(to))
+    """Yields a folder to write in, and moves it to `to` if no error is raised.
+
+    With `as_file`, it moves only the file in the folder that has the name of `to`.
+    """
+    unfinished = unfinished_of(to)
+    remove(unfinished)
     unfinished.mkdir(parents=True)
     try:
         yield unfinished

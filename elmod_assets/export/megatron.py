@@ -7,18 +7,23 @@ from pathlib import Path
 
 import numpy as np
 
-_MAGIC, _VERSION = b"MMIDIDX\0\0", 1
-_UINT16, _INT32 = (np.dtype("<u2"), 8), (np.dtype("<i4"), 4)  # each with Megatron's code for it
+_MAGIC = b"MMIDIDX\0\0"
+_VERSION = 1
+# The types of a token id, each with Megatron's code for it.
+_UINT16 = (np.dtype("<u2"), 8)
+_INT32 = (np.dtype("<i4"), 4)
 
 
 def write(prefix: Path, documents: Iterable[list[int]], vocab_size: int) -> int:
+    """Writes both files, and returns how many documents they have."""
     kind, code = _UINT16 if vocab_size <= 1 << 16 else _INT32
     lengths = array("i")
     with Path(f"{prefix}.bin").open("wb") as file:
         for tokens in documents:
             file.write(np.array(tokens, kind).data)
             lengths.append(len(tokens))
-    sizes, count = np.array(lengths, "<i4"), len(lengths)
+    count = len(lengths)
+    sizes = np.array(lengths, "<i4")
     offsets = kind.itemsize * (sizes.cumsum(dtype="<i8") - sizes)
     with Path(f"{prefix}.idx").open("wb") as file:
         file.write(_MAGIC + struct.pack("<QBQQ", _VERSION, code, count, count + 1))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from elmod_assets.evaluate.chat_stage import CHAT_EVALUATION
-from elmod_assets.evaluate.stage import EVALUATION, EvaluationFacts
+from elmod_assets.evaluate.stage import EVALUATION, results_of
 from elmod_assets.export.cards import body_of, origin_of, render
 from elmod_assets.export.data_card import DATA_CARD
 from elmod_assets.instruct.data import INSTRUCTIONS, kept_by_source
@@ -21,12 +21,16 @@ def _evaluations(catalog: Catalog) -> list[Manifest]:
 
 
 def card_inputs(catalog: Catalog) -> object:
-    card, licences = catalog.find(DATA_CARD), [own.licence for own in catalog.recipe.instruct.in_use.values()]
-    return [manifest.fingerprint for manifest in _evaluations(catalog)], card and card.digest, licences
+    """Returns what the card says beyond the checkpoint, for the export's fingerprint."""
+    evaluations = [manifest.fingerprint for manifest in _evaluations(catalog)]
+    data_card = catalog.find(DATA_CARD)
+    licences = [source.licence for source in catalog.recipe.instruct.in_use.values()]
+    return evaluations, data_card.digest if data_card else None, licences
 
 
 def write_card(job: Job, checkpoint: Manifest, kind: str, models: list[dict[str, Any]], path: Path) -> None:
-    catalog, sources = job.catalog, job.recipe.instruct.sources
+    catalog = job.catalog
+    sources = job.recipe.instruct.sources
     kept = kept_by_source(job.input(INSTRUCTIONS)) if checkpoint.stage == INSTRUCT.name else {}
     facts = {
         "kind": kind,
@@ -34,9 +38,7 @@ def write_card(job: Job, checkpoint: Manifest, kind: str, models: list[dict[str,
         "language": job.profile.language.code,
         "base": CheckpointFacts.of(job.input(ANNEALED)),
         "is_annealed": job.input(ANNEALED).stage == ANNEALED.name,
-        "results": [
-            row for manifest in _evaluations(catalog) for row in EvaluationFacts.of(manifest).results
-        ],
+        "results": results_of(_evaluations(catalog)),
         "conversations": [
             (name, *origin_of(sources[name].paths, sources[name].licence), count, sources[name].weight)
             for name, count in kept.items()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -32,30 +32,35 @@ from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 from elmod_assets.text.lines import count_words
 
-STAGES = ("read", "decontaminate")
+_READ = "read"
+_DECONTAMINATE = "decontaminate"
+STAGES = (_READ, _DECONTAMINATE)  # the steps of its funnel
 ALL_USABLE = "all_rows_usable"
 MESSAGES = pl.List(pl.Struct({"role": pl.String, "content": pl.String}))
 _ORIGIN = {"source": pl.String(), "file": pl.String(), "line": pl.Int64()}
-SCHEMA = pl.Schema(VERDICT | _ORIGIN | {"messages": MESSAGES})  # null for one that is dropped
-_BATCH, _ROWS_NAMED = 2000, 5
+SCHEMA = pl.Schema(VERDICT | _ORIGIN | {"messages": MESSAGES})  # a dropped conversation has no messages
+_BATCH_ROWS = 2000
+_ROWS_NAMED = 5  # in a warning about unusable ones
 
 
 class InstructionFacts(Facts):
-    sources: list[str]  # of each shard
-    files: list[list[Any]] = []  # likewise
+    sources: list[str]  # the source of each shard
+    files: list[list[Any]] = []  # the input file of each shard
     statuses: dict[str, str] = {}  # of the local inputs
 
     def files_of(self, source: str | None = None) -> list[InputFile]:
+        """Returns the input files of one source, or of all."""
         pairs = zip(self.sources, self.files, strict=False)
-        return [InputFile.from_row(row) for name, row in pairs if source in (name, None)]
+        return [InputFile.from_row(row) for name, row in pairs if source is None or name == source]
 
 
 def text_of(messages: pl.Series) -> pl.Series:
+    """Returns each conversation as one text."""
     return messages.list.eval(pl.element().struct["content"]).list.join("\n")
 
 
 def taken_down(messages: pl.Series, hashes: set[str], phrases: Path | None) -> pl.Series:
-    """Of masked conversations: which were named in a takedown, or quote what was."""
+    """Returns for each masked conversation whether it was taken down, or quotes a text that was."""
     texts = text_of(messages)
     quoting = {echo.row for echo in echoes(texts, read_phrases(phrases))}
     found = [row in quoting or bool(text and text_hash(text) in hashes) for row, text in enumerate(texts)]
@@ -63,7 +68,9 @@ def taken_down(messages: pl.Series, hashes: set[str], phrases: Path | None) -> p
 
 
 @dataclass(frozen=True)
-class _Work:
+class _FileTask:
+    """Turns one file of conversations into a shard. It is sent to the workers."""
+
     masker: Masker
     items: Path
     decontamination: Decontamination
@@ -72,6 +79,7 @@ class _Work:
     taken_phrases: Path | None
 
     def _rows(self, source: Conversations, file: InputFile) -> Iterator[tuple[int, str | None, Any]]:
+        """Yields for each conversation its line, why it is unusable or else None, and its messages."""
         for line, row in read_rows(file.location, self.opener):
             for variant in variants(row) if row else ():
                 try:
@@ -87,17 +95,18 @@ class _Work:
         return grouped["messages"]
 
     def __call__(self, name: str, source: Conversations, file: InputFile, out: ShardWriter) -> None:
-        rows, index = self._rows(source, file), item_index(self.items, self.decontamination)
+        index = item_index(self.items, self.decontamination)
         schema = pl.Schema({"line": pl.Int64(), "problem": pl.String(), "messages": MESSAGES})
         rules = [
-            (pl.col("problem").is_not_null(), decision(STAGES[0], pl.col("problem"))),
-            (pl.col("taken"), decision(STAGES[0], TAKEDOWN)),
+            (pl.col("problem").is_not_null(), decision(_READ, pl.col("problem"))),
+            (pl.col("taken"), decision(_READ, TAKEDOWN)),
             (pl.col("item").is_not_null() & self.decontamination.enabled, HOLDS_AN_ITEM),
         ]
         namer = Namer(file_key(name, file.name))
-        while batch := list(islice(rows, _BATCH)):
-            frame = pl.DataFrame(batch, schema, orient="row")
-            texts, masked = text_of(frame["messages"]), self._masked(frame["messages"])
+        for batch in batched(self._rows(source, file), _BATCH_ROWS, strict=False):
+            frame = pl.DataFrame(list(batch), schema, orient="row")
+            texts = text_of(frame["messages"])
+            masked = self._masked(frame["messages"])
             taken = taken_down(masked, self.taken_hashes, self.taken_phrases)
             frame = with_verdict(frame.with_columns(*index.matches(texts), taken=taken), rules).with_columns(
                 doc_id=pl.Series([namer.id_of("", text.encode()) for text in texts]),
@@ -118,35 +127,43 @@ def _paths(catalog: Catalog) -> list[str]:
 
 
 def _files(job: Job) -> list[tuple[str, Conversations, InputFile]]:
+    """Returns each input file after the name and the settings of its source."""
     last = job.catalog.find(INSTRUCTIONS) or next(reversed(Manifest.all_in(job.folder)), None)
     found = []
-    for name, own in job.recipe.instruct.in_use.items():
+    for name, source in job.recipe.instruct.in_use.items():
         before = InstructionFacts.of(last).files_of(name) if last else []
-        files = surveyed(job, list_inputs(own.paths, is_table, before).files, before)
-        found += [(name, own, file) for file in files]
+        files = surveyed(job, list_inputs(source.paths, is_table, before).files, before)
+        found += [(name, source, file) for file in files]
     return found
 
 
 def _all_usable(files: list[tuple[str, Conversations, InputFile]], shards: list[Shard]) -> Check:
+    """Warns of unusable rows, and stops the build if a file has more of them than its source allows."""
     notes = []
     for (name, source, file), shard in zip(files, shards, strict=True):
-        unusable = shard.read("line", "stage", "reason").filter(pl.col("reason") != TAKEDOWN, stage=STAGES[0])
-        if bad := unusable.height:
-            rows = unusable.head(_ROWS_NAMED).rows()
-            places = ", ".join(f"{place_name(file.location)} {line} ({why})" for line, _, why in rows)
-            notes.append(f"{file.location} has {bad:,} unusable of {shard.counts['rows']:,} rows: {places}")
-            notes[-1] += " and more" * (bad > _ROWS_NAMED)
-            if bad > source.max_bad_share * shard.counts["rows"]:
-                fix = f"repair them, or set its columns or max_bad_share under instruct.sources.{name}"
-                return Check(name=ALL_USABLE, passed=False, description=f"{notes[-1]}; {fix}.", gate=True)
+        unusable = shard.read("line", "stage", "reason").filter(pl.col("reason") != TAKEDOWN, stage=_READ)
+        if unusable.is_empty():
+            continue
+        rows = unusable.head(_ROWS_NAMED).rows()
+        places = ", ".join(f"{place_name(file.location)} {line} ({why})" for line, _, why in rows)
+        note = f"{file.location} has {unusable.height:,} unusable of {shard.counts['rows']:,} rows: {places}"
+        if unusable.height > _ROWS_NAMED:
+            note += " and more"
+        if unusable.height > source.max_bad_share * shard.counts["rows"]:
+            fix = f"repair them, or set its columns or max_bad_share under instruct.sources.{name}"
+            return Check(name=ALL_USABLE, passed=False, description=f"{note}; {fix}.", gate=True)
+        notes.append(note)
     description = f"{'; '.join(notes[:_ROWS_NAMED])}. They are left out." if notes else "Every row is usable."
     return Check(name=ALL_USABLE, passed=not notes, description=description)
 
 
 def _build(job: Job) -> Output:
-    catalog, statuses = job.catalog, statuses_of(_paths(job.catalog), is_table)
-    files, benchmarks, masker = _files(job), job.input(BENCHMARKS), masker_of(catalog)
-    work = _Work(
+    catalog = job.catalog
+    statuses = statuses_of(_paths(catalog), is_table)
+    files = _files(job)
+    benchmarks = job.input(BENCHMARKS)
+    masker = masker_of(catalog)
+    read_file = _FileTask(
         masker,
         benchmarks.stored("items"),
         job.recipe.decontamination,
@@ -158,7 +175,7 @@ def _build(job: Job) -> Output:
         Task(
             file.location,
             (name, file.name, file.stamp, source.question_column, source.answer_column),
-            partial(work, name, source, file),
+            partial(read_file, name, source, file),
         )
         for name, source, file in files
     ]
@@ -174,16 +191,20 @@ def _build(job: Job) -> Output:
 
 
 def kept_by_source(manifest: Manifest) -> dict[str, int]:
+    """Returns how many conversations of each source are kept."""
     sources = InstructionFacts.of(manifest).sources
     kept = dict.fromkeys(sources, 0)
     for name, shard in zip(sources, manifest.shards(), strict=True):
-        kept[name] += int(shard.counts[f"out:{STAGES[-1]}"])
+        kept[name] += int(shard.counts[f"out:{_DECONTAMINATE}"])
     return kept
 
 
 def _settings(catalog: Catalog, _: str) -> object:
     recipe = catalog.recipe
-    sources = {n: own.model_dump(exclude={"weight", "licence"}) for n, own in recipe.instruct.in_use.items()}
+    sources = {
+        name: source.model_dump(exclude={"weight", "licence"})
+        for name, source in recipe.instruct.in_use.items()
+    }
     return sources, masker_of(catalog).settings, recipe.decontamination
 
 

@@ -15,7 +15,8 @@ from elmod_assets.cli.summary import failed_checks
 from elmod_assets.cli.terminal import warn
 from elmod_assets.errors import ElmodError, store_errors
 from elmod_assets.lineage import history
-from elmod_assets.lineage.views import connect, query_errors
+from elmod_assets.lineage.database import query_errors
+from elmod_assets.lineage.views import connect
 from elmod_assets.recipe.fields import absolute
 from elmod_assets.recipe.load import BUILTIN
 from elmod_assets.store import home
@@ -26,7 +27,7 @@ type Location = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Home:
-    """Each call looks at the home anew, so it sees what other processes have built."""
+    """A home as a program uses it. Each call reads it anew, and so sees what other processes have built."""
 
     path: Path
     recipe: str | None
@@ -35,7 +36,8 @@ class Home:
     def _request(
         self, inputs: Iterable[Location], crawl: str | None, max_files: int | None, until: str | None
     ) -> Request:
-        given, crawls = [os.fspath(own) for own in inputs], [crawl] if crawl else []
+        given = [os.fspath(location) for location in inputs]
+        crawls = [crawl] if crawl else []
         return Request.checked(
             str(self.path), given, crawls, max_files, self.recipe, list(self.settings), until
         )
@@ -93,10 +95,13 @@ def open_home(
     """Names a home as --home, --recipe and --set do. A new one is created by its first `run`."""
     if isinstance(settings, Mapping):
         settings = [
-            f"{key}={json.dumps(own, default=os.fspath, ensure_ascii=False)}" for key, own in settings.items()
+            f"{key}={json.dumps(value, default=os.fspath, ensure_ascii=False)}"
+            for key, value in settings.items()
         ]
+    elif isinstance(settings, str):
+        settings = [settings]
     name = os.fspath(recipe) if recipe else None
     if name and name.lower() not in BUILTIN:
         name = absolute(name, Path.cwd())
     found = home.Home.at(os.fspath(path) if path else None)
-    return Home(found.path, name, (settings,) if isinstance(settings, str) else tuple(settings))
+    return Home(found.path, name, tuple(settings))

@@ -17,10 +17,12 @@ class Addresses(BaseModel):
 
 
 def public_url(given: str | None, option: str) -> str | None:
+    """Checks the URL that an option has given, and returns it without a slash at its end."""
     if given is None:
         return None
+    given = given.strip()
     try:
-        parts = urlsplit(given := given.strip())
+        parts = urlsplit(given)
         is_plain = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_plain = False

@@ -18,9 +18,10 @@ from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.curate.filters import FILTERED
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.rules import OWN, rules_of
+from elmod_assets.lineage.database import Database
 from elmod_assets.lineage.search import without_tracking
-from elmod_assets.lineage.views import Database
-from elmod_assets.lineage.withholding import WITHHELD, taken_spans
+from elmod_assets.lineage.views import view_queries
+from elmod_assets.lineage.withholding import WITHHELD, as_spans, taken_spans
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog
 from elmod_assets.text.spans import Span, blank, pieces, placeholder_of
@@ -31,12 +32,14 @@ from elmod_assets.training.phases import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
 
 Row = dict[str, Any]
-_CLUSTER_SHOWN = 100
+Pieces = list[tuple[str, str | None]]  # a text in parts, each with the rule that cuts or masks it, if any
+_CLUSTER_SHOWN = 100  # members
 
 
 def candidate_ids(catalog: Catalog, wanted: str) -> list[str]:
-    if is_id := DOC_ID.fullmatch(wanted.strip().lower()):
-        return [is_id[1]]
+    """Returns the ids that an id or a URL may stand for. Those of a URL come from an index of hashes."""
+    if match := DOC_ID.fullmatch(wanted.strip().lower()):
+        return [match[1]]
     extracted = filter(None, (catalog.find(EXTRACTED, source) for source in catalog.sources))
     return [doc_id for text in extracted for doc_id in PAGES.ids(catalog.home, text, [canonical(wanted)])[0]]
 
@@ -50,30 +53,33 @@ class Lookup:
     database: Database = field(default_factory=Database)
 
     def __post_init__(self) -> None:
-        self._queries = self.database.queries(self.catalog, self.catalog.sources, self.ids)
+        self._queries = view_queries(self.database, self.catalog, self.catalog.sources, self.ids)
 
     def rows(self, view: str) -> list[Row]:
         return self.database.rows(self._queries[view]) if self.ids else []
 
     def documents(self) -> list[Row]:
+        """Returns their rows of the view `documents`, in the order of the ids."""
         order = {doc_id: place for place, doc_id in enumerate(self.ids)}
         return sorted(self.rows("documents"), key=lambda row: order[row["doc_id"]])
 
-    def texts(self) -> dict[str, list[tuple[str, str | None]]]:
-        """Each document's text in pieces, with the rule that cuts or masks each. No piece is unmasked."""
-        spans: dict[str, list[Span]] = {doc_id: [] for doc_id in self.ids}
+    def texts(self) -> dict[str, Pieces]:
+        """Returns each document's text in pieces. Private data is masked, and taken-down wording left out."""
+        spans_by_id: dict[str, list[Span]] = {doc_id: [] for doc_id in self.ids}
         for row in self.rows("decisions"):
             if row["start"] is not None:
-                spans[row["doc_id"]].append((row["start"], row["end"], row["rule"]))
-        masked, texts = {row["doc_id"] for row in self.rows("masks")}, {}
+                spans_by_id[row["doc_id"]].append((row["start"], row["end"], row["rule"]))
+        already_masked = {row["doc_id"] for row in self.rows("masks")}
+        texts = {}
         for row in self.rows("texts"):
-            own = spans[row["doc_id"]]
-            if row["doc_id"] not in masked:  # the stage has not run yet
-                found = masker_of(self.catalog, row["crawl"]).spans(pl.Series([row["text"]]))[0]
-                own += [(span["start"], span["end"], span["rule"]) for span in found]
-            own += taken_spans(self.catalog, row["crawl"], pl.Series([row["text"]]))[0]
-            shown = pieces(blank(row["text"], [span for span in own if span[2] in WITHHELD]), own)
-            texts[row["doc_id"]] = [("" if rule in WITHHELD else text, rule) for text, rule in shown]
+            spans = spans_by_id[row["doc_id"]]
+            text = pl.Series([row["text"]])
+            if row["doc_id"] not in already_masked:  # the stage has not run yet
+                spans += as_spans(masker_of(self.catalog, row["crawl"]).spans(text)[0])
+            spans += taken_spans(self.catalog, row["crawl"], text)[0]
+            withheld = [(start, end, rule) for start, end, rule in spans if rule in WITHHELD]
+            shown = pieces(blank(row["text"], withheld), spans)
+            texts[row["doc_id"]] = [("" if rule in WITHHELD else piece, rule) for piece, rule in shown]
         return texts
 
 
@@ -86,108 +92,135 @@ def _find(catalog: Catalog, wanted: str) -> list[Row]:
 
 
 def find(catalog: Catalog, wanted: str) -> list[Row]:
-    """The rows of `documents` for an id, or for a URL however it is spelt."""
-    found, plain = _find(catalog, wanted), without_tracking(wanted)
-    return found if found or plain == wanted else _find(catalog, plain)
-
-
-def _cluster(catalog: Catalog, survivor: str) -> tuple[list[str], int]:
-    """Returns its first members, and how many it has."""
-    members, size = [survivor], 1
-    for deduplicated in filter(None, (catalog.find(DEDUPLICATED, source) for source in catalog.sources)):
-        ids, copies = COPIES.ids(catalog.home, deduplicated, [survivor], _CLUSTER_SHOWN - len(members))
-        members, size = members + ids, size + copies
-    return members, size
-
-
-def _readers(catalog: Catalog) -> dict[tuple[str, str], list[str]]:
-    """The checkpoints that have read each phase of a mix. Each has also read what the one before it did."""
-    found, phases = defaultdict(list), (BASE, ANNEALED, INSTRUCT)
-    for number, stage in enumerate(phases):
-        for checkpoint in Manifest.all_in(catalog.home.folder(stage.name)):
-            ancestor: Manifest | None = checkpoint
-            for own in reversed(phases[: number + 1]):
-                ancestor = ancestor and (ancestor if own is stage else catalog.input_of(ancestor, own))
-                if own is not INSTRUCT and ancestor and (mix := catalog.input_of(ancestor, MIX)):
-                    key = _phase_key(mix, STABLE if own is BASE else ANNEAL)
-                    found[key].append(f"{checkpoint.stage} {checkpoint.fingerprint}")
+    """Returns the rows of `documents` for an id, or for a URL however it is spelt."""
+    found = _find(catalog, wanted)
+    plain = without_tracking(wanted)
+    if not found and plain != wanted:
+        return _find(catalog, plain)
     return found
 
 
+def _cluster(catalog: Catalog, survivor: str) -> tuple[list[str], int]:
+    """Returns the ids of a document and its first duplicates, and the size of their whole cluster."""
+    members = [survivor]
+    size = 1
+    for deduplicated in filter(None, (catalog.find(DEDUPLICATED, source) for source in catalog.sources)):
+        ids, copies = COPIES.ids(catalog.home, deduplicated, [survivor], _CLUSTER_SHOWN - len(members))
+        members += ids
+        size += copies
+    return members, size
+
+
 def _phase_key(mix: Manifest, phase: str) -> tuple[str, str]:
-    """Mixes that differ only in their annealing share the stable phase."""
+    """Identifies a phase of a mix. Mixes that differ only in their annealing share the stable phase."""
     return phase, stable_digest(mix) if phase == STABLE else mix.fingerprint
 
 
+def _phases_read_by(catalog: Catalog, checkpoint: Manifest) -> list[tuple[str, str]]:
+    """Returns the keys of the phases that a checkpoint, or one that it continues, was trained on."""
+    keys = []
+    ancestor: Manifest | None = checkpoint
+    if checkpoint.stage == INSTRUCT.name:
+        ancestor = catalog.input_of(checkpoint, ANNEALED)
+    if ancestor and checkpoint.stage != BASE.name:
+        if mix := catalog.input_of(ancestor, MIX):
+            keys.append(_phase_key(mix, ANNEAL))
+        ancestor = catalog.input_of(ancestor, BASE)
+    if ancestor and (mix := catalog.input_of(ancestor, MIX)):
+        keys.append(_phase_key(mix, STABLE))
+    return keys
+
+
+def _checkpoints_by_phase(catalog: Catalog) -> dict[tuple[str, str], list[str]]:
+    """Returns for the key of each phase the checkpoints that have read it."""
+    found = defaultdict(list)
+    for stage in (BASE, ANNEALED, INSTRUCT):
+        for checkpoint in Manifest.all_in(catalog.home.folder(stage.name)):
+            for key in _phases_read_by(catalog, checkpoint):
+                found[key].append(f"{checkpoint.stage} {checkpoint.fingerprint}")
+    return found
+
+
 def uses_of(catalog: Catalog, ids: list[str]) -> list[Row]:
-    """In every mix of the home, whatever its recipe: how often each document or a child of it is read."""
-    home, current = catalog.home, catalog.find(MIX)
-    readers = _readers(catalog)
+    """Returns how often each mix of the home, of any recipe, has these documents or those made from them."""
+    current = catalog.find(MIX)
+    checkpoints = _checkpoints_by_phase(catalog)
     rows = []
-    for mix in Manifest.all_in(home.folder(MIX.name)):
-        entries = uses_in(mix, home, ids)
-        grouped = entries.group_by("root_id", "doc_id", "phase", maintain_order=True)
-        for row in grouped.agg(times=pl.len(), tokens=pl.col("length").sum()).iter_rows(named=True):
-            is_current = bool(current and current.fingerprint == mix.fingerprint)
-            rows.append(
-                row
-                | {
-                    "mix": mix.fingerprint,
-                    "current": is_current,
-                    "checkpoints": readers.get(_phase_key(mix, row["phase"]), []),
-                }
-            )
+    for mix in Manifest.all_in(catalog.home.folder(MIX.name)):
+        grouped = uses_in(mix, catalog.home, ids).group_by("root_id", "doc_id", "phase", maintain_order=True)
+        for row in grouped.agg(times=pl.len(), tokens=pl.sum("length")).to_dicts():
+            row["mix"] = mix.fingerprint
+            row["current"] = current is not None and current.fingerprint == mix.fingerprint
+            row["checkpoints"] = checkpoints.get(_phase_key(mix, row["phase"]), [])
+            rows.append(row)
     return rows
 
 
-def _signals(catalog: Catalog, row: Row) -> list[Row]:
-    filters = catalog.profile(row["crawl"]).filters
+def _signals(catalog: Catalog, values: Row) -> list[Row]:
+    """Turns a row of the view `signals` into a row for each signal, beside its threshold if it has one."""
+    source = values["crawl"]
+    filters = catalog.profile(source).filters
     rules = rules_of(filters)
-    compared = [
-        (r.stage, r.name, row.get(r.signal), r.threshold(filters), r.key(catalog.recipe, row["crawl"]))
-        for r in rules
+    rows = [
+        {
+            "stage": rule.stage,
+            "rule": rule.name,
+            "value": values.get(rule.signal),
+            "threshold": rule.threshold(filters),
+            "setting": rule.key(catalog.recipe, source),
+        }
+        for rule in rules
     ]
-    others = [(OWN, n, row.get(n), None, None) for n in filters.signals if all(r.signal != n for r in rules)]
-    names = ("stage", "rule", "value", "threshold", "setting")
-    return [dict(zip(names, own, strict=True)) for own in compared + others if own[2] is not None]
+    rows += [
+        {"stage": OWN, "rule": name, "value": values.get(name), "threshold": None, "setting": None}
+        for name in filters.signals
+        if all(rule.signal != name for rule in rules)
+    ]
+    return [row for row in rows if row["value"] is not None]
 
 
-def _text_digests(catalog: Catalog, source: str) -> set[str]:
-    return {shard.digest for shard in catalog.need(EXTRACTED, source).shards()}
+def _is_taken_down(catalog: Catalog, document: Row) -> bool:
+    if covers_url(catalog.takedowns, document["url"]):
+        return True
+    digests = {shard.digest for shard in catalog.need(EXTRACTED, document["crawl"]).shards()}
+    return document["doc_id"] in blanked_ids(catalog.takedowns, document["crawl"], digests)
+
+
+def _location(catalog: Catalog, document: Row) -> str:
+    """Returns the path or URL of the document's input file."""
+    files = files_of(catalog.need(RAW, document["crawl"]))
+    return next(file.location for file in files if file.name == document["file"])
+
+
+def _cuts(text: Pieces) -> list[Row]:
+    return [
+        {"rule": rule, "text": piece.strip()} for piece, rule in text if rule and not placeholder_of(rule)
+    ]
 
 
 def explain(catalog: Catalog, wanted: str) -> list[Row]:
-    """One history for each time that the document came in."""
+    """Returns the history of an id or a URL, once for each time that the document came in."""
     documents = find(catalog, wanted)
     lookup = Lookup(catalog, [row["doc_id"] for row in documents])
-    decisions, signals, children, texts = (
-        lookup.rows("decisions"),
-        lookup.rows("signals"),
-        lookup.rows("rephrased"),
-        lookup.texts(),
-    )
+    decisions = defaultdict(list)
+    for decision in lookup.rows("decisions"):
+        decisions[decision.pop("doc_id")].append(decision)
+    signals = {row["doc_id"]: _signals(catalog, row) for row in lookup.rows("signals")}
+    texts = lookup.texts()
+    children = lookup.rows("rephrased")
     children += [{"style": "translation", "fwe_de": None} | child for child in lookup.rows("translated")]
     uses = uses_of(catalog, lookup.ids) if documents else []
     for row in documents:
-        doc_id, crawl = row["doc_id"], row["crawl"]
-        manifests = [manifest for stage in DROPPING if (manifest := catalog.find(stage, crawl))]
+        doc_id = row["doc_id"]
+        manifests = filter(None, (catalog.find(stage, row["crawl"]) for stage in DROPPING))
         reached_dedup = row["stage"] not in (*EXTRACTED.steps, *FILTERED.steps, OWN)
         cluster, size = _cluster(catalog, row["duplicate_of"] or doc_id) if reached_dedup else ([], None)
         row |= {
-            "location": next(
-                file.location for file in files_of(catalog.need(RAW, crawl)) if file.name == row["file"]
-            ),
-            "decisions": [
-                {k: v for k, v in d.items() if k != "doc_id"} for d in decisions if d["doc_id"] == doc_id
-            ],
-            "signals": next((_signals(catalog, own) for own in signals if own["doc_id"] == doc_id), []),
-            "cuts": [
-                {"rule": rule, "text": text.strip()}
-                for text, rule in texts.get(doc_id, ())
-                if rule and not placeholder_of(rule)
-            ],
-            "taken_down": covers_url(catalog.takedowns, row["url"])
-            or doc_id in blanked_ids(catalog.takedowns, crawl, _text_digests(catalog, crawl)),
+            "location": _location(catalog, row),
+            "decisions": decisions[doc_id],
+            "signals": signals.get(doc_id, []),
+            "cuts": _cuts(texts.get(doc_id, [])),
+            "taken_down": _is_taken_down(catalog, row),
             "pieces": texts.get(doc_id, []),
             "cluster_size": size,
             "cluster": cluster if len(cluster) > 1 else [],

@@ -1,7 +1,7 @@
 """Finding the text that would be lost for good if some shards of it were deleted."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -21,59 +21,70 @@ from elmod_assets.store.stage import Catalog
 
 
 def _can_be_read_again(file: InputFile | None) -> bool:
-    if file and local_path(file.location):
-        return bool(file.digest) and not is_gone(file) and not differ_in_content([file])
-    return bool(file)
+    """Returns whether the input is remote, or else still on the disk with the same content."""
+    if not file:
+        return False
+    if not local_path(file.location):
+        return True
+    return bool(file.digest) and not is_gone(file) and not differ_in_content([file])
 
 
-def _listed(catalog: Catalog, source: str) -> dict[Path, tuple[Shard, dict[str, InputFile]]]:
-    """Each shard of text, with the input files as they were when it was last listed."""
-    found: dict[Path, tuple[Shard, dict[str, InputFile]]] = {}
-    for manifest in Manifest.all_in(catalog.home.folder(EXTRACTED.name, source)):
+def _text_shards(catalog: Catalog, source: str) -> list[tuple[Shard, dict[str, InputFile]]]:
+    """Returns each stored shard of text, with the input files by name as they were when it was last used."""
+    folder = catalog.home.folder(EXTRACTED.name, source)
+    listed: dict[Path, tuple[Shard, dict[str, InputFile]]] = {}
+    for manifest in Manifest.all_in(folder):
         with suppress(Damaged, CutOff, FileNotFoundError):
             raw = catalog.input_of(manifest, RAW)
             files = {file.name: file for file in files_of(raw)} if raw else {}
-            found |= {shard.stem: (shard, files) for shard in manifest.shards()}
-    return found
+            listed |= {shard.stem: (shard, files) for shard in manifest.shards()}
+    # A shard that no manifest lists is known from its receipt, if it has one.
+    return [
+        listed.get(shard.stem) or (finished("", shard.stem) or shard, {}) for shard in stored_shards(folder)
+    ]
 
 
-def _texts(shard: Shard) -> Iterator[pl.DataFrame]:
+def _hashed_texts(shard: Shard) -> Iterator[pl.DataFrame]:
+    """Yields for each document that has text the `key` of its piece, and a `hash` of the text."""
     with suppress(Damaged):
         for batch in shard.batches("doc_id", "text"):
-            yield batch.filter(pl.col("text") != "").select(
-                pl.col("doc_id").str.head(KEY_LENGTH), pl.col("text").hash()
-            )
+            with_text = batch.filter(pl.col("text") != "")
+            yield with_text.select(key=pl.col("doc_id").str.head(KEY_LENGTH), hash=pl.col("text").hash())
+
+
+def _hashes_in(shards: Iterable[Shard]) -> pl.Series:
+    hashes = [batch["hash"] for shard in shards for batch in _hashed_texts(shard)]
+    return pl.concat(hashes) if hashes else pl.Series(dtype=pl.UInt64)
 
 
 def only_copies(catalog: Catalog, source: str, doomed: set[Path]) -> Counter[str]:
-    """By input file: the documents that are in no other shard, while the file is gone or has changed.
+    """Counts, for each input file, the documents that deleting the shards with these stems would lose.
 
-    `doomed` has the stems of the shards.
+    A document is lost if no other shard has its text, and its input file is gone or has changed.
     """
-    listed, can_be_read_again = _listed(catalog, source), cache(_can_be_read_again)
-    shards = [
-        listed[shard.stem][0] if shard.stem in listed else finished("", shard.stem) or shard
-        for shard in stored_shards(catalog.home.folder(EXTRACTED.name, source))
-    ]
-    staying: dict[str, list[Shard]] = {}
-    for shard in (shard for shard in shards if shard.stem not in doomed):
-        for name in {piece.file for piece in shard.pieces}:
-            staying.setdefault(name, []).append(shard)
-    lost = set[tuple[str, int]]()
-    for shard in (shard for shard in shards if shard.stem in doomed):
-        files = listed[shard.stem][1] if shard.stem in listed else {}
-        names = {
-            p.key: p.file for p in shard.pieces if not (p.address and can_be_read_again(files.get(p.file)))
-        }
-        if shard.pieces and not names:
+    shards = _text_shards(catalog, source)
+    can_be_read_again = cache(_can_be_read_again)
+    staying: dict[str, list[Shard]] = defaultdict(list)  # by the name of an input file
+    for shard, _ in shards:
+        if shard.stem not in doomed:
+            for name in {piece.file for piece in shard.pieces}:
+                staying[name].append(shard)
+    lost: set[tuple[str, int]] = set()
+    for shard, files in shards:
+        if shard.stem not in doomed:
             continue
-        others = {other.stem: other for name in names.values() for other in staying.get(name, ())}
-        kept = pl.concat(
-            [pl.Series(dtype=pl.UInt64), *(b["text"] for s in others.values() for b in _texts(s))]
-        )
-        for batch in _texts(shard):
-            for key, text in batch.filter(~pl.col("text").is_in(kept.implode())).iter_rows():
-                if key in names or not shard.pieces:
-                    name = names.get(key, shard.path.name)
-                    lost.add((files[name].location if name in files else name, text))
+        at_risk = {
+            piece.key: piece.file
+            for piece in shard.pieces
+            if not (piece.address and can_be_read_again(files.get(piece.file)))
+        }
+        if shard.pieces and not at_risk:
+            continue
+        others = {other.stem: other for name in at_risk.values() for other in staying[name]}
+        elsewhere = _hashes_in(others.values()).implode()
+        for batch in _hashed_texts(shard):
+            for key, text_hash in batch.filter(~pl.col("hash").is_in(elsewhere)).iter_rows():
+                if key in at_risk or not shard.pieces:
+                    name = at_risk.get(key, shard.path.name)
+                    lost.add((files[name].location if name in files else name, text_hash))
     return Counter(name for name, _ in lost)

@@ -26,8 +26,8 @@ Row = dict[str, Any]
 _EXCERPT_TOKENS = 64
 
 
-def _unfinished(catalog: Catalog, stage: Stage) -> Path | None:
-    """The metrics of a run that is at work, or has stopped."""
+def _unfinished_metrics(catalog: Catalog, stage: Stage) -> Path | None:
+    """Returns the metrics file of a training run that is at work or has stopped midway, if there is one."""
     try:
         path = catalog.home.scratch(stage.name) / catalog.fingerprint(stage, NO_SOURCE) / METRICS
     except NotBuilt:
@@ -36,6 +36,8 @@ def _unfinished(catalog: Catalog, stage: Stage) -> Path | None:
 
 
 class _Phase(NamedTuple):
+    """The stable or the annealing phase of a training run."""
+
     name: str
     mix: Manifest
     steps: Steps
@@ -44,90 +46,115 @@ class _Phase(NamedTuple):
 
 
 def _checkpoints(catalog: Catalog) -> tuple[Manifest | None, Manifest | None]:
-    """The base and the annealed checkpoint of the run at work, or else of the newest, where it has them."""
-    base = None if _unfinished(catalog, BASE) else catalog.newest(BASE)
+    """Returns the base and the annealed checkpoint of the run at work, or else of the newest run."""
+    base = None if _unfinished_metrics(catalog, BASE) else catalog.newest(BASE)
     annealed = catalog.newest(ANNEALED)
-    return base, annealed if base and annealed and annealed.inputs[BASE.name] == base.fingerprint else None
+    if base and annealed and annealed.inputs[BASE.name] == base.fingerprint:
+        return base, annealed
+    return base, None
+
+
+def _trained_phase(catalog: Catalog, name: str, checkpoint: Manifest) -> _Phase:
+    facts = CheckpointFacts.of(checkpoint)
+    mix = input_of(checkpoint, MIX, catalog)
+    return _Phase(name, mix, facts.steps, facts.steps_before + 1, facts.last_step)
+
+
+def _planned_phase(catalog: Catalog, name: str, previous: _Phase | None) -> _Phase:
+    recipe = catalog.recipe
+    if previous:
+        mix = catalog.find(MIX) or previous.mix
+        steps_before = previous.last
+    else:
+        mix = catalog.need(MIX)
+        steps_before = progress_of(recipe.training.continue_from).steps
+    steps = steps_of(mix, recipe.training.batch_sequences, recipe.model.context)[name]
+    return _Phase(name, mix, steps, steps_before + 1, steps_before + steps.count)
 
 
 def _phases(catalog: Catalog) -> list[_Phase]:
-    """As they were trained, or will be."""
-    recipe, found = catalog.recipe, list[_Phase]()
+    """Returns both phases, each as it was trained or else as it will be."""
+    phases: list[_Phase] = []
     for name, checkpoint in zip(PHASES, _checkpoints(catalog), strict=True):
         if checkpoint:
-            facts, mix = CheckpointFacts.of(checkpoint), input_of(checkpoint, MIX, catalog)
-            found.append(_Phase(name, mix, facts.steps, facts.steps_before + 1, facts.last_step))
-            continue
-        mix = (catalog.find(MIX) or found[-1].mix) if found else catalog.need(MIX)
-        before = found[-1].last if found else progress_of(recipe.training.continue_from).steps
-        steps = steps_of(mix, recipe.training.batch_sequences, recipe.model.context)[name]
-        found.append(_Phase(name, mix, steps, before + 1, before + steps.count))
-    return found
+            phases.append(_trained_phase(catalog, name, checkpoint))
+        else:
+            phases.append(_planned_phase(catalog, name, phases[-1] if phases else None))
+    return phases
 
 
 def losses(catalog: Catalog) -> list[Row]:
-    """Of the run at work, or else of the newest."""
-    if path := _unfinished(catalog, BASE):
+    """Returns the metrics of each step of the run at work, or else of the newest run."""
+    if path := _unfinished_metrics(catalog, BASE):
         return read_metrics(path)
     base, annealed = _checkpoints(catalog)
-    paths = [
-        base and base.file("metrics"),
-        annealed.file("metrics") if annealed else _unfinished(catalog, ANNEALED),
-    ]
-    return [row for path in paths if path for row in read_metrics(path)]
+    rows = read_metrics(base.file("metrics")) if base else []
+    if annealed:
+        rows += read_metrics(annealed.file("metrics"))
+    elif path := _unfinished_metrics(catalog, ANNEALED):
+        rows += read_metrics(path)
+    return rows
 
 
 def with_origins(catalog: Catalog, rows: list[Row]) -> list[Row]:
-    """Adds where each document came from; for a derived one, where its parent did."""
+    """Adds each document's crawl, URL, verdict and score. A derived document gets those of its parent."""
     roots = [match[1] for row in rows if (match := DOC_ID.fullmatch(row["doc_id"]))]
     known = {row["doc_id"]: row for row in Lookup(catalog, list(dict.fromkeys(roots))).documents()}
-    return [
-        {"doc_id": row["doc_id"], "parent_id": root if root != row["doc_id"] else None}
-        | {name: known.get(root, {}).get(name) for name in ("crawl", "url", "kept", "reason", "fwe_de")}
-        | row
-        for row, root in zip(rows, roots, strict=True)
-    ]
+    completed = []
+    for row, root in zip(rows, roots, strict=True):
+        ids = {"doc_id": row["doc_id"], "parent_id": None if root == row["doc_id"] else root}
+        origin = {
+            name: known.get(root, {}).get(name) for name in ("crawl", "url", "kept", "reason", "fwe_de")
+        }
+        completed.append(ids | origin | row)
+    return completed
+
+
+def _phase_with(catalog: Catalog, step: int) -> _Phase:
+    phases = _phases(catalog)
+    for phase in phases:
+        if phase.first <= step <= phase.last:
+            return phase
+    raise ElmodError(f"There is no step {step}; training has steps {phases[0].first} to {phases[-1].last}.")
 
 
 def trace_step(catalog: Catalog, step: int) -> list[Row]:
-    """The documents that a step read, the one with the most tokens first. Steps count from 1."""
-    phases = _phases(catalog)
-    if not (phase := next((own for own in phases if own.first <= step <= own.last), None)):
-        raise ElmodError(
-            f"There is no step {step}; training has steps {phases[0].first} to {phases[-1].last}."
+    """Returns the documents that a step read, the one with the most tokens first. Steps count from 1."""
+    phase = _phase_with(catalog, step)
+    stream = stream_of(phase.mix, catalog.home)
+    tokenizer = bpe.load(input_of(phase.mix, TOKENIZER, catalog).file("tokenizer"))
+    sequences = [(start, start + phase.steps.context) for start in phase.steps.positions(step - phase.first)]
+    uses = uses_between(phase.mix, catalog.home, sequences)
+    found: dict[str, Row] = {}
+    for sequence_start, sequence_end in sequences:
+        overlapping = uses.filter(
+            pl.col("position") < sequence_end, pl.col("position") + pl.col("length") > sequence_start
         )
-    mix, context = phase.mix, phase.steps.context
-    stream, positions = stream_of(mix, catalog.home), phase.steps.positions(step - phase.first)
-    tokenizer = bpe.load(input_of(mix, TOKENIZER, catalog).file("tokenizer"))
-    uses, found = uses_between(mix, catalog.home, [(at, at + context) for at in positions]), dict[str, Row]()
-    for at in positions:
-        overlaps = (pl.col("position") < at + context) & (pl.col("position") + pl.col("length") > at)
-        for use in uses.filter(overlaps).iter_rows(named=True):
-            start, end = max(at, use["position"]), min(at + context, use["position"] + use["length"])
+        for use in overlapping.iter_rows(named=True):
+            start = max(sequence_start, use["position"])
+            length = min(sequence_end, use["position"] + use["length"]) - start
             if use["doc_id"] not in found:
-                excerpt = tokenizer.decode(stream.read(start, min(end - start, _EXCERPT_TOKENS)).tolist())
+                excerpt = tokenizer.decode(stream.read(start, min(length, _EXCERPT_TOKENS)).tolist())
                 found[use["doc_id"]] = {
                     "doc_id": use["doc_id"],
                     "source": use["source"],
                     "tokens": 0,
                     "excerpt": "" if repeats_taken(catalog, excerpt) else excerpt,
                 }
-            found[use["doc_id"]]["tokens"] += end - start
+            found[use["doc_id"]]["tokens"] += length
     return with_origins(catalog, sorted(found.values(), key=lambda row: -row["tokens"]))
 
 
 def trace_text(catalog: Catalog, phrase: str, limit: int) -> tuple[list[Row], bool]:
-    """The documents with the phrase, each with its uses in the trained mix, and whether there are more."""
+    """Returns the documents with the phrase and how often training reads each, and whether there are more."""
     found = by_text(catalog, phrase, limit=limit)
     rows = with_origins(catalog, found.rows)
     uses = uses_of(catalog, [row["parent_id"] or row["doc_id"] for row in rows]) if rows else []
     try:
-        read = {(phase.mix.fingerprint, phase.name) for phase in _phases(catalog)}
+        trained_on = {(phase.mix.fingerprint, phase.name) for phase in _phases(catalog)}
     except NotBuilt:
-        read = set()
-    trained = [use for use in uses if (use["mix"], use["phase"]) in read]
-    counted = [
-        row | {"times_in_mix": sum(u["times"] for u in trained if u["doc_id"] == row["doc_id"])}
-        for row in rows
-    ]
-    return counted, found.resume is not None
+        trained_on = set()
+    uses = [use for use in uses if (use["mix"], use["phase"]) in trained_on]
+    for row in rows:
+        row["times_in_mix"] = sum(use["times"] for use in uses if use["doc_id"] == row["doc_id"])
+    return rows, found.resume is not None

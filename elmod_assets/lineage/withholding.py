@@ -1,5 +1,8 @@
 """Taken-down wording that other pages repeat. It stays in their stored text, and is never shown."""
 
+from collections.abc import Iterable, Mapping
+from typing import Any
+
 import polars as pl
 
 from elmod_assets.curate.phrases import echoes, read_phrases
@@ -8,6 +11,11 @@ from elmod_assets.store.stage import Catalog
 from elmod_assets.text.spans import Span, blank
 
 WITHHELD = (TAKEDOWN_COPY, TAKEDOWN_PASSAGE)
+
+
+def as_spans(structs: Iterable[Mapping[str, Any]]) -> list[Span]:
+    """Converts spans as Polars and DuckDB hand them out to tuples, which `taken_spans` can be added to."""
+    return [(span["start"], span["end"], span["rule"]) for span in structs]
 
 
 def taken_spans(catalog: Catalog, source: str, texts: pl.Series) -> list[list[Span]]:
@@ -23,14 +31,14 @@ def taken_spans(catalog: Catalog, source: str, texts: pl.Series) -> list[list[Sp
 
 
 def repeats_taken(catalog: Catalog, excerpt: str) -> bool:
-    """For a few words, which cannot show how long the passage is that they belong to."""
-    return bool(echoes(pl.Series([excerpt]), read_phrases(catalog.takedowns.phrases_file(catalog.home)), 0))
+    """Returns whether an excerpt has any taken-down wording. It may be the edge of a longer passage."""
+    known = read_phrases(catalog.takedowns.phrases_file(catalog.home))
+    return bool(echoes(pl.Series([excerpt]), known, 0))
 
 
 def without_taken(catalog: Catalog, source: str, texts: pl.Series) -> pl.Series:
-    """Overwrites that wording with line breaks, so that the rest keeps its positions."""
+    """Overwrites taken-down wording with line breaks, so that the rest of each text keeps its positions."""
     if not catalog.takedowns.phrases:
         return texts
-    return pl.Series(
-        list(map(blank, texts, taken_spans(catalog, source, texts), strict=True)), dtype=pl.String
-    )
+    spans = taken_spans(catalog, source, texts)
+    return pl.Series(list(map(blank, texts, spans, strict=True)), dtype=pl.String)

@@ -1,5 +1,6 @@
 """A rank's share of each step's sequences, and of the held-out text."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -18,46 +19,60 @@ class Batch(NamedTuple):
     targets: Tensor
 
     def split(self, sequences: int, device: torch.device) -> list[Batch]:
-        parts = zip(*(part.to(device).split(sequences) for part in self), strict=True)
-        return [Batch(*part) for part in parts]
+        """Returns micro-batches of this many sequences, on the device."""
+        tokens = self.tokens.to(device).split(sequences)
+        targets = self.targets.to(device).split(sequences)
+        return [Batch(*pair) for pair in zip(tokens, targets, strict=True)]
 
 
 def _batch(tokens: np.ndarray, targets: np.ndarray, pad_id: int) -> Batch:
+    """Returns a batch in which each token's target is the next one, and padding is not learnt."""
     targets = np.where(targets == pad_id, IGNORED, targets)
     return Batch(torch.from_numpy(tokens[:, :-1]), torch.from_numpy(targets[:, 1:]))
 
 
 def _read(plan: Plan, positions: list[int], length: int) -> np.ndarray:
+    """Returns a row of tokens for each position, with padding in the ranges that the plan skips."""
     tokens = plan.stream.rows(positions, length)
     if plan.skipped:
         places = np.add.outer(positions, np.arange(length))
-        tokens[np.load(plan.skipped, mmap_mode="r").searchsorted(places, "right") % 2 == 1] = plan.pad_id
+        # The file has starts and ends in turn, so a place inside a range has an odd number before it.
+        edges_before = np.load(plan.skipped, mmap_mode="r").searchsorted(places, "right")
+        tokens[edges_before % 2 == 1] = plan.pad_id
     return tokens
 
 
 def batch_of(plan: Plan, step: int, world: World) -> Batch:
-    """Steps count from 0 within the plan."""
-    positions, length = plan.steps.positions(step)[world.rank :: world.size], plan.shape.context + 1
+    """Returns this rank's sequences of a step. Steps count from 0 within the plan."""
+    positions = plan.steps.positions(step)[world.rank :: world.size]
+    length = plan.shape.context + 1
     tokens = _read(plan, positions, length)
-    return _batch(tokens, plan.targets.rows(positions, length) if plan.targets else tokens, plan.pad_id)
+    targets = plan.targets.rows(positions, length) if plan.targets else tokens
+    return _batch(tokens, targets, plan.pad_id)
 
 
 def batches_from(first: int, plan: Plan, world: World) -> Iterator[Batch]:
-    """Each is read while the one before it is trained on."""
+    """Yields the batches from a step on. Each is read while the one before it is trained on."""
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(batch_of, plan, first, world)
         for step in range(first + 1, plan.steps.count):
-            ready, coming = coming, reader.submit(batch_of, plan, step, world)
+            ready = coming
+            coming = reader.submit(batch_of, plan, step, world)
             yield ready.result()
         yield coming.result()
 
 
 def held_out_batch(plan: Plan, source: str, world: World) -> Batch:
-    """Padding fills it up, since all ranks must make the same number of forward passes."""
-    (start, count), context = plan.held_out[source], plan.shape.context
+    """Returns this rank's share of a source's held-out tokens.
+
+    It is padded, since all ranks must make the same number of forward passes.
+    """
+    start, count = plan.held_out[source]
+    context = plan.shape.context
     tokens_per_pass = world.size * plan.micro_sequences * context
-    tokens = np.full(-(-count // tokens_per_pass) * tokens_per_pass + 1, plan.pad_id)
+    passes = math.ceil(count / tokens_per_pass)
+    tokens = np.full(passes * tokens_per_pass + 1, plan.pad_id)
     tokens[:count] = _read(plan, [start], count)[0]
     rows = np.lib.stride_tricks.sliding_window_view(tokens, context + 1)[::context]
-    own = rows[world.rank :: world.size].copy()
-    return _batch(own, own, plan.pad_id)
+    share = rows[world.rank :: world.size].copy()
+    return _batch(share, share, plan.pad_id)

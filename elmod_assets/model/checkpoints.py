@@ -14,7 +14,7 @@ from torch.distributed import checkpoint
 from torch.distributed.checkpoint.state_dict import get_state_dict, set_state_dict
 
 from elmod_assets.model.learner import Learner
-from elmod_assets.model.parallel import whole
+from elmod_assets.model.parallel import gathered
 from elmod_assets.model.plan import PROGRESS, WEIGHTS, Progress, checkpoints_in
 
 warnings.filterwarnings("ignore", "torch.distributed is disabled")
@@ -26,7 +26,7 @@ def _state(learner: Learner) -> dict[str, Any]:
 
 
 def load(path: Path, learner: Learner) -> None:
-    """The optimizers keep the settings that they were given."""
+    """Loads the network and the optimizers' state. The optimizers keep the settings that they have."""
 
     def groups() -> list[dict[str, Any]]:
         return [group for optimizer in learner.optimizers for group in optimizer.param_groups]
@@ -40,16 +40,16 @@ def load(path: Path, learner: Learner) -> None:
         model_state_dict=state["model"],
         optim_state_dict=state["optimizer"],
     )
-    for group, own in zip(groups(), settings, strict=True):
-        group.update(own)
+    for group, before in zip(groups(), settings, strict=True):
+        group.update(before)
 
 
 def _save_weights(path: Path, learner: Learner) -> None:
     weights = {}
     for name, parameter in learner.network.named_parameters():
-        gathered = whole(parameter.detach())
+        whole = gathered(parameter.detach())  # every rank must take part
         if learner.world.rank == 0:
-            weights[name] = gathered.cpu().contiguous()
+            weights[name] = whole.cpu().contiguous()
     if learner.world.rank == 0:
         save_file(weights, path)
 
@@ -58,7 +58,8 @@ class Saver(AbstractContextManager["Saver"]):
     """Copies the state to main memory, and writes it from there while training goes on."""
 
     def __init__(self, learner: Learner) -> None:
-        self._learner, self._folder = learner, Path(learner.plan.folder)
+        self._learner = learner
+        self._folder = Path(learner.plan.folder)
         self._unfinished = self._folder / "unfinished"
         # Its own group, so that its messages do not cross those of the training steps.
         self._group: Any = distributed.new_group(backend="gloo") if learner.world.sharded else None
@@ -66,7 +67,7 @@ class Saver(AbstractContextManager["Saver"]):
         self._finishing: Future[None] | None = None
 
     def save(self, progress: Progress, with_weights: bool) -> None:
-        """A checkpoint with weights is a milestone or the last one. It is never pruned."""
+        """Starts to write a checkpoint. One with weights is a milestone or the last, and is not pruned."""
         self.wait()
         world = self._learner.world
         if world.rank == 0:
@@ -82,7 +83,7 @@ class Saver(AbstractContextManager["Saver"]):
 
     def _finish(self, writing: Any, progress: Progress) -> None:
         writing.result()
-        if self._learner.world.rank:
+        if self._learner.world.rank != 0:
             return
         (self._unfinished / PROGRESS).write_text(json.dumps(vars(progress)), encoding="utf-8")
         self._unfinished.rename(self._folder / f"step-{progress.steps:09}")
@@ -91,7 +92,7 @@ class Saver(AbstractContextManager["Saver"]):
                 shutil.rmtree(old)
 
     def wait(self) -> None:
-        """Raises what the writing has raised."""
+        """Waits until the last checkpoint is written, and raises if that has failed."""
         if self._finishing:
             self._finishing.result()
 

@@ -16,6 +16,7 @@ _SCALARS = ("loss", "lr", "gradient_norm", "tokens_per_second", "utilization")
 
 
 def describe(row: dict[str, Any]) -> str:
+    """Returns a step's metrics as a line of progress."""
     line = (
         f"step {row['step']:,} of {row['last_step']:,}, loss {row['loss']:.3f}, "
         f"{row['tokens_per_second']:,.0f} tokens/s"
@@ -28,13 +29,16 @@ def describe(row: dict[str, Any]) -> str:
 
 
 class Metrics(ExitStack):
+    """Writes each step's metrics to the run's file and to TensorBoard, and reports them now and then."""
+
     def __init__(self, plan: Plan, resumed_at: int) -> None:
         super().__init__()
         path = Path(plan.folder, METRICS)
-        # Steps after the last checkpoint are about to be repeated.
         self._file = self.enter_context(path.open("a", encoding="utf-8", buffering=1))
+        # Steps after the last checkpoint are about to be repeated, so their lines go.
         with path.open("rb") as earlier:
-            self._file.truncate(sum(map(len, islice(earlier, resumed_at - plan.steps_before))))
+            kept_lines = islice(earlier, resumed_at - plan.steps_before)
+            self._file.truncate(sum(map(len, kept_lines)))
         self._board: Any = None
         self._pipes: Any = None
         self._reported = 0.0

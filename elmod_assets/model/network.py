@@ -13,11 +13,12 @@ from elmod_assets.model.loss import summed_loss
 from elmod_assets.model.shape import NORM_EPSILON, ROPE_THETA, Shape
 
 _INIT_STD = 0.02
-# From queries, keys and values by batch, position and head. An export brings its own, with a cache.
+# Takes queries, keys and values, each as (batch, position, head, head_size). An export brings its own.
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 def rotations(shape: Shape, length: int, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
+    """Returns the cosines and sines of the rotary embedding, each as (position, 1, head_size / 2)."""
     rates = ROPE_THETA ** (-torch.arange(0, shape.head_size, 2, device=device) / shape.head_size)
     angles = torch.outer(torch.arange(length, device=device), rates)[:, None]
     return angles.cos(), angles.sin()
@@ -29,9 +30,9 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 def _visible(tokens: Tensor, separator_id: int) -> Tensor:
-    """Which keys each query may see: those from the last separator up to itself."""
-    part = (tokens == separator_id).cumsum(1)
-    return (part[:, None, :, None] == part[:, None, None, :]).tril()
+    """Returns a mask (batch, 1, query, key): a query sees the keys from the last separator up to it."""
+    conversation = (tokens == separator_id).cumsum(1)
+    return (conversation[:, None, :, None] == conversation[:, None, None, :]).tril()
 
 
 def _norm(shape: Shape) -> nn.LayerNorm:
@@ -50,11 +51,12 @@ class Attention(nn.Module):
     def forward(
         self, x: Tensor, cos: Tensor, sin: Tensor, attend: Attend | None, visible: Tensor | None
     ) -> Tensor:
-        q, k, v = (
-            p(x).unflatten(-1, (-1, self.shape.head_size)) for p in (self.q_proj, self.k_proj, self.v_proj)
-        )
-        q, k = _rotate(q, cos, sin), _rotate(k, cos, sin)
-        return self.o_proj((attend(q, k, v) if attend else self._causal(q, k, v, visible)).flatten(2))
+        heads = (-1, self.shape.head_size)
+        q = _rotate(self.q_proj(x).unflatten(-1, heads), cos, sin)
+        k = _rotate(self.k_proj(x).unflatten(-1, heads), cos, sin)
+        v = self.v_proj(x).unflatten(-1, heads)
+        attended = attend(q, k, v) if attend else self._causal(q, k, v, visible)
+        return self.o_proj(attended.flatten(2))
 
     def _causal(self, q: Tensor, k: Tensor, v: Tensor, visible: Tensor | None) -> Tensor:
         q, k, v = (part.transpose(1, 2) for part in (q, k, v))
@@ -76,8 +78,10 @@ class Mlp(nn.Module):
 class Block(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.input_layernorm, self.self_attn = _norm(shape), Attention(shape)
-        self.post_attention_layernorm, self.mlp = _norm(shape), Mlp(shape)
+        self.input_layernorm = _norm(shape)
+        self.self_attn = Attention(shape)
+        self.post_attention_layernorm = _norm(shape)
+        self.mlp = Mlp(shape)
 
     def forward(
         self, x: Tensor, cos: Tensor, sin: Tensor, attend: Attend | None = None, visible: Tensor | None = None
@@ -102,8 +106,9 @@ class Network(nn.Module):
         self.compile_loss = False
 
     def hidden(self, tokens: Tensor) -> Tensor:
-        """What the output layer sees, with muP's multiplier applied."""
-        x, (cos, sin) = self.embed_tokens(tokens), rotations(self.shape, tokens.shape[1], tokens.device)
+        """Returns the input of the output layer, with muP's multiplier applied."""
+        x = self.embed_tokens(tokens)
+        cos, sin = rotations(self.shape, tokens.shape[1], tokens.device)
         visible = None if self.separator_id is None else _visible(tokens, self.separator_id)
         recompute = self.checkpoint_activations and torch.is_grad_enabled()
         for layer in self.layers:
@@ -112,24 +117,23 @@ class Network(nn.Module):
         return self.norm(x) / self.shape.widening
 
     def forward(self, tokens: Tensor, targets: Tensor | None = None) -> Tensor:
-        """The logits; with targets, the summed loss, for which only some logits exist at a time."""
+        """Returns the logits. With targets it returns the summed loss, and never holds all logits at once."""
         hidden = self.hidden(tokens)
         if targets is None:
             return self.lm_head(hidden)
         return summed_loss(hidden, self.lm_head.weight, targets, self.compile_loss)
 
     def initial(self, name: str, size: torch.Size, seed: int) -> Tensor:
-        """A parameter's first value. It depends on its name alone, so that any number of ranks agree."""
+        """Returns a parameter's first value. It follows from the name and the seed, so all ranks agree."""
         if len(size) == 1:
             return torch.ones(size)
         std = _INIT_STD / self.shape.widening**0.5 if is_hidden(name) else _INIT_STD
         if name.endswith(("o_proj.weight", "c_proj.weight")):
             std /= (2 * self.shape.layers) ** 0.5
-        return std * torch.randn(
-            size, generator=torch.Generator().manual_seed(zlib.crc32(name.encode(), seed))
-        )
+        generator = torch.Generator().manual_seed(zlib.crc32(name.encode(), seed))
+        return std * torch.randn(size, generator=generator)
 
 
 def is_hidden(name: str) -> bool:
-    """Whether both sides of a matrix grow with the width. muP scales its first values and learning rate."""
+    """Returns whether both sides of a matrix grow with the width. muP scales its first values and rate."""
     return name.endswith(("_proj.weight", "c_fc.weight"))

@@ -14,7 +14,7 @@ _BETAS = (0.9, 0.95)
 
 
 class _WithoutBf16(TorchFunctionMode):
-    """Muon orthogonalizes in bf16. On a CPU that has no instructions for it, this takes most of a step."""
+    """Makes Muon orthogonalize in fp32. On a CPU without instructions for bf16, that takes most of a step."""
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if kwargs and kwargs.get("dtype") is torch.bfloat16:
@@ -23,7 +23,9 @@ class _WithoutBf16(TorchFunctionMode):
 
 
 def optimizers_for(network: Network, kind: str, weight_decay: float) -> list[Optimizer]:
-    """muP slows the hidden matrices down as the model widens. Their decay per step stays what it was.
+    """Returns the optimizers. Each group's `scale` is the factor for its learning rate.
+
+    muP slows the hidden matrices down as the model widens. Their decay per step stays what it was.
 
     An AdamW update's spectral norm grows with the width. Muon's grows with its root, when it is
     scaled to AdamW's root mean square. So one learning rate suits both, at any width.

@@ -14,11 +14,13 @@ from elmod_assets.model.network import Network
 from elmod_assets.model.plan import Plan
 from elmod_assets.model.weights import Weights
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# Options of glibc's mallopt.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 def _keep_freed_memory() -> None:
-    """glibc hands each large tensor back to the system, and faulting it in again costs a tenth of a step."""
+    """Keeps glibc from handing freed tensors back. Faulting their pages in again costs a tenth of a step."""
     if platform.libc_ver()[0] == "glibc":
         for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, 2**31 - 1)
@@ -26,6 +28,8 @@ def _keep_freed_memory() -> None:
 
 @dataclass(frozen=True)
 class World:
+    """This process's place among the ranks that train together."""
+
     rank: int
     size: int
     device: torch.device
@@ -38,7 +42,8 @@ class World:
             _keep_freed_memory()
         if not rendezvous:
             return cls(0, 1, device, sharded=False)
-        rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        rank = int(os.environ["RANK"])
+        size = int(os.environ["WORLD_SIZE"])
         backend = "nccl" if device.type == "cuda" else "gloo"
         distributed.init_process_group(backend, rendezvous, rank=rank, world_size=size)
         return cls(rank, size, device, sharded=True)
@@ -48,26 +53,30 @@ class World:
         return f"{name} with {self.size} ranks" if self.size > 1 else name
 
     def shards(self, plan: Plan) -> int:
-        """How many ranks share one copy of the model."""
-        return (plan.shard_over or int(os.environ["LOCAL_WORLD_SIZE"])) if self.sharded else 1
+        """Returns how many ranks share one copy of the model."""
+        if not self.sharded:
+            return 1
+        return plan.shard_over or int(os.environ["LOCAL_WORLD_SIZE"])
 
     @property
     def on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
     def sum(self, value: Tensor) -> Tensor:
+        """Returns the sum of the value over all ranks."""
         if self.sharded:
             distributed.all_reduce(value)
         return value
 
     def any(self, holds_here: bool) -> bool:
+        """Returns whether a condition holds on any rank."""
         return bool(self.sum(torch.tensor(int(holds_here), device=self.device)))
 
     def barrier(self) -> None:
         self.any(True)
 
     def autocast(self) -> torch.autocast:
-        """FSDP casts by itself, and on a CPU bf16 is slower."""
+        """Returns a context that computes in bf16 on a lone GPU. FSDP casts by itself; a CPU is slower."""
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.on_gpu and not self.sharded)
 
     def leave(self) -> None:
@@ -83,18 +92,39 @@ def _shard(network: Network, shards: int, world: World) -> None:
         world.device.type, (world.size // shards, shards), mesh_dim_names=("replicate", "shard")
     )
     precision = MixedPrecisionPolicy(
-        torch.bfloat16 if world.on_gpu else None, torch.float32, cast_forward_inputs=False
+        param_dtype=torch.bfloat16 if world.on_gpu else None,
+        reduce_dtype=torch.float32,
+        cast_forward_inputs=False,
     )
     for module in (*network.layers, network):
         fully_shard(module, mesh=mesh, mp_policy=precision)
 
 
-def whole(tensor: Tensor) -> Tensor:
+def gathered(tensor: Tensor) -> Tensor:
+    """Returns all of a tensor that may be sharded over the ranks."""
     return tensor.full_tensor() if hasattr(tensor, "full_tensor") else tensor
 
 
+@torch.no_grad()
+def _initialize(network: Network, plan: Plan, world: World) -> None:
+    """Fills the parameters with the plan's first weights, or else with their random first values."""
+    given = Weights(Path(plan.first_weights)) if plan.first_weights else None
+    for name, parameter in network.named_parameters():
+        value = given[name] if given is not None else network.initial(name, parameter.shape, plan.seed)
+        value = value.to(world.device)
+        if world.sharded:
+            from torch.distributed.tensor import DTensor, distribute_tensor
+
+            assert isinstance(parameter, DTensor)
+            value = distribute_tensor(value, parameter.device_mesh, parameter.placements, src_data_rank=None)
+        parameter.copy_(value)
+
+
 def build(plan: Plan, world: World, initialize: bool) -> Network:
-    """Begins on the meta device, so that no rank ever holds more than its share and one matrix."""
+    """Returns the network on its devices. Without `initialize`, its values are left for a checkpoint to fill.
+
+    It begins on the meta device, so that no rank ever holds more than its share and one matrix.
+    """
     with torch.device("meta"):
         network = Network(plan.shape, plan.checkpoint_activations, plan.separator_id)
     if plan.fp8:
@@ -108,17 +138,6 @@ def build(plan: Plan, world: World, initialize: bool) -> Network:
     if world.sharded:
         _shard(network, world.shards(plan), world)
     network.to_empty(device=world.device)
-    given = Weights(Path(plan.first_weights)) if plan.first_weights else None
-    with torch.no_grad():
-        for name, parameter in network.named_parameters() if initialize else ():
-            value = given[name] if given is not None else network.initial(name, parameter.shape, plan.seed)
-            value = value.to(world.device)
-            if world.sharded:
-                from torch.distributed.tensor import DTensor, distribute_tensor
-
-                assert isinstance(parameter, DTensor)
-                value = distribute_tensor(
-                    value, parameter.device_mesh, parameter.placements, src_data_rank=None
-                )
-            parameter.copy_(value)
+    if initialize:
+        _initialize(network, plan, world)
     return network

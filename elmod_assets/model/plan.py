@@ -10,20 +10,25 @@ from elmod_assets.model.shape import Shape
 from elmod_assets.model.stream import Steps, Stream
 
 # In the plan's folder:
-METRICS, FAILURE, STATE = "metrics.jsonl", "failure.txt", "state"
+METRICS = "metrics.jsonl"
+FAILURE = "failure.txt"
+STATE = "state"
 STOP = "stop"  # asks the trainer to save and end, as a SIGTERM does
 # In a checkpoint:
-PROGRESS, WEIGHTS = "progress.json", "model.safetensors"
-ADAMW, MUON = "adamw", "muon"
+PROGRESS = "progress.json"
+WEIGHTS = "model.safetensors"
+
+ADAMW = "adamw"
+MUON = "muon"
 
 
 class TrainingError(Exception):
-    """Its message is for the user, and reaches the launcher through a file."""
+    """A failure that the user can fix. Its message reaches the launcher through a file."""
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What a checkpoint has behind it."""
+    """How far a checkpoint was trained, and with which optimizer."""
 
     steps: int
     tokens: int
@@ -35,7 +40,7 @@ class Progress:
 
 
 def checkpoints_in(folder: Path) -> list[Path]:
-    """Oldest first."""
+    """Returns a run's checkpoints, the oldest first."""
     return sorted(folder.glob("step-*"))
 
 
@@ -96,4 +101,7 @@ class Plan:
     def read(cls, path: Path) -> Self:
         fields = json.loads(path.read_bytes())
         parts = {"shape": Shape, "schedule": Schedule, "stream": Stream, "targets": Stream, "steps": Steps}
-        return cls(**fields | {name: fields[name] and kind(**fields[name]) for name, kind in parts.items()})
+        for name, kind in parts.items():
+            if fields[name]:
+                fields[name] = kind(**fields[name])
+        return cls(**fields)

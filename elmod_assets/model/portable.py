@@ -31,12 +31,13 @@ def starcoder2_config(shape: Shape, start_id: int, end_id: int) -> dict[str, Any
 
 
 def starcoder2_weights(weights: Mapping[str, Tensor], shape: Shape) -> Iterator[tuple[str, Tensor]]:
-    """The runtimes insist on biases, so there are zeros."""
+    """Yields the weights under Starcoder2's names. The runtimes insist on biases, so it adds zeros."""
     for name, weight in weights.items():
         if name == "lm_head.weight":
             yield name, weight / shape.widening
             continue
-        is_query = name.endswith("q_proj.weight")
-        yield f"model.{name}", weight * (shape.attention_scale * shape.head_size**0.5) if is_query else weight
+        if name.endswith("q_proj.weight"):  # Starcoder2 divides attention by the root of the head's size
+            weight = weight * (shape.attention_scale * shape.head_size**0.5)
+        yield f"model.{name}", weight
         if name != "embed_tokens.weight":
             yield f"model.{name.removesuffix('weight')}bias", torch.zeros(len(weight), dtype=weight.dtype)

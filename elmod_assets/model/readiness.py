@@ -9,11 +9,14 @@ import torch
 from elmod_assets.model.plan import MUON, Plan, TrainingError
 
 _DRIVER = Path("/dev/nvidiactl")
-_BF16, _FP8 = (8, 0), (8, 9)  # the least compute capability for each
+# The least compute capability for each.
+_BF16 = (8, 0)
+_FP8 = (8, 9)
 _ON_THE_CPU = "set training.device to cpu"
 
 
 def choose_device(plan: Plan) -> torch.device:
+    """Returns this rank's device. A GPU that torch cannot use is an error, and no reason to take the CPU."""
     if plan.device == "cpu" or not (_DRIVER.exists() or torch.cuda.is_available()):
         return torch.device("cpu")
     if not torch.version.cuda:
@@ -35,7 +38,7 @@ def choose_device(plan: Plan) -> torch.device:
 
 
 def least_memory(plan: Plan, shards: int, sequences: int) -> int:
-    """The bytes that one GPU needs for its share of the state, and for a forward pass's activations."""
+    """Returns the bytes that one GPU needs for its share of the state and a forward pass's activations."""
     shape = plan.shape
     # Weights, gradients and AdamW's two moments, in fp32. Muon has one moment.
     state = (12 if plan.optimizer == MUON else 16) * shape.parameters // shards
@@ -56,7 +59,8 @@ def _check_gpu(plan: Plan, device: torch.device, shards: int, sequences: int) ->
     if torch.cuda.get_device_capability(device) < (_FP8 if plan.fp8 else _BF16):
         fix = "turn training.fp8 off" if plan.fp8 else _ON_THE_CPU
         raise TrainingError(f"The {name} cannot compute in {'FP8' if plan.fp8 else 'bf16'}; {fix}.")
-    needed, (free, _) = least_memory(plan, shards, sequences), torch.cuda.mem_get_info(device)
+    needed = least_memory(plan, shards, sequences)
+    free, _ = torch.cuda.mem_get_info(device)
     if needed > free:
         raise too_large(
             plan, f"it needs over {needed / 1e9:.0f} GB on each GPU, and the {name} has {free / 1e9:.0f} free"
@@ -74,6 +78,7 @@ def _check_compiler(device: torch.device) -> None:
 
 
 def check(plan: Plan, device: torch.device, ranks: int, shards: int) -> None:
+    """Raises if the plan cannot run on this device and this many ranks."""
     if plan.steps.sequences % ranks:
         raise TrainingError(
             f"batch_sequences is {plan.steps.sequences}; make it a multiple of the {ranks} ranks."

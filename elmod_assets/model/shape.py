@@ -24,22 +24,25 @@ class Shape:
 
     @property
     def widening(self) -> float:
+        """How many times wider the model is than the one that muP's settings are tuned on."""
         return self.width / self.base_width if self.base_width else 1.0
 
     @property
     def attention_scale(self) -> float:
-        """muP divides by the head's size, and not by its root."""
+        """The factor for attention's logits. muP divides by the head's size, and not by its root."""
         return _BASE_HEAD_SIZE**0.5 / self.head_size if self.base_width else self.head_size**-0.5
 
     @property
     def parameters(self) -> int:
-        block = 2 * self.width * (self.width + self.kv_heads * self.head_size + self.mlp_width + 1)
-        return self.layers * block + (2 * self.vocab_size + 1) * self.width
+        attention = 2 * self.width * (self.width + self.kv_heads * self.head_size)
+        mlp = 2 * self.width * self.mlp_width
+        norms = (2 * self.layers + 1) * self.width
+        embeddings = 2 * self.vocab_size * self.width  # with the output layer
+        return self.layers * (attention + mlp) + norms + embeddings
 
     @property
     def flops_per_token(self) -> int:
-        """Forward and backward. Looking up an embedding is no multiplication."""
-        return (
-            6 * (self.parameters - self.vocab_size * self.width)
-            + 12 * self.layers * self.width * self.context
-        )
+        """The operations of the forward and the backward pass. Looking up an embedding takes none."""
+        matrices = 6 * (self.parameters - self.vocab_size * self.width)
+        attention = 12 * self.layers * self.width * self.context
+        return matrices + attention

@@ -23,13 +23,16 @@ from elmod_assets.model.plan import FAILURE, STOP, Plan, Progress, TrainingError
 
 def measured_step(learner: Learner, batch: Batch, step: int, started: float) -> dict[str, Any]:
     """Takes the step, and returns its row of the metrics."""
-    plan, world = learner.plan, learner.world
+    plan = learner.plan
+    world = learner.world
     tokens = plan.tokens_before + (step - plan.steps_before) * plan.tokens_per_step
     lr = plan.schedule(tokens - plan.tokens_per_step // 2)
     loss, norm = learner.take_step(batch, lr)
     if not math.isfinite(loss + norm):
-        fix = f"look at its documents with `elmod trace --step {step}`, or lower training.max_lr"
-        fix = "lower instruct.max_lr" if plan.targets else fix
+        if plan.targets:
+            fix = "lower instruct.max_lr"
+        else:
+            fix = f"look at its documents with `elmod trace --step {step}`, or lower training.max_lr"
         raise TrainingError(f"The loss or its gradient is not finite at step {step}; {fix}.")
     speed = plan.tokens_per_step / (time.perf_counter() - started)
     peak = world.size * plan.peak_tflops * 1e12
@@ -46,7 +49,7 @@ def measured_step(learner: Learner, batch: Batch, step: int, started: float) -> 
 
 
 def train(plan: Plan, world: World, stop: Event) -> None:
-    """Goes on from the folder's last checkpoint. Once `stop` is set on any rank, all save and return."""
+    """Trains on from the folder's last checkpoint. Once `stop` is set on any rank, all save and return."""
     found = checkpoints_in(Path(plan.folder))
     start = found[-1] if found else plan.start_from
     done = Progress.read(Path(start)).steps if start else 0
@@ -69,7 +72,8 @@ def train(plan: Plan, world: World, stop: Event) -> None:
                 row["held_out"] = learner.held_out_losses()
             if metrics:
                 metrics.add(row)
-            stopping = world.any(stop.is_set() or (world.rank == 0 and Path(plan.folder, STOP).exists()))
+            is_asked_by_file = world.rank == 0 and Path(plan.folder, STOP).exists()
+            stopping = world.any(stop.is_set() or is_asked_by_file)
             if is_kept or stopping or step % plan.checkpoint_steps == 0:
                 saver.save(Progress(step, row["tokens"], plan.optimizer), with_weights=is_kept)
             if stopping:
@@ -98,7 +102,7 @@ def _run_local_rank(rank: int, plan: Plan, ranks: int, rendezvous: str) -> None:
 
 
 def _run_local_ranks(plan: Plan, ranks: int) -> None:
-    """They meet through a file and talk over loopback. torchrun would listen on every interface."""
+    """Starts ranks that meet through a file and talk over loopback. torchrun would listen everywhere."""
     loopback = "lo" if sys.platform == "linux" else "lo0"
     os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback, LOCAL_WORLD_SIZE=str(ranks))
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, torch.get_num_threads() // ranks)))
@@ -113,9 +117,13 @@ def _run_local_ranks(plan: Plan, ranks: int) -> None:
 def main(plan_file: str) -> None:
     plan = Plan.read(Path(plan_file))
     if "TORCHELASTIC_RUN_ID" in os.environ:
-        return _run(plan, "env://")
+        _run(plan, "env://")
+        return
     ranks = plan.processes or (1 if plan.device == "cpu" else torch.cuda.device_count())
-    return _run_local_ranks(plan, ranks) if ranks > 1 else _run(plan, None)
+    if ranks > 1:
+        _run_local_ranks(plan, ranks)
+    else:
+        _run(plan, None)
 
 
 if __name__ == "__main__":

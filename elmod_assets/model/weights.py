@@ -15,7 +15,7 @@ from elmod_assets.model.shape import Shape
 
 @dataclass(frozen=True, eq=False)
 class Weights(Mapping[str, Tensor]):
-    """Each is read when asked for, so that going through them all takes the memory of one."""
+    """A file's tensors by name. Each is read when asked for, so going through all takes the memory of one."""
 
     path: Path
 
@@ -32,7 +32,7 @@ class Weights(Mapping[str, Tensor]):
 
 
 def load_network(path: Path, shape: Shape, device: str | None = None) -> Network:
-    """For inference, by default on a GPU if there is one."""
+    """Returns the network for inference, by default on a GPU if there is one."""
     with torch.device("meta"):
         network = Network(shape)
     device = device or ("cuda" if torch.cuda.is_available() else "cpu")

@@ -27,7 +27,7 @@ def absolute(location: str, base: Path) -> str:
 
 
 def anchor(location: str, info: ValidationInfo) -> str:
-    """A relative path means the same file from whichever folder the home is used later."""
+    """Makes a path absolute from the recipe's folder, so that it means the same wherever the home is used."""
     return absolute(location, (info.context or {}).get("base", Path.cwd()))
 
 
@@ -51,6 +51,7 @@ def _exists(path: str, info: ValidationInfo) -> bool:
 
 
 def _call(call: str, info: ValidationInfo) -> str:
+    """Checks the name of a user's function, and makes the path of its file absolute."""
     where, _, name = call.strip().rpartition(":")
     is_file = where.lower().endswith(".py")
     if not name.isidentifier() or not (is_file or all(map(str.isidentifier, where.split(".")))):
@@ -59,13 +60,15 @@ def _call(call: str, info: ValidationInfo) -> str:
 
 
 def is_unset(value: object) -> bool:
-    """For `exclude_if`: a setting that a release adds changes no fingerprint until it is used."""
+    """For `exclude_if`, so that a setting which a release adds changes no fingerprint until it is used."""
     return value is None or value == {}
 
 
 def without_nulls(named: Any) -> Any:
-    """A name that is set to null takes away what an extended recipe has under it."""
-    return {name: own for name, own in named.items() if own is not None} if isinstance(named, dict) else named
+    """Drops the names that are set to null, which is how a recipe removes one that it inherits."""
+    if not isinstance(named, dict):
+        return named
+    return {name: value for name, value in named.items() if value is not None}
 
 
 def as_list(value: Any) -> Any:
@@ -83,7 +86,7 @@ Score = Annotated[float, Field(ge=0, le=5)]
 
 
 def merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Mappings merge key by key; shares and any other value replace what is beneath them."""
+    """Returns `under` with `over` laid on it. Mappings merge key by key; shares and other values replace."""
     merged = dict(under)
     for key, value in over.items():
         both_mappings = isinstance(value, dict) and isinstance(under.get(key), dict)

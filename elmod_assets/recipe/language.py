@@ -76,6 +76,7 @@ def load_language(name: str) -> Language:
 
 
 @cache
-def _read(path: Path, changed: int) -> Language:
+def _read(path: Path, modified: int) -> Language:
+    """Reads a language file. `modified` only keeps the cache from answering for a file that was edited."""
     content = {key: value for key, value in read_mapping(path).items() if key not in _RETIRED_KEYS}
     return validate(Language, content, str(path))

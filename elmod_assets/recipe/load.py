@@ -27,6 +27,7 @@ class Draft:
 
     @classmethod
     def read(cls, name: str, folder: Path | None = None, chain: tuple[Path, ...] = ()) -> Self:
+        """Reads a built-in recipe or a file. `chain` has the files that extend it, to catch a circle."""
         if name.lower() in BUILTIN:
             return cls(name.lower(), {})
         path = ((folder or Path.cwd()) / Path(name).expanduser()).resolve()
@@ -40,6 +41,7 @@ class Draft:
         return draft._changed(content, str(path), path.parent)
 
     def with_settings(self, assignments: Iterable[str]) -> Self:
+        """Returns the draft with these changes, each KEY=VALUE as --set takes it."""
         content: dict[str, Any] = {}
         for assignment in assignments:
             key, equals, text = assignment.partition("=")
@@ -49,16 +51,20 @@ class Draft:
             steps = key.strip().split(".")
             if len(steps) == 3 and steps[1] in SHARES:  # one source's share, with the others as they are
                 present = validate(Recipe, merge(self._content(), content), "the recipe").model_dump()
-                value = present.get(steps[0], {}).get(steps[1], {}) | {steps.pop(): value}
+                source = steps.pop()
+                section, shares = steps
+                value = present.get(section, {}).get(shares, {}) | {source: value}
             for step in reversed(steps):
                 value = {step: value}
             content = spelled_out(merge(content, value), self._content())
         return self._changed(content, "the recipe", Path.cwd())
 
     def _changed(self, content: dict[str, Any], origin: str, folder: Path) -> Self:
+        """Checks the changes, and returns the draft with them. Their paths are relative to `folder`."""
         content = spelled_out(content, self._content())
         whole = validate(Recipe, merge(self._content(), content), origin, base=folder)
-        return type(self)(self.extends, merge(self.changes, _pick(whole.model_dump(mode="json"), content)))
+        validated = _pick(whole.model_dump(mode="json"), content)
+        return type(self)(self.extends, merge(self.changes, validated))
 
     def _content(self) -> dict[str, Any]:
         builtin = read_mapping(BUILTIN[self.extends]) if self.extends else {}
@@ -69,31 +75,36 @@ class Draft:
         return yaml.safe_dump(head | self.changes, allow_unicode=True, sort_keys=False)
 
     def resolve(self) -> Recipe:
+        """Returns the complete recipe, with its languages' defaults filled in."""
         content = _with_language(merge(_CORPUS_DEFAULTS, self._content()), "de")
         target = content["language"]
         for name in (ENGLISH, CODE):
             content[name] = _with_language(content[name], target)
-        content["extra"] = {name: _with_language(c, target) for name, c in content.get("extra", {}).items()}
+        content["extra"] = {
+            name: _with_language(corpus, target) for name, corpus in content.get("extra", {}).items()
+        }
         recipe = validate(Recipe, content, "the recipe")
         _check_names(recipe)
         return recipe
 
 
 def _pick(values: Any, shape: Any) -> Any:
-    """The parts of `values` that `shape` mentions."""
+    """Returns the parts of `values` whose keys `shape` has too."""
     if isinstance(shape, dict) and isinstance(values, dict):
-        named = {str(key): own for key, own in shape.items()}  # as JSON has a number that is a key
-        return {key: _pick(values[key], own) if key in values else own for key, own in named.items()}
+        named = {str(key): inner for key, inner in shape.items()}  # `values` is JSON, whose keys are strings
+        return {key: _pick(values[key], inner) if key in values else inner for key, inner in named.items()}
     return values
 
 
 def _with_language(section: dict[str, Any], default: str) -> dict[str, Any]:
+    """Returns a source's settings with its language, and with that language's filters beneath its own."""
     name = section.get("language") or default
     filters = load_language(name).filters.model_dump(exclude_unset=True)
     return section | {"language": name, "filters": merge(filters, section.get("filters", {}))}
 
 
 def _check_names(recipe: Recipe) -> None:
+    """Refuses a recipe in which one setting names a source, a signal or a style that it does not have."""
     for name, corpus in recipe.extra.items():
         if name in RESERVED_NAMES or not corpus.paths:
             raise ElmodError(
@@ -107,19 +118,21 @@ def _check_names(recipe: Recipe) -> None:
     if (signal := recipe.quality.signal) and signal not in recipe.signals:
         raise ElmodError(f"In the recipe, quality.signal names {signal}; add that under `signals`.")
     sources = [*RESERVED_NAMES, *recipe.extra]
-    mix, styles = recipe.mix, load_language(recipe.language).prompts.styles
+    mix = recipe.mix
+    styles = load_language(recipe.language).prompts.styles
     weights = {
         "mix.weights": mix.weights,
         "mix.anneal_weights": mix.anneal_weights,
         "tokenizer.weights": recipe.tokenizer.weights,
     }
+    # Each setting, the names that it has, and those that it may have.
     choices: list[tuple[str, Iterable[str], list[str]]] = [
         *((key, used, sources) for key, used in weights.items()),
         ("mix.optional", mix.optional, [name for name in sources if name != GERMAN]),
         (
             "translation.source",
             filter(None, [recipe.translation.source]),
-            [n for n, c in recipe.corpora.items() if c.paths],
+            [name for name, corpus in recipe.corpora.items() if corpus.paths],
         ),
         ("rephrase.styles", recipe.rephrase.styles if styles else [], list(styles)),
     ]
@@ -133,7 +146,7 @@ def _check_names(recipe: Recipe) -> None:
 
 
 def check_word_lists(recipe: Recipe) -> None:
-    """Refuses the name of a file where it would be taken for a word. It is asked only before a run."""
+    """Refuses the name of a file in a list where it would be taken for a word. It is called before a run."""
     lists = [("lists.robots.agents", recipe.lists.robots.agents)]
     for filters in (recipe.filters, *(corpus.filters for corpus in recipe.corpora.values())):
         lists += [

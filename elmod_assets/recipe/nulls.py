@@ -14,7 +14,7 @@ def _instruct_spelled_out(given: Any, present: dict[str, Any]) -> Any:
     if not isinstance(given, dict) or not isinstance(given.get("sources"), dict):
         return given  # validation says what is wrong
     sources: dict[str, Any] = {
-        name: {"paths": []} if own is None else own for name, own in given["sources"].items()
+        name: {"paths": []} if source is None else source for name, source in given["sources"].items()
     }
     return given | {"sources": sources}
 

@@ -27,13 +27,14 @@ class Profile:
 
 
 def profile_of(recipe: Recipe, corpus: Corpus | None) -> Profile:
-    """`corpus` is None for the crawls."""
+    """Returns the settings that apply to a corpus, or to the crawls if `corpus` is None."""
     target = load_language(recipe.language)
     if corpus is None:
         filters = SourceFilters(**dict(recipe.filters), signals=recipe.signals)
         return Profile(target, recipe.extract, filters, recipe.dedup, recipe.crawl.max_bad_files)
     language = load_language(corpus.language or recipe.language)
-    signals = (recipe.signals if language.code == target.code else {}) | corpus.signals
+    inherited = recipe.signals if language.code == target.code else {}
+    signals = inherited | corpus.signals
     passages = recipe.dedup.min_passage_bytes if corpus.deduplicate_passages else None
     return Profile(
         language,

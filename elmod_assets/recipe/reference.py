@@ -36,7 +36,8 @@ def _comments(model: type[BaseModel]) -> dict[str, str]:
     by_line = {
         token.start[0]: token.string.lstrip("# ") for token in tokens if token.type == tokenize.COMMENT
     }
-    found, last = {}, 0
+    found = {}
+    last = 0
     for node in ast.parse(source).body[0].body:  # type: ignore[attr-defined]
         if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name):
             lines = range(last + 1, (node.end_lineno or 0) + 1)
@@ -47,7 +48,8 @@ def _comments(model: type[BaseModel]) -> dict[str, str]:
 
 
 def _bounds(metadata: list[Any]) -> str:
-    rules = [rule for own in metadata for rule in (own.metadata if isinstance(own, FieldInfo) else [own])]
+    """Returns a field's limits as text, such as " ≥ 0, ≤ 1"."""
+    rules = [rule for item in metadata for rule in (item.metadata if isinstance(item, FieldInfo) else [item])]
     found = ((sign, getattr(rule, name, None)) for name, sign in _BOUNDS.items() for rule in rules)
     return ",".join(f" {sign} {value}" for sign, value in found if value is not None)
 
@@ -76,10 +78,16 @@ def _default(field: FieldInfo) -> str:
 
 
 def _sections(model: type[BaseModel], path: str, seen: dict[type[BaseModel], str]) -> Iterator[str]:
-    """A section that occurs in several places is described at the first."""
-    comments, rows, inner = _comments(model), [], []
+    """Yields the table of a section, and then those of the sections in it.
+
+    `seen` has the heading of each section so far. One that occurs in several places is described once.
+    """
+    comments = _comments(model)
+    rows = []
+    inner = []
     for name, field in model.model_fields.items():
-        key, kind = f"{path}.{name}".lstrip("."), _type(field.annotation) + _bounds(field.metadata)
+        key = f"{path}.{name}".lstrip(".")
+        kind = _type(field.annotation) + _bounds(field.metadata)
         if section := model_in(field.annotation):
             if section not in seen:
                 seen[section] = f"{key}.NAME" if get_origin(field.annotation) is dict else key

@@ -22,7 +22,7 @@ TAKEN_NAMES = frozenset(
     """.split()
 )
 FASTTEXT_SUFFIXES = (".bin", ".ftz")
-_WAYS = ("call", "words", "classifier", "column")
+_WAYS = ("call", "words", "classifier", "column")  # to measure a signal
 
 
 def _model(given: str, info: ValidationInfo) -> str:
@@ -46,7 +46,7 @@ class Signal(Settings):
     max: float | None = None  # a document with more is dropped
 
     @model_validator(mode="after")
-    def _is_whole(self) -> Self:
+    def _check(self) -> Self:
         if sum(bool(getattr(self, way)) for way in _WAYS) != 1:
             raise ValueError(f"it should have exactly one of {', '.join(_WAYS)}")
         if self.label and not self.classifier:
@@ -56,7 +56,7 @@ class Signal(Settings):
         return self
 
 
-def _free_names(signals: dict[str, Signal]) -> dict[str, Signal]:
+def _check_names(signals: dict[str, Signal]) -> dict[str, Signal]:
     for name in signals:
         if not (name.isascii() and name.isidentifier() and name.islower()):
             raise ValueError(f"the name {name} should be of small letters, digits and underscores")
@@ -65,4 +65,4 @@ def _free_names(signals: dict[str, Signal]) -> dict[str, Signal]:
     return signals
 
 
-Signals = Annotated[dict[str, Signal], BeforeValidator(without_nulls), AfterValidator(_free_names)]
+Signals = Annotated[dict[str, Signal], BeforeValidator(without_nulls), AfterValidator(_check_names)]

@@ -17,7 +17,7 @@ MAX_BYTES = 4 << 20
 
 
 class _Loader(yaml.SafeLoader):
-    """YAML keeps the last of two equal keys, which would drop a whole section unnoticed."""
+    """Refuses a key that is given twice. YAML keeps the last, which would drop a whole section unnoticed."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -52,40 +52,50 @@ def read_mapping(path: Path) -> dict[str, Any]:
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:
+    """Returns the valid word that is most like this one."""
     return next(iter(difflib.get_close_matches(word.lower(), list(valid), n=1, cutoff=0)), "")
 
 
 def model_in(annotation: Any) -> type[BaseModel] | None:
+    """Returns the model that a type is or holds, as `dict[str, Corpus]` holds `Corpus`."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         return annotation
     return next(filter(None, map(model_in, typing.get_args(annotation))), None)
 
 
 def _keys(model: type[BaseModel], path: list[str]) -> Iterable[str]:
-    """Every dotted key of `model`. Under a mapping, the name on `path` stands for the user's own."""
+    """Yields every dotted key of `model`. In a mapping, the user's name is taken from `path`, or is NAME."""
     for name, field in model.model_fields.items():
         yield name
         if inner := model_in(field.annotation):
-            own = path[1:2] if path[:1] == [name] else []
-            steps = [name, *(own or ["NAME"])] if typing.get_origin(field.annotation) is dict else [name]
+            steps = [name]
+            if typing.get_origin(field.annotation) is dict:
+                steps.append(path[1] if len(path) > 1 and path[0] == name else "NAME")
             yield from (".".join([*steps, key]) for key in _keys(inner, path[len(steps) :]))
 
 
+def problem_in(error: ErrorDetails) -> str:
+    """Returns pydantic's complaint about a value as the end of a sentence."""
+    return error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+
+
 def _sentence(model: type[BaseModel], error: ErrorDetails, origin: str) -> str:
+    # pydantic puts the members of a union into the path too.
     path = [str(step) for step in error["loc"] if "[" not in str(step) and step != "constrained-int"]
     value = error["input"]
     if error["type"] == "extra_forbidden":
-        while isinstance(value, dict) and len(value) == 1:
+        while isinstance(value, dict) and len(value) == 1:  # the rest of a dotted key
             ((step, value),) = value.items()
             path.append(str(step))
-        key, valid = ".".join(path), list(_keys(model, path))
+        key = ".".join(path)
+        valid = list(_keys(model, path))
         same_name = [other for other in valid if other.rpartition(".")[2] == path[-1]]
         return f"There is no setting {key} in {origin}; did you mean {nearest(key, same_name or valid)}?"
-    problem = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-    shown = "" if isinstance(value, dict) else f" is {value!r}, but"
     if not path:
-        return f"In {origin}, {problem}."
-    return f"In {origin}, {'.'.join(path)}{shown or ':'} {problem}."
+        return f"In {origin}, {problem_in(error)}."
+    if isinstance(value, dict):
+        return f"In {origin}, {'.'.join(path)}: {problem_in(error)}."
+    return f"In {origin}, {'.'.join(path)} is {value!r}, but {problem_in(error)}."
 
 
 def validate[M: BaseModel](model: type[M], content: dict[str, Any], origin: str, **context: Any) -> M:

@@ -19,7 +19,7 @@ _MODULE = "elmod_assets.model.train"
 
 @contextmanager
 def _on_sigterm(action: Callable[[], None]) -> Iterator[None]:
-    """A second SIGTERM has its usual effect."""
+    """Runs `action` at the first SIGTERM. A second one has its usual effect."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -42,9 +42,9 @@ def run(
     environment: Mapping[str, str] | None = None,
     echo: Callable[[str], None] | None = None,
 ) -> int:
-    """`echo` gets the lines that tell of progress.
+    """Runs the trainer, and returns its exit status. Its output goes to the log, and its progress to `echo`.
 
-    A file asks the trainer to stop, since `srun` answers a SIGTERM by killing its tasks.
+    On an interrupt a file asks the trainer to stop, since `srun` answers a SIGTERM by killing its tasks.
     """
     try:
         process = subprocess.Popen(
@@ -73,7 +73,7 @@ def run(
 
 
 def command_for(plan_file: Path, settings: Training) -> list[str]:
-    """On one machine the trainer starts its own ranks."""
+    """Returns the trainer's command. On one machine it needs no torchrun, since it starts its own ranks."""
     torchrun = []
     if settings.torchrun_options:
         processes = settings.processes or (1 if settings.device == "cpu" else "gpu")
@@ -87,19 +87,23 @@ def command_for(plan_file: Path, settings: Training) -> list[str]:
 
 
 def launch(plan: Plan, settings: Training, trainer: Trainer | None) -> Path:
-    """Returns the checkpoint of the last step."""
+    """Trains to the end of the plan, and returns the checkpoint of the last step."""
     folder = Path(plan.folder)
-    failure, log = folder / FAILURE, folder / "log.txt"
+    failure = folder / FAILURE
+    log = folder / "log.txt"
     for leftover in (failure, folder / STOP):
         leftover.unlink(missing_ok=True)
-    if status := (trainer or run)(command_for(plan.write(), settings), log):
-        died = (
+    status = (trainer or run)(command_for(plan.write(), settings), log)
+    if status and failure.exists():
+        raise ElmodError(failure.read_text("utf-8"))
+    if status:
+        raise ElmodError(
             f"Training ended with status {status}; read {log}, then run again to go on from the last "
             "checkpoint."
         )
-        raise ElmodError(failure.read_text("utf-8") if failure.exists() else died)
     last = checkpoints_in(folder)[-1]
-    if (steps := Progress.read(last).steps) < plan.last_step:
+    steps = Progress.read(last).steps
+    if steps < plan.last_step:
         raise ElmodError(
             f"Training was stopped, and saved at step {steps:,} of {plan.last_step:,}; run again to go on."
         )

@@ -19,20 +19,26 @@ _SECONDS_BETWEEN_LOOKS = 2
 
 
 def _store_new(job: Job, plan: Plan) -> None:
+    """Commits each of the run's checkpoints that has weights, except the last step's."""
     for checkpoint in checkpoints_in(Path(plan.folder)):
-        if (checkpoint / WEIGHTS).exists() and (step := Progress.read(checkpoint).steps) < plan.last_step:
-            files = files_of(plan, checkpoint)
-            rows = read_metrics(files["metrics"])
-            facts = CheckpointFacts(**facts_of(plan, rows), milestone_of=job.fingerprint)
-            seconds = len(rows) * plan.tokens_per_step / facts.tokens_per_second
-            own = replace(job, fingerprint=fingerprint(job.fingerprint, step))
-            job.say(f"kept milestone {name_of(commit(own, Output(files=files, facts=facts), seconds))}")
-            (checkpoint / WEIGHTS).unlink()  # now the trainer may prune it
+        if not (checkpoint / WEIGHTS).exists():
+            continue
+        step = Progress.read(checkpoint).steps
+        if step >= plan.last_step:
+            continue
+        files = files_of(plan, checkpoint)
+        rows = read_metrics(files["metrics"])
+        facts = CheckpointFacts(**facts_of(plan, rows), milestone_of=job.fingerprint)
+        seconds = len(rows) * plan.tokens_per_step / facts.tokens_per_second
+        milestone_job = replace(job, fingerprint=fingerprint(job.fingerprint, step))
+        milestone = commit(milestone_job, Output(files=files, facts=facts), seconds)
+        job.say(f"kept milestone {name_of(milestone)}")
+        (checkpoint / WEIGHTS).unlink()  # now the trainer may prune it
 
 
 @contextmanager
 def storing_milestones(job: Job, plan: Plan) -> Iterator[None]:
-    """One that cannot be stored stays in the run's folder, and is tried again."""
+    """Stores milestones in a background thread. One that fails stays in the run's folder for another try."""
     ended = Event()
 
     def watch() -> None:

@@ -31,6 +31,7 @@ class CheckpointFacts(Facts):
 
 
 def read_metrics(path: Path) -> list[Row]:
+    """Returns a row for each step. It skips a last line that the trainer is still writing."""
     return [json.loads(line) for line in path.read_text("utf-8").split("\n")[:-1]]
 
 
@@ -39,6 +40,7 @@ def mean(rows: list[Row], name: str) -> float:
 
 
 def facts_of(plan: Plan, rows: list[Row]) -> dict[str, Any]:
+    """Returns the fields of `CheckpointFacts` for a checkpoint with these metrics."""
     return {
         "shape": vars(plan.shape),
         "parameters": plan.shape.parameters,
@@ -62,11 +64,16 @@ def _link(file: Path, folder: Path) -> None:
 
 
 def files_of(plan: Plan, checkpoint: Path) -> dict[str, Path]:
-    """Links to its files. A commit moves those away, so a kill midway takes nothing from the run."""
-    remove(folder := Path(plan.folder, "to-commit"))
+    """Returns the files to commit for a checkpoint.
+
+    They are hard links. A commit moves them away, so a kill midway takes nothing from the run.
+    """
+    folder = Path(plan.folder, "to-commit")
+    remove(folder)
     (folder / STATE).mkdir(parents=True)
     for file in checkpoint.iterdir():
         _link(file, folder if file.name == WEIGHTS else folder / STATE)
     lines = Path(plan.folder, METRICS).read_bytes().splitlines(keepends=True)
-    (folder / METRICS).write_bytes(b"".join(lines[: Progress.read(checkpoint).steps - plan.steps_before]))
+    steps = Progress.read(checkpoint).steps - plan.steps_before
+    (folder / METRICS).write_bytes(b"".join(lines[:steps]))
     return {"weights": folder / WEIGHTS, "metrics": folder / METRICS, STATE: folder / STATE}

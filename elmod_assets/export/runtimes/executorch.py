@@ -28,14 +28,18 @@ _ONE_BY_ONE = 4  # of a text's last tokens, so that a check goes through the cac
 
 
 class _Cache(nn.Module):
+    """One layer's attention, with the keys and values of the tokens so far."""
+
     keys: Tensor
     values: Tensor
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        shape, self.scale = network.shape, network.shape.attention_scale
+        shape = network.shape
+        self.scale = shape.attention_scale
         for name in ("keys", "values"):
-            self.register_buffer(name, torch.zeros(1, shape.context, shape.kv_heads, shape.head_size), False)
+            zeros = torch.zeros(1, shape.context, shape.kv_heads, shape.head_size)
+            self.register_buffer(name, zeros, persistent=False)
 
     def forward(self, start: int, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         torch.ops.llama.update_cache(k, self.keys, start)
@@ -44,15 +48,17 @@ class _Cache(nn.Module):
 
 
 class _Stepper(nn.Module):
-    """Takes the next tokens and the position of their first, as the runner gives them."""
+    """The network as the runner calls it: with the next tokens, and the position of the first of them."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self.caches = network, nn.ModuleList(_Cache(network) for _ in network.layers)
+        self.network = network
+        self.caches = nn.ModuleList(_Cache(network) for _ in network.layers)
         self.cos, self.sin = map(nn.Buffer, rotations(network.shape, network.shape.context))
 
     def forward(self, tokens: Tensor, input_pos: Tensor) -> Tensor:
-        network, length = self.network, tokens.shape[1]
+        network = self.network
+        length = tokens.shape[1]
         start: Any = input_pos[0].item()
         torch._check(start >= 0)
         torch._check(start + length <= network.shape.context)
@@ -64,7 +70,7 @@ class _Stepper(nn.Module):
 
 
 def _quantize(network: Network) -> None:
-    """Activations are quantized too: with 8-bit weights alone, the program exports and returns garbage."""
+    """Quantizes weights and activations to 8 bits. With the weights alone, the program returns garbage."""
     rows = quantization.PerAxis(0)
     embedding = quantization.IntxWeightOnlyConfig(torch.int8, rows)
     quantization.quantize_(network, embedding, lambda module, _: isinstance(module, nn.Embedding))
@@ -76,7 +82,8 @@ def _at_once(source: Source) -> int:
 
 
 def write(source: Source, folder: Path) -> None:
-    _quantize(network := load_network(source.weights, source.shape, "cpu"))
+    network = load_network(source.weights, source.shape, "cpu")
+    _quantize(network)
     example = torch.zeros(1, 3, dtype=torch.long), torch.zeros(1, dtype=torch.long)
     length = torch.export.Dim("length", max=_at_once(source))
     with torch.no_grad():
@@ -104,20 +111,22 @@ def write(source: Source, folder: Path) -> None:
 
 
 def _speed(source: Source, folder: Path) -> float:
-    runner, found = TextLLMRunner(str(folder / _PROGRAM), str(folder / "tokenizer.json")), list[Any]()
+    runner = TextLLMRunner(str(folder / _PROGRAM), str(folder / "tokenizer.json"))
+    statistics: list[Any] = []
     settings = GenerationConfig(echo=False, max_new_tokens=source.timed_tokens, temperature=0)
 
     def generate() -> int:
         runner.reset()
-        runner.generate("A", settings, stats_callback=found.append)
-        return found[-1].num_generated_tokens + 1
+        runner.generate("A", settings, stats_callback=statistics.append)
+        return statistics[-1].num_generated_tokens + 1
 
     generate()  # loads the program
     return rate(generate)
 
 
 def loaded(source: Source, folder: Path) -> Iterator[Loaded]:
-    tokenizer, program = CppHFTokenizer(), Runtime.get().load_program(folder / _PROGRAM)
+    program = Runtime.get().load_program(folder / _PROGRAM)
+    tokenizer = CppHFTokenizer()
     tokenizer.load(str(folder / "tokenizer.json"))
     method: Any = program.load_method("forward")
 

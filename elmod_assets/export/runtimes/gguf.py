@@ -30,13 +30,16 @@ _CHAT = (
 
 
 def _pattern_name(tokenizer: dict[str, Any]) -> str:
-    """llama.cpp knows the ways of splitting text only by name."""
+    """Returns llama.cpp's name for the way in which the tokenizer splits text. It takes no pattern."""
     splitter = json.dumps(tokenizer["pre_tokenizer"])
-    return "llama-bpe" if "{1,3}" in splitter else "qwen2" if "Split" in splitter else "gpt-2"
+    if "{1,3}" in splitter:  # digits in groups of three
+        return "llama-bpe"
+    return "qwen2" if "Split" in splitter else "gpt-2"
 
 
-def _describe(writer: gguf.GGUFWriter, source: Source) -> None:
-    shape, tokenizer = source.shape, source.tokenizer
+def _add_metadata(writer: gguf.GGUFWriter, source: Source) -> None:
+    shape = source.shape
+    tokenizer = source.tokenizer
     writer.add_name("ELMOD")
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_context_length(shape.context)
@@ -47,7 +50,8 @@ def _describe(writer: gguf.GGUFWriter, source: Source) -> None:
     writer.add_head_count_kv(shape.kv_heads)
     writer.add_layer_norm_eps(NORM_EPSILON)
     writer.add_rope_freq_base(ROPE_THETA)
-    stored, known = json.loads(source.tokenizer_file.read_bytes()), len(tokenizer)
+    stored = json.loads(source.tokenizer_file.read_bytes())
+    known = len(tokenizer)  # the network's vocabulary is padded beyond this
     special = {token["id"] for token in stored["added_tokens"]}
     types = [gguf.TokenType.CONTROL if n in special else gguf.TokenType.NORMAL for n in range(known)]
     unused = [f"[unused {n}]" for n in range(known, shape.vocab_size)]
@@ -65,17 +69,21 @@ def _describe(writer: gguf.GGUFWriter, source: Source) -> None:
 
 
 def _kind(size: torch.Size, bits: int) -> Kind:
-    return Kind.F32 if len(size) == 1 else Kind.Q8_0 if bits == 8 and size[1] % 32 == 0 else Kind.F16
+    """Returns the type that a tensor is stored in. q8_0 needs rows that divide into blocks of 32."""
+    if len(size) == 1:
+        return Kind.F32
+    return Kind.Q8_0 if bits == 8 and size[1] % 32 == 0 else Kind.F16
 
 
 def write_model(source: Source, path: Path, bits: int, part_bytes: int | None = None) -> None:
-    """The list of tensors comes first, so that they can then be converted one at a time.
+    """Writes a GGUF. The list of tensors comes first, so that they can then be converted one at a time.
 
     A model over `part_bytes` is split between tensors, into files that are numbered as llama.cpp expects.
     """
     writer = gguf.GGUFWriter(path, "starcoder2", split_max_size=part_bytes or 0)
-    shape, weights = source.shape, Weights(source.weights)
-    _describe(writer, source)
+    shape = source.shape
+    weights = Weights(source.weights)
+    _add_metadata(writer, source)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0 if bits == 8 else gguf.LlamaFileType.MOSTLY_F16)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.STARCODER2, shape.layers)
     with torch.device("meta"):
@@ -83,8 +91,8 @@ def write_model(source: Source, path: Path, bits: int, part_bytes: int | None = 
     for name, tensor in starcoder2_weights({name: outline[name] for name in weights}, shape):
         kind = _kind(tensor.shape, bits)
         in_bytes = gguf.quant_shape_to_byte_shape(tensor.shape, kind)
-        own = names.get_name(name, [".weight", ".bias"]) or name
-        writer.add_tensor_info(own, in_bytes, np.dtype(np.uint8), int(np.prod(in_bytes)), kind)
+        gguf_name = names.get_name(name, [".weight", ".bias"]) or name
+        writer.add_tensor_info(gguf_name, in_bytes, np.dtype(np.uint8), int(np.prod(in_bytes)), kind)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_ti_data_to_file()
@@ -96,7 +104,9 @@ def write_model(source: Source, path: Path, bits: int, part_bytes: int | None = 
 def write(source: Source, folder: Path) -> None:
     for bits, name in _FILES.items():
         write_model(source, folder / name, bits)
-    modelfile = f"FROM ./{_FILES[8]}\nPARAMETER num_ctx {source.shape.context}\n" + _CHAT * source.chat
+    modelfile = f"FROM ./{_FILES[8]}\nPARAMETER num_ctx {source.shape.context}\n"
+    if source.chat:
+        modelfile += _CHAT
     (folder / "Modelfile").write_text(modelfile, encoding="utf-8")
 
 
@@ -109,8 +119,10 @@ def _run(program: str, model: Path, *options: object) -> str:
 
 
 def _read(model: Path, text: str) -> tuple[list[int], np.ndarray]:
+    """Returns llama.cpp's token ids for the text, and its logits for them."""
     with tempfile.TemporaryDirectory() as folder:
-        prompt, results = Path(folder, "prompt"), Path(folder, "results.gguf")
+        prompt = Path(folder, "prompt")
+        results = Path(folder, "results.gguf")
         prompt.write_bytes(text.encode())
         _run("llama-results", model, "--binary-file", prompt, "--no-escape", "--output", results)
         tensors = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(results).tensors}

@@ -16,6 +16,8 @@ TIMED_TOKENS = 32
 
 @dataclass(frozen=True)
 class Source:
+    """The checkpoint and the tokenizer that an export is made from."""
+
     weights: Path
     shape: Shape
     tokenizer_file: Path
@@ -29,7 +31,7 @@ class Source:
 
     @property
     def end_ids(self) -> list[int]:
-        """A document ends where the next would start."""
+        """The tokens that end generating. The start token is one, since it ends a document in training."""
         return list(dict.fromkeys([self.tokenizer.eos_token_id, self.tokenizer.bos_token_id]))
 
     @property
@@ -39,6 +41,8 @@ class Source:
 
 @dataclass(frozen=True)
 class Loaded:
+    """An exported model in its runtime."""
+
     file: Path
     bits: int
     read: Callable[[str], tuple[list[int], np.ndarray]]  # the runtime's own ids of a text, and their logits
@@ -51,6 +55,6 @@ class Loaded:
 
 
 def rate(generate: Callable[[], int]) -> float:
-    """`generate` returns how many tokens it wrote."""
+    """Times `generate`, which returns how many tokens it wrote. Returns the tokens per second."""
     started = time.perf_counter()
     return generate() / (time.perf_counter() - started)

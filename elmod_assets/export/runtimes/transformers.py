@@ -30,14 +30,16 @@ def write(source: Source, folder: Path) -> None:
 
 def loaded(source: Source, folder: Path) -> Iterator[Loaded]:
     subject = baseline(str(folder))
-    model, count = subject.model, source.timed_tokens
+    model = subject.model
+    count = source.timed_tokens
 
     def tokens(text: str) -> Any:
         return subject.tokenizer(text, return_tensors="pt").to(model.device)
 
     @torch.inference_mode()
     def read(text: str) -> tuple[list[int], np.ndarray]:
-        return tokens(text).input_ids[0].tolist(), model(**tokens(text)).logits[0].float().cpu().numpy()
+        inputs = tokens(text)
+        return inputs.input_ids[0].tolist(), model(**inputs).logits[0].float().cpu().numpy()
 
     def generate() -> int:
         model.generate(**tokens("A"), min_new_tokens=count, max_new_tokens=count)

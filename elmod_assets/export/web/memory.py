@@ -21,7 +21,8 @@ def bytes_needed(shape: Shape) -> int:
 
 
 def check_fits(shape: Shape) -> None:
-    if (needed := bytes_needed(shape)) > MAX_BYTES:
+    needed = bytes_needed(shape)
+    if needed > MAX_BYTES:
         raise ElmodError(
             f"This model takes {needed / 1e9:.2f} GB with its context, and the web page can load "
             f"{MAX_BYTES / 1e9:.0f} GB, which is enough for the preset 2.7b; use --format gguf or executorch."

@@ -20,14 +20,14 @@ def prepare(shape: Shape) -> None:
 
 
 def _download(folder: Path, name: str) -> dict[str, object]:
-    """The digest in the URL keeps every cache from answering with an earlier export's file."""
+    """Returns what the page needs to fetch a file. The digest in the URL keeps caches from being stale."""
     with (folder / name).open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     return {"url": f"{name}?{digest[:16]}", "bytes": (folder / name).stat().st_size, "sha256": digest}
 
 
 def write_site(folder: Path, parts: list[Path], shape: Shape, chat: bool) -> None:
-    """`parts` are the GGUF's files, which are in the folder already. The store takes no subfolders."""
+    """Writes the page into the folder that has the GGUF's `parts`. The store takes no subfolders."""
     wllama.unpack(folder)
     page = sorted(path.name for path in _PAGE.iterdir())
     for name in page:

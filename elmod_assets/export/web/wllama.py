@@ -30,10 +30,11 @@ class Package:
 
     @property
     def archive(self) -> Path:
-        """It has the name that `npm pack` gives it."""
+        """Its file in the cache, under the name that `npm pack` gives it."""
         return user_cache_path("elmod") / "npm" / f"wllama-{self.name}-{VERSION}.tgz"
 
-    def is_in(self, path: Path) -> bool:
+    def matches(self, path: Path) -> bool:
+        """Returns whether the file is there and has the package's checksum."""
         if not path.is_file():
             return False
         return base64.b64encode(hashlib.sha512(path.read_bytes()).digest()).decode() == self.sha512
@@ -56,12 +57,13 @@ PACKAGES = (
 
 def missing() -> list[Package]:
     """Returns the packages that the cache lacks, or holds in a damaged copy."""
-    return [package for package in PACKAGES if not package.is_in(package.archive)]
+    return [package for package in PACKAGES if not package.matches(package.archive)]
 
 
 def _fetch(package: Package) -> None:
     by_hand = f"put the file from `npm pack {package.spec}` into {package.archive.parent}"
-    if not (npm := shutil.which("npm")):
+    npm = shutil.which("npm")
+    if not npm:
         raise ElmodError(f"The web export fetches wllama with npm; install Node.js, or {by_hand}.")
     with tempfile.TemporaryDirectory() as folder:
         command = [npm, "pack", package.spec, "--ignore-scripts", "--no-update-notifier", "--loglevel=error"]
@@ -71,7 +73,8 @@ def _fetch(package: Package) -> None:
         if done.returncode:
             cause = done.stderr.strip().partition("\n")[0]
             raise ElmodError(f"npm cannot fetch {package.spec} ({cause}); check its settings, or {by_hand}.")
-        if not package.is_in(packed := Path(folder, package.archive.name)):
+        packed = Path(folder, package.archive.name)
+        if not package.matches(packed):
             raise ElmodError(
                 f"What npm fetched as {package.spec} has the wrong checksum; check `npm config get registry`."
             )

@@ -20,7 +20,7 @@ from elmod_assets.lineage.explorer.reasons import meaning
 from elmod_assets.lineage.page import blocks_of
 from elmod_assets.lineage.reading import readable
 from elmod_assets.lineage.withholding import WITHHELD
-from elmod_assets.store.funnel import steps
+from elmod_assets.store.funnel import Step, steps
 from elmod_assets.store.home import Home
 from elmod_assets.store.stage import Catalog
 from elmod_assets.text.spans import placeholder_of
@@ -36,10 +36,12 @@ _ADDRESS = re.compile(r"(\w+://)?[\w-]+(\.[\w-]+)+(:\d+)?([/?#]\S*)?")
 
 
 def _start() -> int:
+    """Returns where a paged list goes on."""
     return max(0, request.args.get("start", 0, int))
 
 
-def _funnel(name: str) -> list[Any]:
+def _need_funnel(name: str) -> list[Step]:
+    """Returns the source's funnel, or answers 404 if the home has not built the source."""
     if name not in g.catalog.sources:
         abort(404, f"The home has no crawl {name}.")
     return funnel_of(g.catalog, name) or abort(404, f"{name} is not built yet.")
@@ -53,11 +55,11 @@ def overview() -> str:
 
 def crawl(name: str) -> str:
     derived = steps(manifest for stage in DERIVED if (manifest := g.catalog.find(stage, name)))
-    return render_template("crawl.html", name=name, funnel=_funnel(name), derived=derived)
+    return render_template("crawl.html", name=name, funnel=_need_funnel(name), derived=derived)
 
 
 def documents(name: str, stage: str) -> str:
-    _funnel(name)
+    _need_funnel(name)
     reason = request.args.get("reason")
     found = figures.documents_with(g.catalog, name, stage, reason, _start())
     rows = trace.with_origins(g.catalog, found.rows)
@@ -67,14 +69,20 @@ def documents(name: str, stage: str) -> str:
 
 
 def find() -> Any:
+    """Answers the search box, which takes an id, a page's URL, a domain or a phrase."""
     query = request.args.get("q", "").strip()
+    if not query:
+        return redirect(url_for("overview"))
     is_address = bool(_ADDRESS.fullmatch(query)) and not request.args.get("text")
     is_page = is_address and ("://" in query or "/" in query.rstrip("/"))
-    exact = history.find(g.catalog, query) if is_page or history.DOC_ID.fullmatch(query.lower()) else []
-    if len(exact) == 1 or not query:
-        return redirect(url_for("document", doc_id=exact[0]["doc_id"]) if exact else url_for("overview"))
-    look = search.by_site if is_address else search.by_text
-    found = search.Found(exact) if exact else look(g.catalog, query, _start(), figures.PAGE, _SEARCH_SECONDS)
+    exact = history.find(g.catalog, query) if is_page or DOC_ID.fullmatch(query.lower()) else []
+    if len(exact) == 1:
+        return redirect(url_for("document", doc_id=exact[0]["doc_id"]))
+    if exact:
+        found = search.Found(exact)
+    else:
+        look = search.by_site if is_address else search.by_text
+        found = look(g.catalog, query, _start(), figures.PAGE, _SEARCH_SECONDS)
     rows = trace.with_origins(g.catalog, found.rows)
     return render_template(
         "search.html", searched=query, rows=rows, resume=found.resume, is_address=is_address
@@ -87,18 +95,20 @@ def _history(doc_id: str) -> dict[str, Any]:
 
 
 def blocks(doc_id: str) -> str:
-    return render_template("page.html", row=(row := _history(doc_id)), blocks=blocks_of(g.catalog, row))
+    row = _history(doc_id)
+    return render_template("page.html", row=row, blocks=blocks_of(g.catalog, row))
 
 
 def document(doc_id: str) -> str:
+    """Shows a document's history, with the text of one of its duplicates beside its own."""
     row = _history(doc_id)
-    lookup = history.Lookup(g.catalog, [member for member in row["cluster"] if member != row["doc_id"]])
-    copies = lookup.documents()
-    beside = next(
-        (copy for copy in copies if copy["doc_id"] == request.args.get("beside")),
-        copies[0] if copies else None,
-    )
-    pieces = history.Lookup(g.catalog, [beside["doc_id"]]).texts().get(beside["doc_id"], []) if beside else []
+    others = [member for member in row["cluster"] if member != row["doc_id"]]
+    copies = history.Lookup(g.catalog, others).documents()
+    beside = None
+    pieces = []
+    if copies:
+        beside = next((copy for copy in copies if copy["doc_id"] == request.args.get("beside")), copies[0])
+        pieces = history.Lookup(g.catalog, [beside["doc_id"]]).texts().get(beside["doc_id"], [])
     marked = reviews.read(g.catalog.home).get(row["doc_id"])
     return render_template(
         "document.html", row=row, copies=copies, beside=beside, beside_pieces=pieces, review=marked
@@ -115,17 +125,20 @@ def training() -> Any:
 
 
 def step(number: int) -> str:
-    own = next((row for row in trace.losses(g.catalog) if row["step"] == number), None)
-    return render_template("step.html", number=number, own=own, rows=trace.trace_step(g.catalog, number))
+    metrics = next((row for row in trace.losses(g.catalog) if row["step"] == number), None)
+    return render_template(
+        "step.html", number=number, metrics=metrics, rows=trace.trace_step(g.catalog, number)
+    )
 
 
 def review(doc_id: str) -> Any:
-    """Another site cannot read the token, so it cannot make a reader's browser send this form."""
-    if not secrets.compare_digest(
-        request.form.get("token", "").encode(), current_app.config["TOKEN"].encode()
-    ):
+    """Records the score that a reader gives a document, or takes it back if the form's score is empty."""
+    # Another site cannot read the token, so it cannot make a reader's browser send this form.
+    token = request.form.get("token", "")
+    if not secrets.compare_digest(token.encode(), current_app.config["TOKEN"].encode()):
         abort(403, "The explorer has been restarted since this form was loaded; reload its page.")
-    given, home = request.form.get("score", ""), g.catalog.home
+    given = request.form.get("score", "")
+    home = g.catalog.home
     if not given:
         reviews.record(home, doc_id, None)
     elif given not in map(str, reviews.SCORES):
@@ -134,12 +147,9 @@ def review(doc_id: str) -> Any:
         reviews.record(home, row["doc_id"], reviews.Review(score=int(given), url=row["url"]))
     else:
         raise BadRequest("Only a document of the corpus can be given a label.")
-    back = (
-        url_for("reviewed")
-        if "listed" in request.form
-        else url_for("document", doc_id=doc_id, _anchor="review")
-    )
-    return redirect(back, 303)
+    if "listed" in request.form:
+        return redirect(url_for("reviewed"), 303)
+    return redirect(url_for("document", doc_id=doc_id, _anchor="review"), 303)
 
 
 def reviewed() -> str:
@@ -151,15 +161,16 @@ def labels() -> Response:
     return Response("".join(reviews.labels(g.catalog)), mimetype="application/jsonl", headers=headers)
 
 
-def _problem(error: Exception) -> tuple[str, int]:
+def _error_page(error: Exception) -> tuple[str, int]:
     if isinstance(error, SecurityError):  # another Host, for which no link can be built
         return "The explorer answers only at 127.0.0.1, localhost and its --explorer-url.", 400
     if isinstance(error, HTTPException):
         return render_template("problem.html", message=error.description), error.code or 404
-    return render_template("problem.html", message=str(error)), 400 if isinstance(error, BadRequest) else 404
+    status = 400 if isinstance(error, BadRequest) else 404
+    return render_template("problem.html", message=str(error)), status
 
 
-def _guarded(response: Response) -> Response:
+def _with_security_headers(response: Response) -> Response:
     response.headers.update(
         {
             "Cache-Control": "no-store",  # a text may be taken down at any time
@@ -194,9 +205,9 @@ def create_app(home: Home, index_seconds: float | None = _INDEX_SECONDS) -> Flas
         within=corpus_pages.within,
     )
     app.before_request(read_the_home)
-    app.after_request(_guarded)
+    app.after_request(_with_security_headers)
     for kind in (ElmodError, HTTPException):
-        app.register_error_handler(kind, _problem)
+        app.register_error_handler(kind, _error_page)
     routes: dict[str, Any] = {
         "/": overview,
         "/corpus": corpus_pages.corpus,

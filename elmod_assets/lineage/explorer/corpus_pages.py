@@ -20,45 +20,55 @@ from elmod_assets.store.stage import Stage
 def browse(arguments: dict[str, Any]) -> str:
     """Returns the browser's address for a query."""
     given = {
-        name: f"{v:.15g}" if isinstance(v, float) else v for name, v in arguments.items() if v is not None
+        name: f"{value:.15g}" if isinstance(value, float) else value
+        for name, value in arguments.items()
+        if value is not None
     }
     return url_for("corpus") + (f"?{urlencode(given)}" if given else "")
 
 
 def within(arguments: dict[str, Any], column: str, low: float, high: float | None) -> dict[str, Any]:
     """Returns the query narrowed to a bar, which may reach beyond a range that it has already."""
-    lower, upper = f"from.{column}", f"below.{column}"
+    lower = f"from.{column}"
+    upper = f"below.{column}"
     uppers = [float(bound) for bound in (arguments.get(upper), high) if bound is not None]
     return arguments | {lower: max(float(arguments.get(lower, low)), low), upper: min(uppers, default=None)}
 
 
 def _pages(name: str | None, otherwise: list[str]) -> Pages:
+    """Returns the index of the named source, or without a name that of the sources `otherwise`."""
     if name and name not in g.catalog.sources:
         abort(404, f"The home has no crawl {name}.")
-    index, seconds = current_app.extensions["index"], current_app.config["INDEX_SECONDS"]
-    g.pages = index.pages(g.catalog, [name] if name else otherwise, seconds)
+    index = current_app.extensions["index"]
+    g.pages = index.pages(g.catalog, [name] if name else otherwise, current_app.config["INDEX_SECONDS"])
     if not g.pages.parts:
         abort(404, f"{name} is not built yet." if name else "No crawl is built yet.")
     return g.pages
 
 
-def _sharing_settings(name: str | None) -> Pages:
-    """A threshold applies to all crawls at once, and a text that one loses may come back in another."""
+def _pages_sharing_settings(name: str | None) -> Pages:
+    """Returns the index of the named corpus, or else of all crawls.
+
+    A threshold applies to all crawls at once, and a text that one loses may come back in another.
+    """
     return _pages(None if name in g.catalog.crawls else name, g.catalog.crawls)
 
 
 def _counted(prefix: str, pages: Pages, stages: tuple[Stage, ...]) -> list[str]:
-    """The reasons or the topics that occur at all."""
+    """Returns the names that the stages have counted under a prefix, such as the reasons that occur."""
     manifests = filter(None, (g.catalog.find(stage, source) for stage in stages for source in pages.sources))
-    return sorted({key.rpartition(":")[2] for m in manifests for key in with_prefix(m.counts, prefix)})
+    keys = (key for manifest in manifests for key in with_prefix(manifest.counts, prefix))
+    return sorted({key.rpartition(":")[2] for key in keys})
 
 
 def corpus() -> Any:
-    arguments, catalog = tidied(request.args), g.catalog
+    catalog = g.catalog
+    arguments = tidied(request.args)
     if arguments != request.args.to_dict():
         return redirect(browse(arguments))
-    name, main = arguments.get("crawl"), target_sources(catalog)
-    pages = _sharing_settings(name) if "setting" in arguments else _pages(name, main)
+    name = arguments.get("crawl")
+    main = target_sources(catalog)
+    pages = _pages_sharing_settings(name) if "setting" in arguments else _pages(name, main)
     query = Query.of(arguments, catalog, pages)
     browser.narrow(pages, query)
     summary = browser.summary(pages)
@@ -83,18 +93,20 @@ def signals(name: str | None = None) -> str:
     for chart in charts:
         threshold = chart["threshold"]
         given = request.args.get(threshold.setting)
-        chart["shown"] = thresholds.number(given, threshold.setting) if given else threshold.value
+        chart["shown"] = threshold.parse(given) if given else threshold.value
         if chart["shown"] != threshold.value:
-            chart["effect"] = thresholds.effect(_sharing_settings(name), threshold, chart["shown"], name)
+            chart["effect"] = thresholds.effect(
+                _pages_sharing_settings(name), threshold, chart["shown"], name
+            )
     return render_template("signals.html", name=name, charts=charts)
 
 
 def effect() -> str:
-    """The part of a signal's card that follows its slider."""
-    name, setting = request.args.get("crawl"), request.args.get("setting", "An empty setting")
-    pages = _sharing_settings(name)
-    threshold = thresholds.named(g.catalog, pages, setting)
-    new = thresholds.number(request.args.get("to", "empty"), setting)
+    """Renders the part of a signal's card that changes with its slider."""
+    name = request.args.get("crawl")
+    pages = _pages_sharing_settings(name)
+    threshold = thresholds.named(g.catalog, pages, request.args.get("setting"))
+    new = threshold.parse(request.args.get("to", ""))
     found = thresholds.effect(pages, threshold, new, name) if new != threshold.value else None
     return render_template("effect.html", name=name, threshold=threshold, shown=new, effect=found)
 

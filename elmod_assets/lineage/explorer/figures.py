@@ -5,35 +5,42 @@ from typing import Any
 import polars as pl
 
 from elmod_assets.curate.corpus import DROPPING
-from elmod_assets.lineage.explorer.columns import FILTER_WORDS
+from elmod_assets.lineage.explorer.columns import REACHED_FILTERS
 from elmod_assets.lineage.explorer.index import Pages
-from elmod_assets.lineage.search import Found, scan
+from elmod_assets.lineage.search import SHARD_STRIDE, Found, scan
 from elmod_assets.store.shard import Shard
 from elmod_assets.store.stage import Catalog
 from elmod_assets.tokens.sources import DERIVED
 
 Row = dict[str, Any]
 PAGE = 50
-_CURVE_POINTS, _DOMAINS = 400, 100
+_CURVE_POINTS = 400
+_TOP_DOMAINS = 100
 _LOSSES = pl.Schema({"step": pl.Int64, "loss": pl.Float64})
 _NOISE_STEPS = 201
-# A spike exceeds both: so many times the noise, and this share of the loss.
-_SPIKE_NOISES, _SPIKE_SHARE = 7, 0.02
+# A spike is a rise of more than both: so many times the noise, and this share of the loss.
+_SPIKE_NOISES = 7
+_SPIKE_SHARE = 0.02
 
 
 def documents_with(catalog: Catalog, crawl: str, stage: str, reason: str | None, start: int) -> Found:
-    """Those that a stage dropped for a reason, or let pass. Counts say which shards have any."""
-    manifests = (catalog.find(own, crawl) for own in (*DROPPING, *DERIVED))
-    manifest = next((m for m in manifests if m and stage in m.steps), None)
+    """Returns a page of the documents that a stage dropped for a reason, or let pass if there is none."""
+    manifests = filter(None, (catalog.find(candidate, crawl) for candidate in (*DROPPING, *DERIVED)))
+    manifest = next((manifest for manifest in manifests if stage in manifest.steps), None)
+    if not manifest:
+        return Found()
     key = f"dropped:{stage}:{reason}" if reason else f"out:{stage}"
-    shards = [(crawl, shard) for shard in (manifest.shards() if manifest else ()) if shard.counts.get(key)]
+    shards = [(crawl, shard) for shard in manifest.shards() if shard.counts.get(key)]
+    most_rows = start % SHARD_STRIDE + PAGE + 1  # those to skip, a page, and one to show that there are more
 
     def look(_: str, shard: Shard) -> list[Row]:
-        own = shard.read("doc_id", "stage", "reason", "decisions").filter(pl.col("reason").eq_missing(reason))
-        first = pl.col("decisions").list.first().struct
+        rows = shard.read("doc_id", "stage", "reason", "decisions").filter(
+            pl.col("reason").eq_missing(reason)
+        )
+        first_decision = pl.col("decisions").list.first().struct
         return (
-            own.select("doc_id", first.field("value", "threshold", "detail"))
-            .head(start % 10**9 + PAGE + 1)
+            rows.head(most_rows)
+            .select("doc_id", first_decision.field("value", "threshold", "detail"))
             .to_dicts()
         )
 
@@ -41,32 +48,37 @@ def documents_with(catalog: Catalog, crawl: str, stage: str, reason: str | None,
 
 
 def domains(pages: Pages, at_least: int) -> list[Row]:
-    """Among pages in the target language, by the share that was dropped."""
+    """Returns the domains that lose the largest share of their pages in the target language."""
     return pages.rows(f"""
         SELECT domain, sum(n)::BIGINT AS documents,
             coalesce(sum(n) FILTER (reason IS NOT NULL), 0) / sum(n) AS rate,
             first(reason ORDER BY reason IS NULL, n DESC, reason) AS reason
         FROM (
             SELECT domain, reason, count(*) AS n FROM pages
-            WHERE {FILTER_WORDS} >= 0 AND domain IS NOT NULL GROUP BY ALL
+            WHERE {REACHED_FILTERS} AND domain IS NOT NULL GROUP BY ALL
         )
         GROUP BY domain HAVING sum(n) >= {min(max(at_least, 1), 10**12)}
-        ORDER BY rate DESC, documents DESC, domain LIMIT {_DOMAINS}""")
+        ORDER BY rate DESC, documents DESC, domain LIMIT {_TOP_DOMAINS}""")
 
 
 def loss_curve(rows: list[Row]) -> list[Row]:
-    """With x and y from 0 to 1. Of many steps, each point is the worst of its stretch, so a spike shows."""
+    """Returns the rows to draw, with x and y from 0 to 1.
+
+    In a long run each point is the worst of several steps, so that a spike shows.
+    """
     size = 1 + len(rows) // _CURVE_POINTS
     points = [max(rows[at : at + size], key=lambda row: row["loss"]) for at in range(0, len(rows), size)]
-    low, high = (extreme((point["loss"] for point in points), default=0) for extreme in (min, max))
+    losses = [point["loss"] for point in points]
+    low = min(losses, default=0)
+    span = max(losses, default=0) - low or 1
     return [
-        p | {"x": (n + 0.5) / len(points), "y": (p["loss"] - low) / (high - low or 1)}
-        for n, p in enumerate(points)
+        point | {"x": (number + 0.5) / len(points), "y": (point["loss"] - low) / span}
+        for number, point in enumerate(points)
     ]
 
 
 def spikes(rows: list[Row], count: int = 5) -> list[Row]:
-    """The steps whose loss has risen by far more than it usually changes."""
+    """Returns the steps whose loss has risen by far more than it usually changes, the worst first."""
     frame = pl.DataFrame([(row["step"], row["loss"]) for row in rows], _LOSSES, orient="row")
     loss = pl.col("loss")
     before = loss.rolling_median(5, min_samples=1).shift()

@@ -18,9 +18,10 @@ import polars as pl
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.corpus import CURATION
 from elmod_assets.errors import store_errors
+from elmod_assets.lineage.database import Database
 from elmod_assets.lineage.explorer import columns
 from elmod_assets.lineage.sql_text import literal
-from elmod_assets.lineage.views import Database
+from elmod_assets.lineage.views import view_queries
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
 from elmod_assets.store.files import fingerprint
 from elmod_assets.store.stage import Catalog
@@ -32,20 +33,25 @@ _MOST_RECORDS = 20_000_000  # in all; beyond that, shards are taken at even dist
 _SMALL = 300_000  # records of a source that is always taken whole
 _GROUP_ROWS = 16384
 _PLACES = ("place", "row", "part", "part_row")  # of its text in the store, and of its row in the index
-_WHERE_IT_IS = "file_index AS part, file_row_number AS part_row"
+_PLACE_IN_INDEX = "file_index AS part, file_row_number AS part_row"
 
 
 @dataclass(frozen=True)
 class Part:
+    """One file of the index."""
+
     source: str
     place: int  # of its shard
     path: Path
 
 
 def _parts(catalog: Catalog) -> list[Part]:
+    """Returns the files that the home's index should have now."""
     texts = {source: text for source in catalog.sources if (text := catalog.find(EXTRACTED, source))}
-    large = sum(text.count("records") > _SMALL for text in texts.values())
-    room, folder, parts = max(_SMALL, _MOST_RECORDS // max(1, large)), catalog.home.path / "copies", []
+    large_sources = sum(text.count("records") > _SMALL for text in texts.values())
+    records_per_source = max(_SMALL, _MOST_RECORDS // max(1, large_sources))
+    folder = catalog.home.path / "copies" / "explorer"
+    parts = []
     for source, text in sorted(texts.items()):
         outputs = [catalog.find(stage, source) for stage in (*CURATION, SCORES, TOPIC_LABELS)]
         key = fingerprint(
@@ -55,8 +61,8 @@ def _parts(catalog: Catalog) -> list[Part]:
             catalog.takedowns.blanked.get(source),
             catalog.recipe.masking,
         )
-        places = range(0, text.shard_count, 1 + text.count("records") // room)
-        parts += [Part(source, place, folder / "explorer" / f"{key}-{place}.parquet") for place in places]
+        places = range(0, text.shard_count, 1 + text.count("records") // records_per_source)
+        parts += [Part(source, place, folder / f"{key}-{place}.parquet") for place in places]
     return parts
 
 
@@ -65,11 +71,12 @@ def _types(database: Database, view: str) -> dict[str, str]:
 
 
 def _write(catalog: Catalog, part: Part) -> None:
-    database, (shard,) = Database(), catalog.need(EXTRACTED, part.source).shards([part.place])
-    ids = shard.read("doc_id").with_row_index("row")
-    queries = database.queries(catalog, [part.source], keys={piece.key for piece in shard.pieces})
+    database = Database()
+    (shard,) = catalog.need(EXTRACTED, part.source).shards([part.place])
+    row_numbers = database.table_of_frame(shard.read("doc_id").with_row_index("row"))
+    queries = view_queries(database, catalog, [part.source], keys={piece.key for piece in shard.pieces})
     for view in ("documents", "signals", "decisions"):
-        database.rows(f"CREATE VIEW {view} AS {queries[view]}")
+        database.create_view(view, queries[view])
     selected = columns.for_the_index(_types(database, "documents"), _types(database, "signals"))
     unfinished = part.path.with_name(f".{uuid.uuid4().hex}.tmp")
     with store_errors():
@@ -79,7 +86,7 @@ def _write(catalog: Catalog, part: Part) -> None:
         database.rows(f"""
             COPY (
                 SELECT {selected}, {part.place} AS place, row, cuts
-                FROM documents JOIN {database.table(ids)} USING (doc_id) LEFT JOIN signals USING (doc_id)
+                FROM documents JOIN {row_numbers} USING (doc_id) LEFT JOIN signals USING (doc_id)
                 LEFT JOIN (
                     SELECT doc_id, list({{'start': "start", 'end': "end", 'rule': rule}}) AS cuts
                     FROM decisions WHERE action = 'cut' AND "start" < {BEGINNING} GROUP BY doc_id
@@ -96,15 +103,15 @@ class Pages:
 
     database: Database
     sources: list[str]
-    parts: list[Part]
-    wanted: int  # parts
-    shards: int
+    parts: list[Part]  # those that are written
+    wanted: int  # how many parts there will be
+    shards: int  # how many the sources have; a large source has fewer parts than shards
 
     @cached_property
     def _cursor(self) -> Any:
         cursor = self.database.connection.cursor()
         table = self.database.parquet([part.path for part in self.parts], pl.Schema(), by_name=True)
-        cursor.execute(f"CREATE TEMPORARY VIEW pages AS SELECT *, {_WHERE_IT_IS} FROM {table}")
+        cursor.execute(f"CREATE TEMPORARY VIEW pages AS SELECT *, {_PLACE_IN_INDEX} FROM {table}")
         return cursor
 
     def execute(self, statement: str) -> None:
@@ -117,10 +124,11 @@ class Pages:
         return self.frame(query).to_dicts()
 
     def at(self, places: list[tuple[int, int]], selected: str) -> list[Row]:
-        """Takes pairs of `part` and `part_row`, and reads only the groups of rows that hold them."""
-        queries = ["FROM pages WHERE false"]
-        for (part, _), own in groupby(sorted(places), lambda place: (place[0], place[1] // _GROUP_ROWS)):
-            rows, table = [row for _, row in own], self.database.parquet([self.parts[part].path], pl.Schema())
+        """Returns the rows at these pairs of `part` and `part_row`, reading only their row groups."""
+        queries = ["FROM pages WHERE false"]  # it gives the union every column
+        for (part, _), group in groupby(sorted(places), lambda place: (place[0], place[1] // _GROUP_ROWS)):
+            rows = [row for _, row in group]
+            table = self.database.parquet([self.parts[part].path], pl.Schema())
             queries.append(f"""SELECT *, {part} AS part, file_row_number AS part_row FROM {table}
                 WHERE part_row BETWEEN {rows[0]} AND {rows[-1]} AND list_contains({rows}, part_row)""")
         every = " UNION ALL BY NAME ".join(queries)
@@ -129,26 +137,28 @@ class Pages:
 
     @cached_property
     def measures(self) -> list[str]:
-        """The columns to narrow and sort by."""
+        """The numeric columns that a query can narrow and sort by."""
         described = self.rows("DESCRIBE pages") if self.parts else []
         numbers = (row["column_name"] for row in described if columns.is_number(row["column_type"]))
-        return [name for name in numbers if name not in {*columns.CORE, *columns.DERIVED, *_PLACES}]
+        return [name for name in numbers if name not in {*columns.CORE, *columns.HELPER_COLUMNS, *_PLACES}]
 
 
 class Index:
-    """Writes the files one at a time, and goes on when the request that asked for them has been answered."""
+    """Writes the index's files in a background thread, which goes on after a request has been answered."""
 
     def __init__(self) -> None:
         self._database = Database()
         self._database.connection.execute("SET GLOBAL parquet_metadata_cache = true")
-        self._writer, self._lock = ThreadPoolExecutor(1), threading.Lock()
+        self._writer = ThreadPoolExecutor(1)
+        self._lock = threading.Lock()
         self._writing: dict[Path, Future[None]] = {}
 
     def close(self) -> None:
-        """Gives up the files that it has not begun."""
+        """Cancels the files that it has not begun to write."""
         self._writer.shutdown(cancel_futures=True)
 
     def _start(self, catalog: Catalog, wanted: list[Part], current: set[Path]) -> dict[Part, Future[None]]:
+        """Queues the wanted parts that are missing, and deletes or cancels those that are not `current`."""
         with self._lock:
             missing = [part for part in wanted if not part.path.exists()]
             if missing:
@@ -157,20 +167,22 @@ class Index:
             for path, future in list(self._writing.items()):
                 if future.done() or (path not in current and future.cancel()):
                     del self._writing[path]
-            for part in (part for part in missing if part.path not in self._writing):
-                self._writing[part.path] = self._writer.submit(_write, catalog, part)
+            for part in missing:
+                if part.path not in self._writing:
+                    self._writing[part.path] = self._writer.submit(_write, catalog, part)
             return {part: self._writing[part.path] for part in missing}
 
     def pages(self, catalog: Catalog, sources: list[str], seconds: float | None) -> Pages:
-        """Waits that long for files that are missing, and for the first one in any case."""
+        """Returns the sources' index. It waits `seconds` for missing files, or longer if it has none."""
         every = _parts(catalog)
         wanted = [part for part in every if part.source in sources]
         writing = self._start(catalog, wanted, {part.path for part in every})
         wait(writing.values(), seconds)
         if writing and len(writing) == len(wanted):
             writing[wanted[0]].result()
-        for future in (future for future in writing.values() if future.done() and not future.cancelled()):
-            future.result()
+        for future in writing.values():
+            if future.done() and not future.cancelled():
+                future.result()  # raises if the writing has failed
         shards = sum(text.shard_count for source in sources if (text := catalog.find(EXTRACTED, source)))
         ready = [part for part in wanted if part.path.exists()]
         return Pages(self._database, sources, ready, len(wanted), shards)

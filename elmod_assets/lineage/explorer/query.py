@@ -7,14 +7,15 @@ from typing import Self
 from elmod_assets.crawl.urls import host_and_path
 from elmod_assets.errors import BadRequest
 from elmod_assets.lineage.explorer import thresholds
-from elmod_assets.lineage.explorer.columns import FILTER_WORDS, SCORE, WORDS
+from elmod_assets.lineage.explorer.columns import REACHED_FILTERS, SCORE, WORDS
 from elmod_assets.lineage.explorer.index import Pages
 from elmod_assets.lineage.sql_text import literal, quoted
 from elmod_assets.lineage.views import target_sources
 from elmod_assets.store.stage import Catalog
 
 PAGE = 25
-RANDOM, INPUT_ORDER = "random", 'crawl, file, "offset"'
+RANDOM = "random"
+INPUT_ORDER = 'crawl, file, "offset"'
 LAST_PAGE = 400  # a later one would need the sorting of all before it
 SHOWN = ("doc_id", "crawl", "url", "kept", "stage", "reason", SCORE, "topic", WORDS)
 _VERDICTS = {"kept": "kept", "dropped": "NOT kept", "all": None}
@@ -23,7 +24,7 @@ _NAMES = {*"show crawl topic domain reason sort order seed page setting to chang
 
 
 def tidied(given: Mapping[str, str]) -> dict[str, str]:
-    """Without a form's empty fields. Its `signal`, `from` and `below` become `from.SIGNAL` and so on."""
+    """Drops a form's empty fields, and turns `signal`, `from` and `below` into `from.SIGNAL` and so on."""
     found = {name: value.strip() for name, value in given.items() if value.strip()}
     bounds = {bound: found.pop(bound) for bound in _BOUNDS if bound in found}
     if signal := found.pop("signal", None):
@@ -46,8 +47,8 @@ def _choice(arguments: Mapping[str, str], name: str, choices: list[str], default
     return given
 
 
-def _domain(given: str) -> str:
-    """With its subdomains, in both spellings of a name with umlauts."""
+def _domain_condition(given: str) -> str:
+    """Returns the SQL that picks a domain and its subdomains, in both spellings of a name with umlauts."""
     host = host_and_path(given)[0]
     try:
         names = dict.fromkeys((host, host.encode().decode("idna")))
@@ -57,13 +58,27 @@ def _domain(given: str) -> str:
     return f"({' OR '.join(either)})"
 
 
+def _threshold_conditions(arguments: Mapping[str, str], catalog: Catalog, pages: Pages) -> Iterator[str]:
+    """Yields the SQL that picks the documents which would `change` if `setting` were moved `to` a value."""
+    threshold = thresholds.named(catalog, pages, arguments.get("setting"))
+    table = "pages"
+    if pages.sources != target_sources(catalog):  # the views have more than the threshold applies to
+        scope = f"crawl IN ({', '.join(map(literal, pages.sources))})"
+        table = f"(FROM pages WHERE {scope})"
+        yield scope
+    by_change = threshold.conditions(threshold.parse(arguments.get("to", "")), table)
+    yield REACHED_FILTERS
+    yield by_change[_choice(arguments, "change", list(by_change), "lost")]
+
+
 def _conditions(arguments: Mapping[str, str], catalog: Catalog, pages: Pages) -> Iterator[str]:
+    """Yields the SQL for each argument that narrows the query, and refuses an unknown argument."""
     for name, given in arguments.items():
         bound, _, column = name.partition(".")
         if name in ("crawl", "topic", "reason"):
             yield f"{name} = {literal(given)}"
         elif name == "domain":
-            yield _domain(given)
+            yield _domain_condition(given)
         elif bound in _BOUNDS and column in pages.measures:
             yield f"{quoted(column)} {_BOUNDS[bound]} {literal(thresholds.number(given, name))}"
         elif bound in _BOUNDS:
@@ -71,20 +86,13 @@ def _conditions(arguments: Mapping[str, str], catalog: Catalog, pages: Pages) ->
         elif name not in _NAMES:
             raise BadRequest(f"The browser knows no {name}.")
     if arguments.keys() & {"setting", "to", "change"}:
-        threshold, table = (
-            thresholds.named(catalog, pages, arguments.get("setting", "An empty setting")),
-            "pages",
-        )
-        if pages.sources != target_sources(catalog):  # the views have more than the threshold applies to
-            yield (scope := f"crawl IN ({', '.join(map(literal, pages.sources))})")
-            table = f"(FROM pages WHERE {scope})"
-        conditions = threshold.conditions(thresholds.number(arguments.get("to", "empty"), "to"), table)
-        yield f"{FILTER_WORDS} >= 0"
-        yield conditions[_choice(arguments, "change", list(conditions), thresholds.CHANGES[0])]
+        yield from _threshold_conditions(arguments, catalog, pages)
 
 
 @dataclass(frozen=True)
 class Query:
+    """The address's arguments, and the clauses of SQL that they stand for."""
+
     arguments: dict[str, str]
     show: str
     where: str
@@ -106,15 +114,11 @@ class Query:
             order = f"hash(draw, {_whole_number(arguments, 'seed', 10**9)})"
         elif sort:
             order = f"{quoted(sort)} {direction} NULLS LAST, draw"
+        where = "\n    AND ".join(dict.fromkeys(filter(None, conditions))) or "true"
+        page = _whole_number(arguments, "page", LAST_PAGE)
         named = [*(name.partition(".")[2] for name in arguments), sort]
-        return cls(
-            arguments,
-            show,
-            "\n    AND ".join(dict.fromkeys(filter(None, conditions))) or "true",
-            order,
-            _whole_number(arguments, "page", LAST_PAGE),
-            [name for name in dict.fromkeys(named) if name in pages.measures and name not in SHOWN],
-        )
+        measures = [name for name in dict.fromkeys(named) if name in pages.measures and name not in SHOWN]
+        return cls(arguments, show, where, order, page, measures)
 
     @property
     def limit(self) -> str:

@@ -11,7 +11,7 @@ class Meaning(NamedTuple):
     setting: str | None = None
 
 
-# Those with a threshold on a signal take their setting from it.
+# A rule that has a threshold gets its setting in `meaning`.
 _OF_PAGES = {
     "revisit": Meaning("The record only points to an earlier copy of the page."),
     "http_status": Meaning("The server answered with an error or a redirect, and not with the page."),
@@ -85,15 +85,19 @@ _OF_MODELS = {
 
 
 def meaning(catalog: Catalog, source: str, stage: str | None, reason: str) -> Meaning:
+    """Returns what a reason means at this stage, and the setting that moves it for this source."""
     unknown = Meaning(f"The rule {reason} has dropped it.")
     if stage == "translate":  # any of them drops a document by the share of its chunks that fail
         return Meaning(_OF_MODELS.get(reason, unknown).sentence, "translation.max_untranslated_share")
     if stage == "rephrase":
         return _OF_MODELS.get(reason, unknown)
-    if not (own := [threshold for threshold in thresholds_of(catalog, source) if threshold.reason == reason]):
+    thresholds = [threshold for threshold in thresholds_of(catalog, source) if threshold.rule.name == reason]
+    if not thresholds:
         return _OF_PAGES.get(reason, unknown)
+    settings = ", ".join(threshold.setting for threshold in thresholds)
+    if reason in _OF_PAGES:
+        return Meaning(_OF_PAGES[reason].sentence, settings)
     limits = " or ".join(
-        "below the minimum" if threshold.is_minimum else "above the maximum" for threshold in own
+        "below the minimum" if threshold.rule.is_minimum else "above the maximum" for threshold in thresholds
     )
-    known = _OF_PAGES.get(reason, Meaning(f"Its signal {own[0].column} is {limits}."))
-    return Meaning(known.sentence, ", ".join(threshold.setting for threshold in own))
+    return Meaning(f"Its signal {thresholds[0].column} is {limits}.", settings)

@@ -31,30 +31,43 @@ def read(home: Home) -> dict[str, Review]:
 
 
 def record(home: Home, doc_id: str, review: Review | None) -> None:
-    """None takes the mark back."""
+    """Stores a document's review as the newest. None deletes it."""
     with home.lock("reviews"):
-        documents = {other: own for other, own in read(home).items() if other != doc_id}
-        home.write(_FILE, Reviews(documents=documents | ({doc_id: review} if review else {})))
+        documents = dict(read(home))
+        documents.pop(doc_id, None)
+        if review:
+            documents[doc_id] = review
+        home.write(_FILE, Reviews(documents=documents))
 
 
 def listed(catalog: Catalog) -> list[Row]:
-    """The newest first. One whose document has left the corpus has no `text`."""
+    """Returns the reviews, the newest first. `text` is None if the document has left the corpus."""
     reviews = read(catalog.home)
     lookup = Lookup(catalog, list(reviews))
     found = {row["doc_id"]: row for view in ("documents", "corpus") for row in lookup.rows(view)}
     rows = []
     for doc_id, review in reversed(reviews.items()):
-        row = found[doc_id] if doc_id in found and found[doc_id]["url"] == review.url else {}
-        text = row.get("text") and without_taken(catalog, row["crawl"], pl.Series([row["text"]]))[0].strip()
-        own = {"doc_id": doc_id, "url": review.url, "score": review.score, "text": text or None}
-        rows.append({"fwe_de": row.get("fwe_de")} | own)
+        row = found.get(doc_id, {})
+        if row.get("url") != review.url:
+            row = {}
+        text = None
+        if row.get("text"):
+            text = without_taken(catalog, row["crawl"], pl.Series([row["text"]]))[0].strip() or None
+        rows.append(
+            {
+                "fwe_de": row.get("fwe_de"),
+                "doc_id": doc_id,
+                "url": review.url,
+                "score": review.score,
+                "text": text,
+            }
+        )
     return rows
 
 
 def labels(catalog: Catalog) -> Iterator[str]:
-    """Lines of the JSONL that `quality.labels` reads. The text is the masked one that the scorer saw."""
+    """Yields the lines of a JSONL file for `quality.labels`, with the masked text that the scorer saw."""
     for row in listed(catalog):
         if row["text"]:
-            yield (
-                json.dumps({name: row[name] for name in ("url", "text", "score")}, ensure_ascii=False) + "\n"
-            )
+            label = {name: row[name] for name in ("url", "text", "score")}
+            yield json.dumps(label, ensure_ascii=False) + "\n"

@@ -1,8 +1,9 @@
-"""Cutting the corpus into shares of even size, each of which becomes one file of an export."""
+"""The documents of an export, and how they are divided into files of even size."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from itertools import accumulate, pairwise
 
 import polars as pl
@@ -27,13 +28,14 @@ class Slice:
     part: Part
     masker: Masker
     min_score: float | None
-    bounds: tuple[float, float] | None = None  # only those that begin between these bytes of it
+    bounds: tuple[float, float] | None = None  # takes only the documents that begin between these bytes
 
     @property
     def wanted(self) -> pl.Expr:
         return pl.lit(True) if self.min_score is None else pl.col("fwe_de") >= self.min_score
 
     def _sizes(self) -> pl.DataFrame:
+        """Returns the id and the size in bytes of each wanted document, in order."""
         ids = self.part.left().filter(self.wanted).select("doc_id")
         batches = self.part.text.batches("doc_id", "text", "metadata")
         sizes = [batch.select("doc_id", size=stored_bytes(batch).cast(pl.Int64)) for batch in batches]
@@ -55,14 +57,22 @@ class Slice:
             yield batch.match_to_schema(SCHEMA, missing_columns="insert")
 
 
-def even_shares(slices: list[Slice], most_bytes: float, pool: Pool) -> list[list[Slice]]:
-    """Returns one or more, in order. Their sizes differ by no more than two documents do."""
-    ends = list(accumulate(pool.run([own.size for own in slices]), initial=0))
-    count = max(1, math.ceil(ends[-1] / most_bytes))
-    shares: list[list[Slice]] = [[] for _ in range(count)]
-    for own, (start, end) in zip(slices, pairwise(ends), strict=True):
-        numbers = range(start * count // ends[-1], (end - 1) * count // ends[-1] + 1) if end > start else ()
-        for number in numbers:
-            low, high = (-(-n * ends[-1] // count) - start for n in (number, number + 1))
-            shares[number].append(replace(own, bounds=(low, high)) if len(numbers) > 1 else own)
-    return [share for share in shares if share] or [[]]
+def split_into_files(slices: list[Slice], most_bytes: float, pool: Pool) -> list[list[Slice]]:
+    """Returns the slices for each of one or more files, whose sizes differ by at most two documents."""
+    offsets = list(accumulate(pool.run([piece.size for piece in slices]), initial=0))
+    total = offsets[-1]
+    count = max(1, math.ceil(total / most_bytes))
+    file_starts = [math.ceil(Fraction(number * total, count)) for number in range(count + 1)]
+    files: list[list[Slice]] = [[] for _ in range(count)]
+    for piece, (start, end) in zip(slices, pairwise(offsets), strict=True):
+        if start == end:
+            continue
+        first = start * count // total
+        last = (end - 1) * count // total
+        if first == last:
+            files[first].append(piece)
+            continue
+        for number in range(first, last + 1):
+            bounds = (file_starts[number] - start, file_starts[number + 1] - start)
+            files[number].append(replace(piece, bounds=bounds))
+    return [file for file in files if file] or [[]]

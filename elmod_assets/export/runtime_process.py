@@ -1,4 +1,4 @@
-"""A process for the runtimes. They write to the terminal, hold on to memory, and can crash on a bad file."""
+"""A subprocess for the runtimes, which write to the terminal, hold on to memory, and can crash."""
 
 import os
 from pathlib import Path
@@ -10,6 +10,7 @@ _PROCESS = Apart()
 
 
 def _logged(log: Path, step: str, *arguments: Any) -> Any:
+    """Runs in the subprocess, and sends its standard output and error to the log."""
     with log.open("ab") as file:
         for stream in (1, 2):
             os.dup2(file.fileno(), stream)
@@ -18,6 +19,6 @@ def _logged(log: Path, step: str, *arguments: Any) -> Any:
     return getattr(agreement, step)(*arguments)
 
 
-def apart(log: Path, step: str, *arguments: Any) -> Any:
-    """Calls `write` or `check` of `agreement` there."""
+def in_subprocess(log: Path, step: str, *arguments: Any) -> Any:
+    """Calls `agreement.write` or `agreement.check`, as `step` says, in the subprocess."""
     return _PROCESS.call(_logged, log, step, *arguments)
