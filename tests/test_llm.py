@@ -1,6 +1,8 @@
 import json
+import shutil
 import sqlite3
 import subprocess
+import tarfile
 import threading
 import time
 from collections import Counter
@@ -10,14 +12,37 @@ import polars as pl
 import pytest
 from llama_server import llama_server
 from llm_server import llm_server
-from support import ELMOD, NO_LLM, REPHRASE_ALL, build, elmod, make_home, prose, sql, wait_for, write_jsonl
+from support import (
+    ELMOD,
+    NO_LLM,
+    REPHRASE_ALL,
+    ROOT,
+    build,
+    elmod,
+    free_port,
+    kill_family,
+    make_home,
+    prose,
+    sql,
+    traces_of,
+    wait_for,
+    write_jsonl,
+)
 
 from elmod_assets.errors import ElmodError
-from elmod_assets.llm.client import cache_path
+from elmod_assets.lineage.collect import collect
+from elmod_assets.lineage.forget import carry_out, scope_of
+from elmod_assets.llm.cache import ReplyCache, cache_path
 from elmod_assets.llm.messages import Request
-from elmod_assets.llm.server import Server
-from elmod_assets.quality.labels import LABELS, TOPICS
+from elmod_assets.llm.server import Servers
+from elmod_assets.migration import migrate
+from elmod_assets.quality.judge import TOPICS
+from elmod_assets.quality.labels import LABELS
+from elmod_assets.recipe.fields import merge
 from elmod_assets.recipe.learning import Llm
+from elmod_assets.recipe.load import Draft
+from elmod_assets.store.home import Home
+from elmod_assets.store.stage import Catalog
 from elmod_assets.synthetic.rephrase import REPHRASED_CORPUS
 
 ENGLISH = (
@@ -103,7 +128,8 @@ def test_killed_midway_the_stage_repeats_no_request_whose_reply_was_stored(tmp_p
         return prose(name_in(body) + "neu")
 
     def stored():
-        return sqlite3.connect(cache_path(catalog.home)).execute("SELECT count(*) FROM replies").fetchone()[0]
+        cache = ReplyCache(cache_path(catalog.home))
+        return sum(len(own.records()) for b in cache.builds_with_journals() for own in cache.journals_of(b))
 
     with llm_server(answer) as server:
         catalog = build(rephrasing(tmp_path, server.url, names), "fwe_de_scores")
@@ -111,7 +137,8 @@ def test_killed_midway_the_stage_repeats_no_request_whose_reply_was_stored(tmp_p
             [ELMOD, "run", "--until", "rephrased_corpus", "--home", catalog.home.path]
         ) as process:
             wait_for(lambda: len(server.answered) >= 9 and len(server.requests) == len(server.answered) + 4)
-            process.kill()
+            wait_for(lambda: stored() == len(server.answered))
+            kill_family(process.pid)
         before, first = stored(), len(server.requests)
         go_on.set()
         build(catalog, "rephrased_corpus")
@@ -119,9 +146,10 @@ def test_killed_midway_the_stage_repeats_no_request_whose_reply_was_stored(tmp_p
     assert len({body["messages"][0]["content"] for body in server.requests}) == 5
     assert len(server.requests) - first == len(names) - before
     assert sql(catalog, "SELECT count(*) FROM rephrased WHERE kept") == [(30,)]
+    assert stored() == 0
 
 
-def test_as_many_requests_are_in_flight_as_the_server_has_slots_and_no_more(tmp_path):
+def test_as_many_requests_are_in_flight_as_the_server_has_slots_and_no_more_with_two_workers(tmp_path):
     together = threading.Barrier(16, timeout=30)
 
     def answer(body):
@@ -132,6 +160,7 @@ def test_as_many_requests_are_in_flight_as_the_server_has_slots_and_no_more(tmp_
         build(
             rephrasing(tmp_path, server.url, map(str, range(64)), {"llm": {"concurrency": 16}}),
             "rephrased_corpus",
+            workers=2,
         )
     assert (
         max(sum(start <= moment < end for start, end in server.answered) for moment, _ in server.answered)
@@ -219,10 +248,13 @@ def test_judge_and_rephraser_run_against_a_real_llama_server(tmp_path):
 
 
 def ask_once(answer, text):
-    with llm_server(answer) as log, closing(Server(Llm(base_url=log.url, model="m", retries=0))) as server:
-        return server.start(
-            Request("a", "Fasse zusammen.", text, 50, 0), lambda reply: None
-        )(), server.last_error
+    """Returns the reply, and what the server said if it failed."""
+    with (
+        llm_server(answer) as log,
+        closing(Servers(Llm(base_url=log.url, model="m", retries=0), slots=1)) as servers,
+    ):
+        reply = servers.start(Request("a", "Fasse zusammen.", text, 50, 0), lambda reply: None)()
+    return reply, servers.errors.get(log.url, "")
 
 
 @pytest.mark.parametrize(
@@ -238,3 +270,108 @@ def test_a_servers_own_words_are_shown_without_the_key(monkeypatch):
     monkeypatch.setenv("ELMOD_LLM_API_KEY", "sesame")
     refusal = 400, json.dumps({"error": {"message": "Key sesame may\nsend only 512 tokens."}}).encode()
     assert ask_once(lambda body: refusal, "Text")[1] == "Key … may send only 512 tokens"
+
+
+@pytest.mark.parametrize("fault", ["refuses connections", "hangs", 503, 404])
+def test_servers_share_the_requests_and_one_that_is_down_loses_none(fault):
+    released = threading.Event()
+
+    def fail(body):
+        return released.wait(30) and 500 if fault == "hangs" else fault
+
+    def answer(body):
+        time.sleep(0.01)
+        return name_in(body)
+
+    with llm_server(answer) as first, llm_server(answer) as second, llm_server(fail) as broken:
+        down = f"http://127.0.0.1:{free_port()}/v1" if fault == "refuses connections" else broken.url
+        settings = Llm(base_url=[down, first.url, second.url], retries=0, timeout_seconds=1)
+        with closing(Servers(settings, slots=6)) as servers:
+            waits = [servers.start(Request("a", "", str(n), 50, 0), lambda reply: None) for n in range(60)]
+            assert [wait().text for wait in waits] == [str(n) for n in range(60)]
+        released.set()
+    assert list(servers.errors) == [down]
+    assert len(broken.requests) <= 8
+    assert len(first.requests) + len(second.requests) == 60
+    assert min(len(first.requests), len(second.requests)) >= 15
+
+
+def test_workers_share_both_budgets_and_rewrite_what_one_process_does(tmp_path, monkeypatch):
+    monkeypatch.setattr("elmod_assets.crawl.packing.SMALLEST", 1 << 12)
+    monkeypatch.setattr("elmod_assets.llm.asking.TASK_DOCUMENTS", 10)
+    for file in range(6):
+        rows = {f"n{file}x{n}": f"n{file}x{n} {prose(f'{file} {n}')}" for n in range(20)}
+        write_jsonl(tmp_path / "in" / f"{file}.jsonl", rows)
+    query = "SELECT doc_id, reason, style, text FROM rephrased ORDER BY doc_id"
+    with llm_server(lambda body: prose(name_in(body))) as server:
+        llm, rephrase = {"base_url": server.url, "concurrency": 16}, REPHRASE_ALL | {"token_budget": 36_400}
+        changes = [NO_LLM, {"llm": llm, "rephrase": rephrase}]
+        one = build(make_home(tmp_path / "one", *changes, crawls={"own": [tmp_path / "in"]}), "fwe_de_scores")
+        shutil.copytree(one.home.path, tmp_path / "two")
+        expected, asked = sql(build(one, "rephrased_corpus"), query), sorted(map(name_in, server.requests))
+        server.requests.clear()
+        two = make_home(tmp_path / "two", {"llm": {"run_token_budget": 16_200}})
+        with pytest.raises(ElmodError, match="paid for 16,000 tokens"):
+            build(two, "rephrased_corpus", workers=2)
+        assert len(server.requests) == 40
+        two = build(
+            make_home(two.home.path, {"llm": {"run_token_budget": None}}), "rephrased_corpus", workers=2
+        )
+        assert sql(two, query) == expected
+        # Other shards, and a budget that reaches ten more documents.
+        monkeypatch.setattr("elmod_assets.crawl.packing.SMALLEST", 1 << 30)
+        write_jsonl(tmp_path / "in" / "6.jsonl", {"last": prose("last")})
+        assert sorted(map(name_in, server.requests)) == asked
+        two = build(make_home(two.home.path, {"rephrase": {"token_budget": 40_400}}), "rephrased_corpus")
+    assert (one.need(REPHRASED_CORPUS, "own").shard_count, two.need(REPHRASED_CORPUS, "own").shard_count) == (
+        6,
+        1,
+    )
+    # Each reply takes 400 tokens, and a request can take more than that.
+    assert len(asked) == 90 == sum(reason != "over_budget" for _, reason, _, _ in expected)
+    assert len(server.requests) == len(set(map(name_in, server.requests))) == 100
+
+
+def test_the_replies_of_format_1_are_migrated_whatever_their_style_and_a_takedown_reaches_them(tmp_path):
+    with tarfile.open(ROOT / "tests" / "data" / "home-version-1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    shutil.copytree(tmp_path / "home", tmp_path / "asked")
+    with llm_server(lambda body: prose(1)) as server:
+        # The stored home has no replies. A copy shows what it would have asked.
+        llm, rephrase = {"base_url": server.url, "model": "m"}, REPHRASE_ALL | {"styles": ["blog"]}
+        for name in ("asked", "home"):
+            draft = (home := Home.at(tmp_path / name)).draft()
+            home.use(Draft(draft.extends, merge(draft.changes, {"llm": llm, "rephrase": rephrase})))
+        asked = build(Catalog(copy := Home.at(tmp_path / "asked"), copy.recipe()), "rephrased_corpus")
+        pairs = pl.read_parquet(cache_path(asked.home) / "packs").select("doc_id", "key").rows()
+        with closing(sqlite3.connect(home.path / "store" / "replies.sqlite")) as database, database:
+            database.executemany("INSERT INTO askers VALUES (?, ?)", pairs)
+            replies = [(key, prose(doc_id)) for doc_id, key in pairs]
+            database.executemany("INSERT INTO replies VALUES (?, ?, 30, 10, NULL)", replies)
+        server.requests.clear()
+        migrate(home)
+        catalog = build(
+            make_home(home.path, {"rephrase": {"styles": ["dialogue", "blog"]}}), "rephrased_corpus"
+        )
+    assert server.requests == []
+    rows = sql(catalog, "SELECT parent_id, style, text FROM rephrased WHERE kept")
+    assert len(rows) > 5
+    assert rows == [(doc_id, "blog", prose(doc_id)) for doc_id, _, _ in rows]
+    assert not (home.path / "store" / "replies.sqlite").exists()
+    doc_id, _, text = rows[0]
+    assert len(traces_of(home, text[:100])) == 2
+    carry_out(catalog, scope_of(catalog, [doc_id]).wanted)
+    assert traces_of(home, text[:100]) == []
+
+
+def test_a_takedown_reaches_the_reply_to_a_text_that_gc_has_deleted(tmp_path):
+    pages = {f"http://site{n}.example/": f"name{n} {prose(n)}" for n in range(3)}
+    with llm_server(lambda body: f"Antwort{name_in(body)} {prose(1)}") as server:
+        write_jsonl(tmp_path / "a.jsonl", pages)
+        catalog = build(rephrasing(tmp_path, server.url, ()), "rephrased_corpus")
+        write_jsonl(tmp_path / "a.jsonl", dict(list(pages.items())[2:]))
+        collect(build(catalog, "rephrased_corpus"), old_models=False, dry_run=False, may_lose=lambda _: True)
+    assert traces_of(catalog.home, pages["http://site0.example/"][:60]) == []
+    assert len(traces_of(catalog.home, "Antwortname0")) == 1
+    carry_out(catalog, scope_of(catalog, ["site0.example"]).wanted)
+    assert [len(traces_of(catalog.home, f"Antwortname{n}")) for n in range(3)] == [0, 1, 2]

@@ -7,7 +7,7 @@ from elmod_assets.errors import ElmodError
 
 
 def pretrained(load: Callable[..., Any], name: str, setting: str, **options: Any) -> Any:
-    """A model that is on disk is used without asking the hub for a newer one."""
+    """Returns `load(name)`. A model that is on disk is used without asking the hub for a newer one."""
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -23,7 +23,7 @@ def pretrained(load: Callable[..., Any], name: str, setting: str, **options: Any
 
 
 def _whole_tokenizer(name: str, **options: Any) -> Any:
-    """Where it finds only the model's configuration, Transformers makes up an empty one."""
+    """Refuses the empty tokenizer that Transformers makes up if it finds only the model's configuration."""
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(name, **options)

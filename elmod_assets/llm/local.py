@@ -21,8 +21,6 @@ class _Waiting:
 
 
 class LocalModel:
-    last_error = ""
-
     def __init__(self, settings: Llm) -> None:
         self._batch, self.window = settings.concurrency, 8 * settings.concurrency
         config = pretrained(AutoConfig.from_pretrained, settings.model, "llm.model")
@@ -51,22 +49,24 @@ class LocalModel:
         messages = request.messages
         for token in tokenizer.all_special_tokens:  # crawled text must not be able to end its turn
             messages[1]["content"] = messages[1]["content"].replace(token, " ")
-        return tokenizer.apply_chat_template(messages, add_generation_prompt=True, enable_thinking=False)[
-            "input_ids"
-        ]
+        encoded = tokenizer.apply_chat_template(messages, add_generation_prompt=True, enable_thinking=False)
+        return encoded["input_ids"]
 
     def start(self, request: Request, keep: Callable[[Reply], None]) -> Callable[[], Reply]:
         own = _Waiting(request, keep, self._prompt(request))
-        if len(own.prompt) + request.max_tokens * self._is_chat > self._context:
-            return lambda: Reply(failure=REJECTED)
-        self._waiting.append(own)
+        # A chat model's reply shares the context with its prompt.
+        length = len(own.prompt) + request.max_tokens if self._is_chat else len(own.prompt)
+        if length > self._context:
+            own.reply = Reply(failure=REJECTED)
+            keep(own.reply)
+        else:
+            self._waiting.append(own)
 
         def wait() -> Reply:
             if own.reply is None:
                 # Prompts of about its length need the least padding.
-                alike = sorted(
-                    self._waiting, key=lambda w: (w is not own, abs(len(w.prompt) - len(own.prompt)))
-                )
+                others = [other for other in self._waiting if other is not own]
+                alike = [own, *sorted(others, key=lambda other: abs(len(other.prompt) - len(own.prompt)))]
                 self._waiting = alike[self._batch :]
                 self._generate(alike[: self._batch])
             assert own.reply
@@ -93,15 +93,22 @@ class LocalModel:
             pad_token_id=tokenizer.pad_token_id,
         )
         ends = torch.tensor(self._model.generation_config.eos_token_id).ravel().tolist()
+        # A chat model's output begins with the prompt, and any other with a start token.
+        first_new = inputs["input_ids"].shape[1] if self._is_chat else 1
         for waiting, row in zip(batch, rows.tolist(), strict=True):
-            new = row[inputs["input_ids"].shape[1] if self._is_chat else 1 :][: waiting.request.max_tokens]
+            new = row[first_new : first_new + waiting.request.max_tokens]
             end = next((at for at, token in enumerate(new) if token in ends), None)
             text = tokenizer.decode(new[:end], skip_special_tokens=True)
-            # T5 has no token for Ä or braces, and decoding would leave them out unnoticed.
-            is_lossy = not self._is_chat and tokenizer.unk_token_id in new[:end]
-            failure = CUT_OFF if end is None else "unknown_character" if is_lossy else None
+            failure = None
+            if end is None:
+                failure = CUT_OFF
+            elif not self._is_chat and tokenizer.unk_token_id in new[:end]:
+                # T5 has no token for Ä or braces, and decoding would leave them out unnoticed.
+                failure = "unknown_character"
             waiting.reply = Reply(text, len(waiting.prompt), len(new[:end]), failure)
             waiting.keep(waiting.reply)
 
     def close(self) -> None:
-        self._waiting.clear()
+        """The process may go on to other work, which may need the GPU."""
+        del self._model
+        torch.cuda.empty_cache()

@@ -1,7 +1,7 @@
 """What goes to a language model, and what comes back."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -56,12 +56,25 @@ class Reply:
 
 CUT_OFF = "cut_off"
 REJECTED = "request_rejected"  # most often too long for the model's context
-NO_REPLY = "no_reply"  # after every retry; the only failure that is not stored
+NO_REPLY = "no_reply"  # after every retry
+# These cost nothing, and may not happen again once the server is well or has a longer context.
+UNANSWERED = (NO_REPLY, REJECTED)
+
+
+@dataclass
+class Budget:
+    """Tokens for a stream of requests. Stored replies count too, so what was stored changes no result."""
+
+    left: float = float("inf")
+
+
+class Replier(Protocol):
+    def replies(self, requests: Iterable[Request], budget: Budget | None = None) -> Iterator[Reply]:
+        """Yields them in order, up to the first request that might overrun the budget."""
 
 
 class Backend(Protocol):
     window: int  # how many requests it wants to know of in advance
-    last_error: str  # what the server said of the last request that failed
 
     def start(self, request: Request, keep: Callable[[Reply], None]) -> Callable[[], Reply]:
         """Returns a function that waits for the reply. `keep` is called the moment there is one."""

@@ -1,14 +1,13 @@
 """The parts of the step to format 2, in their order."""
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from elmod_assets.errors import ElmodError
-from elmod_assets.llm.cache import ReplyCache
-from elmod_assets.llm.client import cache_path
 from elmod_assets.migration.addresses import Format1Catalog, recipes_of
 from elmod_assets.migration.outputs import carry_over, record_last_builds
 from elmod_assets.migration.records import update_records
+from elmod_assets.migration.replies import move_replies
 from elmod_assets.migration.takedowns import remove_killed_exports, update_takedowns
 from elmod_assets.model.plan import Plan, Progress, checkpoints_in
 from elmod_assets.store.files import entries, remove
@@ -52,7 +51,5 @@ def to_format_2(home: Home) -> None:
         carry_over(catalog)
     record_current(own := Catalog(home, home.recipe()))
     _keep_unfinished_run(own)
-    if cache_path(home).exists():
-        with closing(ReplyCache(cache_path(home))) as cache:
-            cache.mark_as_format_1()
+    move_replies(home)
     home.write(REGISTRY_FILE, read_registry(home))  # which makes its backup

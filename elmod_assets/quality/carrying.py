@@ -21,6 +21,7 @@ _TEXT_HASH = pl.col("text").hash().alias("text_hash")
 
 
 def _last_results(job: Job) -> Earlier:
+    """Returns those of the newest build with the same method whose inputs are still stored."""
     alike = [manifest for manifest in Manifest.all_in(job.folder) if manifest.method == job.method]
     for last in reversed(alike):
         inputs = [job.catalog.input_of(last, stage) for stage in FINAL if stage.name in last.inputs]
@@ -31,7 +32,7 @@ def _last_results(job: Job) -> Earlier:
 
 
 def carrying_tasks(job: Job, work: Callable[[Part, Earlier, ShardWriter], None]) -> list[Task]:
-    """Each gets the earlier shards that share an input file with its own."""
+    """Returns a task for each shard. It gets the earlier shards that share an input file with its own."""
     earlier, places = _last_results(job), defaultdict[str, list[int]](list)
     for place, (part, _) in enumerate(earlier):
         for piece in part.text.pieces:
@@ -46,7 +47,7 @@ def carrying_tasks(job: Job, work: Callable[[Part, Earlier, ShardWriter], None])
 def predictions(
     predict: Predict, column: str, part: Part, earlier: Earlier, out: ShardWriter
 ) -> Iterator[pl.DataFrame]:
-    """The part's documents with `column`, which is predicted unless the same text had a value before."""
+    """Yields the part's documents with `column`. It is predicted unless the same text had a value before."""
     known = []
     for before, results in earlier:
         with suppress(Damaged):

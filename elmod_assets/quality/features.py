@@ -17,7 +17,7 @@ BUCKETS = 1 << 17
 
 
 def word_counts(texts: pl.Series) -> csr_matrix:
-    """Words, hashed into buckets and counted on a log scale."""
+    """Returns a row for each text: its words, hashed into buckets and counted on a log scale."""
     from scipy.sparse import csr_matrix
 
     words = Words.of(texts)
@@ -29,13 +29,14 @@ def word_counts(texts: pl.Series) -> csr_matrix:
 
 
 def rarity(counts: csr_matrix) -> np.ndarray:
-    """Inverse document frequency, and zero for a word of one document, from which nothing carries over."""
+    """Returns the inverse document frequencies. A word of only one document teaches nothing, and gets 0."""
     documents = np.bincount(counts.indices, minlength=BUCKETS)
-    return ((1 + np.log((1 + counts.shape[0]) / (1 + documents))) * (documents > 1)).astype(np.float32)
+    idf = 1 + np.log((1 + counts.shape[0]) / (1 + documents))
+    return np.where(documents > 1, idf, 0).astype(np.float32)
 
 
 def weighted(counts: csr_matrix, idf: np.ndarray) -> csr_matrix:
-    """TF-IDF, each row of length one."""
+    """Returns TF-IDF rows of length one."""
     rows = counts.copy()
     rows.data *= idf[rows.indices]
     lengths = np.sqrt(np.asarray(rows.power(2).sum(axis=1)).ravel())
@@ -55,7 +56,7 @@ def _encoder(name: str, tokens: int) -> Any:
 
 
 def features(texts: pl.Series, embedding_model: str, tokens: int) -> Any:
-    """Word counts if no model is named."""
+    """Returns the texts' embeddings, or their word counts if no model is named."""
     if not embedding_model:
         return word_counts(texts)
     beginnings = texts.str.head(10 * tokens).to_list()

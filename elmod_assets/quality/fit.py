@@ -22,7 +22,7 @@ _NOTHING = np.empty(0)
 
 
 def folds_of(urls: pl.Series) -> np.ndarray:
-    """Pages of one site share its wording, so they share a fold. Too few sites are split by page."""
+    """Returns each page's fold. A site's pages are alike, so they share one unless sites are too few."""
     hosts = [host_and_path(url)[0] if url else str(row) for row, url in enumerate(urls)]
     folds = np.array([xxhash.xxh3_64_intdigest(host.encode()) % FOLDS for host in hosts])
     return folds if np.bincount(folds).max() <= len(hosts) / 2 else np.arange(len(hosts)) % FOLDS
@@ -51,8 +51,9 @@ def _fit_and_hold_out(
 
 
 def calibration_of(outputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Regression shrinks to the mean. This gives its outputs the labels' distribution again.
+    """Returns quantiles of the outputs, and the scores that give them the labels' distribution.
 
+    Without it, regression shrinks the scores to their mean.
     A whole label k is spread over k up to k + 1, so the share of scores from 2 is that of labels from 2.
     """
     spread = np.sort(labels).astype(float)
@@ -75,7 +76,7 @@ def figures_of(given: np.ndarray, outputs: np.ndarray, scores: np.ndarray) -> di
 
 
 def fit_scorer(labels: pl.DataFrame, settings: Quality) -> tuple[Linear, np.ndarray, dict[str, Any]]:
-    """The scorer, each label's held-out score, and figures on those."""
+    """Returns the scorer, each label's held-out score, and figures on those."""
     model, given = settings.embedding_model or "", labels["score"].to_numpy()
     rows = _features(labels["text"], model, settings.embedding_tokens)
     linear, outputs = _fit_and_hold_out(

@@ -1,4 +1,4 @@
-"""Knowing a labelled text again, so that it gets the score of a scorer that has not seen it."""
+"""Recognizing a labelled text, so that it gets the score of a scorer that has not seen it."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +13,7 @@ SCHEMA = pl.Schema({"label": pl.UInt32(), "url": pl.String(), "key": pl.UInt64()
 
 
 def keys_of(texts: pl.Series, judge_words: int) -> pl.Series:
-    """A text has the key of the beginning that the judge reads, whatever its white space."""
+    """Returns for each text a hash of the beginning that the judge reads, without its white space."""
     beginnings = ("".join(beginning(text, judge_words).split()) for text in texts)
     return pl.Series("key", [xxhash.xxh3_64_intdigest(own.encode()) for own in beginnings], pl.UInt64)
 

@@ -41,7 +41,7 @@ class Linear:
 
 
 def calibrated(outputs: np.ndarray, calibration: np.ndarray) -> np.ndarray:
-    """Rounded down, so that a score that is shown as 2.0 is not below a threshold of 2."""
+    """Returns the outputs' scores, rounded down so that one shown as 2.0 is not below a threshold of 2."""
     return np.floor(100 * np.interp(outputs, *calibration) + 1e-6) / 100
 
 

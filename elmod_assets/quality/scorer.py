@@ -2,13 +2,14 @@
 
 import math
 import shutil
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.quality.held_out import keys_of
-from elmod_assets.quality.labels import LABELS
+from elmod_assets.quality.labels import LABELS, pool_for_labels
 from elmod_assets.recipe.learning import Quality
 from elmod_assets.store.files import read_json, write_json
 from elmod_assets.store.job import Job
@@ -22,7 +23,7 @@ MIN_LABELS = 20
 
 
 class ScorerFacts(Facts):
-    """Measured on held-out labels."""
+    """How well the scorer and the topic model do on held-out labels."""
 
     labels: int
     spearman: float
@@ -32,7 +33,7 @@ class ScorerFacts(Facts):
     topic_accuracy: float | None = None
     most_common_topic_share: float | None = None
     starter: bool
-    judge_words: int = Quality().judge_words  # by which the held-out scores know their texts
+    judge_words: int = Quality().judge_words  # the length of the beginnings that identify labelled texts
 
 
 def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFrame:
@@ -48,6 +49,16 @@ def fit_into(folder: Path, labels: pl.DataFrame, settings: Quality) -> pl.DataFr
         figures |= topic_figures
     write_json(folder / "figures.json", figures)
     return labels.select("label", "url", keys_of(labels["text"], settings.judge_words), fwe_de=held_out)
+
+
+def _fit_on_file(path: Path, settings: Quality, folder: Path) -> None:
+    labels = pl.read_parquet(path, glob=False).with_row_index("label")
+    labels = labels.drop_nulls("score").filter(pl.col("text") != "")
+    if labels.height < MIN_LABELS:
+        raise ElmodError(
+            f"A scorer needs {MIN_LABELS} labels or more, but there are {labels.height}; add some."
+        )
+    fit_into(folder, labels, settings).write_parquet(folder / "held_out.parquet")
 
 
 def beats_chance(spearman: float, labels: int, otherwise: str, gate: bool) -> Check:
@@ -66,23 +77,14 @@ def _build(job: Job) -> Output:
     has_starter = job.profile.language.code == STARTER_LANGUAGE
     if has_starter:
         shutil.copytree(STARTER, folder, dirs_exist_ok=True)
-    labels = (
-        pl.read_parquet(job.input(LABELS).file("labels"), glob=False)
-        .with_row_index("label")
-        .drop_nulls("score")
-        .filter(pl.col("text") != "")
-    )
     is_starter = not (settings.labels or settings.judged_documents)
     if is_starter and (settings.embedding_model or not has_starter):
         raise ElmodError(
             "The starter scorer is lexical and German; set quality.labels or quality.judged_documents."
         )
     if not is_starter:
-        if labels.height < MIN_LABELS:
-            raise ElmodError(
-                f"A scorer needs {MIN_LABELS} labels or more, but there are {labels.height}; add some."
-            )
-        fit_into(folder, labels, settings).write_parquet(folder / "held_out.parquet")
+        fit = partial(_fit_on_file, job.input(LABELS).file("labels"), settings, folder)
+        job.run([fit], pool_for_labels(job))
     figures = read_json(folder / "figures.json")
     files = {path.stem: path for path in sorted(folder.iterdir()) if path.suffix in (".npz", ".parquet")}
     return Output(

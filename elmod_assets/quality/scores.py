@@ -71,12 +71,13 @@ def _mapped(job: Job, work: Callable[[Part, Earlier, ShardWriter], None]) -> Out
 
 
 def _scoring_files(catalog: Catalog) -> tuple[str, str | None]:
+    """Returns the stored names of the scorer and, if they are used, of the held-out scores."""
     files = catalog.need(SCORER).files
     return files["scorer"], files.get("held_out") if catalog.recipe.quality.out_of_fold else None
 
 
 def _signal(catalog: Catalog, source: str) -> object:
-    """What the score depends on, if it is a signal."""
+    """Returns what the score depends on if it is a signal, and otherwise None."""
     name = catalog.recipe.quality.signal
     signal = catalog.profile(source).filters.signals.get(name or "")
     return (name, measure_of(name, signal).identity) if name and signal else None

@@ -4,18 +4,24 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from elmod_assets.recipe.fields import Location, Locations, Names, Score, Settings, Share, is_unset
+from elmod_assets.recipe.fields import Location, Locations, Names, Score, Settings, Share, as_list, is_unset
 
 
 class Llm(Settings):
     model: str = "Qwen/Qwen3-8B"  # the server's name for it, or a Transformers model or folder
-    base_url: str | None = None  # of an OpenAI-compatible server; null runs the model in this process
+    # Of an OpenAI-compatible server, or a list of several; null runs the model on the home's machine.
+    base_url: str | list[str] | None = None
     api_key_env: str = "ELMOD_LLM_API_KEY"  # name of the environment variable that holds the key
-    concurrency: PositiveInt = 16  # requests in flight, or the batch size of a local model
+    concurrency: PositiveInt = 16  # requests in flight in all, or the batch size of a local model
     temperature: NonNegativeFloat = 0.7  # of sampling
     timeout_seconds: PositiveFloat = 600  # of one request
     retries: NonNegativeInt = 5  # of a request that fails
     run_token_budget: PositiveInt | None = None  # a run stops once it has paid for this many tokens
+
+    @property
+    def servers(self) -> list[str]:
+        """Returns the servers' addresses. A local model has none."""
+        return list(dict.fromkeys(as_list(self.base_url or [])))
 
 
 class Quality(Settings):

@@ -39,6 +39,11 @@ def _connect(address: str) -> None:
             ) from None
 
 
+def cores(address: str) -> int:
+    _connect(address)
+    return max(1, int(ray.cluster_resources().get("CPU", 0)))
+
+
 def run[T](
     calls: Sequence[Callable[[], T]], address: str, workers: int | None, wants_gpu: bool
 ) -> Iterator[tuple[int, T | Crashed]]:

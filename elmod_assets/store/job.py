@@ -11,9 +11,9 @@ import polars as pl
 
 from elmod_assets.recipe.profile import Profile
 from elmod_assets.recipe.settings import Recipe
-from elmod_assets.store.files import fingerprint
+from elmod_assets.store.files import each, fingerprint
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.mapping import Mapped, Task, map_shards
+from elmod_assets.store.mapping import Mapped, Task, _look_up, map_shards
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog, Stage
 
@@ -71,9 +71,9 @@ class Job:
         """Likewise, but in the store, where every worker can reach it."""
         return self.folder / "scratch" / self.fingerprint
 
-    def run[T](self, calls: Sequence[Callable[[], T]]) -> list[T]:
-        """On the workers, for work that makes no shard."""
-        timed = self.pool.run([partial(_timed, call) for call in calls])
+    def run[T](self, calls: Sequence[Callable[[], T]], pool: Pool | None = None) -> list[T]:
+        """Runs work that makes no shard on the workers."""
+        timed = (pool or self.pool).run([partial(_timed, call) for call in calls])
         self.cpu_seconds += sum(seconds for _, seconds in timed)
         return [result for result, _ in timed]
 
@@ -99,6 +99,17 @@ class Job:
             self._last_progress = time.monotonic()
             self.say(f"{done:,} of {total:,} {unit}" if total else f"{done:,} {unit}")
 
+    def _salt(self, settings: Any) -> str:
+        return fingerprint(self.stage.name, self.stage.version, settings)
+
+    def is_stored(self, tasks: Sequence[Task], settings: Any = None) -> list[bool]:
+        """Returns for each task whether `map` would find its shard, and not compute it."""
+        salt = self._salt(settings)
+        stems = [self.folder / fingerprint(salt, task.inputs) for task in tasks]
+        return [
+            bool(shard) for _, shard in each(partial(_look_up, self.stage.incomplete), stems, self.folder)
+        ]
+
     def map(
         self,
         tasks: Sequence[Task],
@@ -109,12 +120,11 @@ class Job:
     ) -> Mapped:
         """`settings` is what every task's result depends on, beside its own inputs."""
         stage, progress = self.stage, (lambda *_: None) if quiet else self.progress
-        salt = fingerprint(stage.name, stage.version, settings)
         mapped = map_shards(
             tasks,
             schema or stage.schema,
             self.folder,
-            salt,
+            self._salt(settings),
             pool or self.pool,
             progress,
             stage.hands_on,

@@ -75,3 +75,15 @@ class Apart:
             except loky.BrokenProcessPool:
                 self._executor = None
         raise Crashed("its process crashed, or ran out of memory")
+
+
+_ONE_PROCESS = Apart()
+
+
+def run_in_one[T](calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | Crashed]]:
+    """Runs them one after the other, in a process that is not held to one thread."""
+    for position, call in enumerate(calls):
+        try:
+            yield position, _ONE_PROCESS.call(call)
+        except Crashed as crash:
+            yield position, crash

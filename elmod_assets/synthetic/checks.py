@@ -27,29 +27,39 @@ class WriterFacts(Facts):
     model: str
 
 
+def _is_chatty(line: str, prompts: Prompts) -> bool:
+    """Tells a preamble such as "Natürlich!" from a text that begins "Natürlich vorkommende Gase …"."""
+    phrase = next((own for own in prompts.preambles if re.match(rf"{re.escape(own)}\b", line)), None)
+    if not phrase:
+        return False
+    next_character = line[len(phrase) : len(phrase) + 1]
+    return line.endswith(":") or next_character in ("!", ",", ".", "")
+
+
 def without_preamble(text: str, prompts: Prompts) -> str:
     """Leaves out first lines such as "Gerne! Hier ist der Text:"."""
     for _ in range(2):
         first, _, rest = text.partition("\n")
         opening = first.lower().strip(" *#")
-        word = next((p for p in prompts.preambles if re.match(rf"{re.escape(p)}\b", opening)), None)
-        # "Natürlich vorkommende Gase …" begins a text, and "Natürlich!" does not.
-        chatty = word and (opening.endswith(":") or opening[len(word) : len(word) + 1] in ("!", ",", ".", ""))
-        if chatty and len(first) <= _PREAMBLE_CHARACTERS and rest.strip():
+        if _is_chatty(opening, prompts) and len(first) <= _PREAMBLE_CHARACTERS and rest.strip():
             text = _RULE.sub("", rest.strip())
     return _FENCE.sub(r"\1", text.strip()).strip()
 
 
 def is_refusal(text: str, prompts: Prompts) -> bool:
     start = text[:_REFUSAL_CHARACTERS].lower().replace("’", "'")
-    return any(
-        re.search(rf"\b{re.escape(phrase)}" + r"\b" * phrase[-1].isalnum(), start)
-        for phrase in prompts.refusals
-    )
+    for phrase in prompts.refusals:
+        word_end = r"\b" if phrase[-1].isalnum() else ""
+        if re.search(rf"\b{re.escape(phrase)}{word_end}", start):
+            return True
+    return False
 
 
 def foreign_share(text: str, language: Language) -> float:
-    """By paragraph, since models drift into English halfway."""
+    """Returns the share of the text that is in another language.
+
+    It looks at each paragraph too, since models drift into English halfway.
+    """
 
     def is_foreign(part: str) -> bool:
         if language_of(part) == language.code:
@@ -58,12 +68,14 @@ def foreign_share(text: str, language: Language) -> float:
         words, stop_words = Words.of([part]), Words.of(language.filters.document.stop_words)
         return words.count(np.unique(stop_words.hashes))[0] < _USUAL_STOP_WORDS * max(1, words.lengths[0])
 
-    long = (line for line in text.split("\n") if len(line) >= _PARAGRAPH_CHARACTERS)
-    return 1.0 if is_foreign(text) else sum(map(len, filter(is_foreign, long))) / len(text)
+    if is_foreign(text):
+        return 1.0
+    paragraphs = [line for line in text.split("\n") if len(line) >= _PARAGRAPH_CHARACTERS]
+    return sum(len(paragraph) for paragraph in paragraphs if is_foreign(paragraph)) / len(text)
 
 
 def has_new_script(texts: pl.Expr, sources: pl.Expr) -> pl.Expr:
-    """Small models slip single words of another script into their sentences."""
+    """Returns whether a text has a script that its source lacks. Small models slip in such words."""
     letters = (rf"\p{{{script}}}" for script in _SCRIPTS)
     return pl.any_horizontal(texts.str.contains(own) & ~sources.str.contains(own) for own in letters)
 
@@ -84,13 +96,14 @@ def copied_shares(texts: pl.Series, sources: pl.Series, n: int) -> np.ndarray:
 
 
 def usable(counts: Mapping[str, float], stages: Sequence[str], what: str, section: str) -> Check:
+    """Checks that at least half of what the model wrote has passed. `section` is that of its settings."""
     (step,) = steps_of(counts, stages)
     reasons = {reason: n for reason, n in step.dropped.items() if reason != OVER_BUDGET}
     asked = step.documents_out + sum(reasons.values())
     description = f"The checks passed {step.documents_out:,} of {asked:,} {what}"
-    description += f" ({', '.join(f'{n:,} {reason}' for reason, n in islice(reasons.items(), 4))})" * bool(
-        reasons
-    )
+    if reasons:
+        most_common = [f"{count:,} {reason}" for reason, count in islice(reasons.items(), 4)]
+        description += f" ({', '.join(most_common)})"
     passed = 2 * step.documents_out >= asked
     fix = f"; set {section}.model to a stronger model, and {section}.base_url if a server runs it."
     return Check(name=USABLE, passed=passed, description=description + ("." if passed else fix))

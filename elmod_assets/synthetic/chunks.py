@@ -23,6 +23,7 @@ class Piece(NamedTuple):
 
 
 def route(text: str, settings: Translation) -> str:
+    """Returns the text's class of length: short, medium, long or overflow."""
     bounds = {"short": settings.short_tokens, "medium": settings.chunk_tokens, "long": settings.long_tokens}
     return next((name for name, bound in bounds.items() if estimate_tokens(len(text)) <= bound), "overflow")
 
@@ -47,7 +48,7 @@ def _splitter(language: str) -> Any:
 
 
 def _sentences(prose: str, language: str, limit: int) -> Iterator[str]:
-    """Each with the white space after it, and none of more than `limit` characters."""
+    """Yields each sentence with the white space after it. One of more than `limit` characters is cut."""
     for line in re.findall(r"[^\n]*\n+|[^\n]+", prose):
         # spaCy lets an opening quote or bracket end the sentence before it.
         found = (sentence.start_char for sentence in _splitter(language)(line).sents)
@@ -61,10 +62,15 @@ def _sentences(prose: str, language: str, limit: int) -> Iterator[str]:
 
 
 def _packed(prose: str, settings: Translation, language: str) -> Iterator[str]:
-    limit, alone = CHARACTERS_PER_TOKEN * settings.chunk_tokens - 1, settings.sentence_prefix is not None
+    """Yields chunks of whole sentences. A sequence-to-sequence model gets one sentence in each."""
+    limit = CHARACTERS_PER_TOKEN * settings.chunk_tokens - 1
+    one_by_one = settings.sentence_prefix is not None
+    if not one_by_one and len(prose) <= limit:
+        yield prose
+        return
     chunk = ""
-    for sentence in _sentences(prose, language, limit) if alone or len(prose) > limit else [prose]:
-        if chunk and (alone or len(chunk) + len(sentence) > limit):
+    for sentence in _sentences(prose, language, limit):
+        if chunk and (one_by_one or len(chunk) + len(sentence) > limit):
             yield chunk
             chunk = ""
         chunk += sentence
@@ -84,7 +90,7 @@ def pieces_of(text: str, settings: Translation, language: str) -> list[Piece]:
 
 
 def sections(pieces: list[Piece], settings: Translation) -> Iterator[list[int]]:
-    """The places of the chunks, in runs within which each chunk gets context from the one before."""
+    """Yields the chunks' places, in sections. Within one, each chunk gets context from the one before."""
     section: list[int] = []
     size = 0
     for place, piece in enumerate(pieces):
@@ -94,4 +100,5 @@ def sections(pieces: list[Piece], settings: Translation) -> Iterator[list[int]]:
                 yield section
                 section, size = [], estimate_tokens(len(piece.text))
             section.append(place)
-    yield from [section] if section else ()
+    if section:
+        yield section

@@ -40,7 +40,7 @@ def _spaced(text: str) -> str:
 
 
 def _task_talk(text: str, source: str, instruction: str, language: Language) -> bool:
-    """Only words count that the source lacks."""
+    """Returns whether the text echoes its instruction or speaks of its task, in words not in the source."""
     prompts, told, given = language.prompts, _words(instruction), _spaced(source)
 
     def has(said: str, phrases: Iterable[str]) -> bool:
@@ -56,7 +56,10 @@ def _task_talk(text: str, source: str, instruction: str, language: Language) -> 
 
 
 def _source_share(text: str, source: str, language: Language) -> float:
-    """By nouns in a language that capitalizes them: a rewrite changes its verbs more than its subject."""
+    """Returns the share of the text's words whose stem is in the source.
+
+    In a language that capitalizes nouns it counts those, since a rewrite changes verbs more than its subject.
+    """
     stop_words, given = set(map(folded, language.filters.document.stop_words)), folded(source)
     words = [word for word in re.findall(WORD, text) if len(word) > 3 and folded(word) not in stop_words]
     nouns = [word for word in words if word[0].isupper()]
@@ -65,7 +68,7 @@ def _source_share(text: str, source: str, language: Language) -> float:
 
 
 def _odd_share(text: str, source: str, lexicon: Lexicon) -> float:
-    """What the source has is no fault of the rewrite."""
+    """Returns the unknown words and wrong pairs for each word, leaving out those that the source has."""
     words, given, given_pairs = _words(text), folded(source), set(pairs_in(source))
     unknown = sum(not lexicon.knows(word) and word not in given for word in words)
     wrong = sum(lexicon.is_wrong_pair(*pair) and pair not in given_pairs for pair in pairs_in(text))
@@ -83,8 +86,11 @@ def wrong_articles(text: str, lexicon: Lexicon) -> Iterator[tuple[str, str]]:
                 rest = list(
                     dropwhile(lambda w: w.islower() and folded(w) in lexicon.adjectives, words[at + 1 :])
                 )
-                goes_on = rest[1][0].isupper() if len(rest) > 1 else text.startswith("-", phrase.end())
-                if rest and rest[0].istitle() and not goes_on and lexicon.disagree(article, folded(rest[0])):
+                if not rest or not rest[0].istitle():
+                    continue
+                # A further noun or a hyphen makes it part of a compound, whose gender is that of its end.
+                is_part = rest[1][0].isupper() if len(rest) > 1 else text.startswith("-", phrase.end())
+                if not is_part and lexicon.disagree(article, folded(rest[0])):
                     yield article, rest[0]
 
 
@@ -99,7 +105,7 @@ def _numbers(text: str) -> Iterator[Decimal]:
 
 
 def _new_numbers(text: str, source: str) -> list[str]:
-    """A number is not new if it rounds one of the source's: 21 000 for 21 150, but not 1990 for 1987."""
+    """Returns the numbers that the source lacks. Rounding is fine: 21 000 for 21 150, not 1990 for 1987."""
     given = {*_numbers(source), *map(Decimal, re.findall(r"\d{1,30}", source))}
 
     def is_given(number: Decimal) -> bool:
@@ -112,7 +118,7 @@ def _new_numbers(text: str, source: str) -> list[str]:
 
 
 def _new_names(text: str, source: str, lexicon: Lexicon) -> list[str]:
-    """Listed names, and pairs of unknown capitalized words. A dialogue may name its speakers."""
+    """Returns the listed names and pairs of unknown capitalized words that are new, but for speakers."""
     given = folded(" ".join([source, *_SPEAKER.findall(text)]))
 
     def is_new(word: str) -> bool:

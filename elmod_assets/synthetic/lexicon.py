@@ -31,7 +31,7 @@ def files_of(code: str) -> tuple[Path, Path]:
 
 @dataclass(frozen=True)
 class Lexicon:
-    """All its words are folded."""
+    """What is known of a language's words. They are in lower case, with ss for ß."""
 
     counts: dict[str, int]
     total: int
@@ -56,7 +56,9 @@ class Lexicon:
         """Whether the noun cannot follow the article. A compound that is not listed goes by its last part."""
         ends = [noun] if noun in self.counts else (noun[at:] for at in range(len(noun) - _SHORTEST_HEAD + 1))
         genders = self.genders.get(next((end for end in ends if end in self.counts), ""))
-        return bool(genders) and set(self.articles[article]).isdisjoint(genders or "")
+        if not genders:
+            return False
+        return set(self.articles[article]).isdisjoint(genders)
 
     def is_wrong_pair(self, first: str, second: str) -> bool:
         expected = self.counts.get(first, 0) * self.counts.get(second, 0) / self.total
@@ -64,7 +66,7 @@ class Lexicon:
 
 
 def pairs_in(text: str) -> Iterator[tuple[str, str]]:
-    """Neighbours with no sign between them. A word that a hyphen goes on from is only a part."""
+    """Yields neighbouring words with no sign between them, but for a word that a hyphen continues."""
     for phrase in re.finditer(PHRASE, text):
         words = folded(phrase[0]).split()
         yield from pairwise(words[:-1] if text.startswith("-", phrase.end()) else words)

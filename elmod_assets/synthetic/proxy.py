@@ -17,7 +17,7 @@ _DAMAGED_SHARE = 0.02  # of the labels, for each kind of damage
 
 
 def features(texts: pl.Series, ratios: pl.Series, target: Language, source: Language) -> np.ndarray:
-    """Measured by line and averaged, so that a model fitted on sentences can score documents."""
+    """Returns a row for each text. It averages over lines, so a model of sentences can score documents."""
     lines = pl.DataFrame({"line": texts.str.split("\n")}).with_row_index("doc").explode("line")
     lines = lines.filter((pl.col("line").str.strip_chars() != "") | pl.col("doc").is_first_distinct())
     words, line = Words.of(lines["line"]), pl.col("line")
@@ -70,7 +70,7 @@ def damaged(original: str, translation: str) -> dict[str, str]:
 
 
 def _with_damage(labels: pl.DataFrame) -> pl.DataFrame:
-    """People and COMET see mostly sound translations, so the worst faults are added, scored 0."""
+    """Adds damaged copies with a score of 0, since people and COMET see mostly sound translations."""
     rows = random.Random(0).sample(
         labels.rows(), max(min(labels.height, 10), int(_DAMAGED_SHARE * labels.height))
     )
@@ -84,7 +84,7 @@ def _with_damage(labels: pl.DataFrame) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class Proxy:
-    """Its trees as plain arrays, a row for each."""
+    """Boosted regression trees as plain arrays, with a row for each tree and a column for each node."""
 
     base: np.ndarray
     feature: np.ndarray
@@ -129,11 +129,13 @@ class Proxy:
         np.savez_compressed(path, **vars(self))
 
     def predict(self, rows: np.ndarray) -> np.ndarray:
-        trees, own = np.arange(len(self.value)), np.arange(len(rows))[:, None]
-        at = np.zeros((len(rows), len(trees)), np.int64)
-        while (inner := self.children_left[trees, at] >= 0).any():
-            goes_left = rows[own, self.feature[trees, at]] <= self.threshold[trees, at]
-            at = np.where(
-                inner, np.where(goes_left, self.children_left[trees, at], self.children_right[trees, at]), at
+        """Walks all rows down all trees at once. `nodes` has each row's present node in each tree."""
+        trees, row_numbers = np.arange(len(self.value)), np.arange(len(rows))[:, None]
+        nodes = np.zeros((len(rows), len(trees)), np.int64)
+        while (is_inner := self.children_left[trees, nodes] >= 0).any():
+            goes_left = rows[row_numbers, self.feature[trees, nodes]] <= self.threshold[trees, nodes]
+            children = np.where(
+                goes_left, self.children_left[trees, nodes], self.children_right[trees, nodes]
             )
-        return (self.base + self.value[trees, at].sum(axis=1)).clip(0, 1)
+            nodes = np.where(is_inner, children, nodes)
+        return (self.base + self.value[trees, nodes].sum(axis=1)).clip(0, 1)

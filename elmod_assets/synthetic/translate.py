@@ -1,6 +1,7 @@
 """The stage that translates a corpus into the target language, keeping its ids and boundaries."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,14 @@ from elmod_assets.curate.masking.masker import Masker
 from elmod_assets.curate.masking.stage import masker_of
 from elmod_assets.curate.parts import Part, draws, part_tasks
 from elmod_assets.errors import ElmodError
-from elmod_assets.llm.client import ANSWERED, all_answered, open_model
+from elmod_assets.llm.asking import Slice, asking_for
+from elmod_assets.llm.client import ANSWERED, LanguageModel, all_answered
 from elmod_assets.llm.messages import NO_REPLY
+from elmod_assets.recipe.learning import Translation
 from elmod_assets.store.funnel import VERDICT, decision, tally, with_verdict
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import total_counts
 from elmod_assets.store.mapping import ShardWriter
-from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog, Output, Stage
 from elmod_assets.synthetic import checks
 from elmod_assets.synthetic.checks import WriterFacts
@@ -25,7 +27,7 @@ from elmod_assets.synthetic.chunks import route
 from elmod_assets.synthetic.translator import Document, Translator
 from elmod_assets.text.lines import count_words
 
-STAGES = ("translate",)
+STEPS = ("translate",)
 SCHEMA = pl.Schema(
     VERDICT
     | dict.fromkeys(("parent_id", "url", "date", "source_id", "route", "text"), pl.String())
@@ -42,23 +44,41 @@ _MEASURED = {
 
 
 def _measured(document: Document) -> tuple[Any, ...]:
+    """Returns the columns of `_MEASURED`. The failure is that of the first chunk that failed."""
     prose = sum(len(piece.text) for piece in document.pieces if piece.translate)
-    place = min(document.failures, default=None)
-    failure = "nothing_to_translate" if not prose else None if place is None else document.failures[place]
-    where = (
-        None
-        if place is None
-        else f"the chunk at character {sum(len(p.text) for p in document.pieces[:place])}"
-    )
-    done = document.characters(document.written)
-    ratio = sum(map(len, document.written.values())) / done if done else None
-    return document.text, failure, where, 1 - done / max(1, prose), ratio
+    failure = chunk = None
+    if not prose:
+        failure = "nothing_to_translate"
+    elif document.failures:
+        place = min(document.failures)
+        failure = document.failures[place]
+        chunk = f"the chunk at character {sum(len(piece.text) for piece in document.pieces[:place])}"
+    translated = document.characters(document.written)
+    ratio = sum(map(len, document.written.values())) / translated if translated else None
+    return document.text, failure, chunk, 1 - translated / max(1, prose), ratio
 
 
-def _translate(translator: Translator, masker: Masker, seed: int, part: Part, out: ShardWriter) -> None:
+def _drawn(batch: pl.DataFrame, settings: Translation, seed: int) -> pl.DataFrame:
+    return batch.filter(draws(batch["doc_id"], seed + 2) < settings.share)
+
+
+def _count_documents(part: Part) -> int:
+    return part.left().height
+
+
+def _ask(translator: Translator, seed: int, model: LanguageModel, slices: list[Slice[Part]]) -> None:
+    """Only fetches the replies. A request depends on the reply before it, so it translates to do that."""
+    translator, everything = replace(translator, model=model), pl.col("doc_id").is_not_null()
+    for own in slices:
+        for batch in own.shard.batches(where=own.of(everything)):
+            drawn = _drawn(batch, translator.settings, seed)
+            translator.translate(dict(drawn.select("doc_id", "text").rows()))
+
+
+def _write(translator: Translator, masker: Masker, seed: int, part: Part, out: ShardWriter) -> None:
     settings, share = translator.settings, pl.col("untranslated_share")
     for batch in part.batches("url", "date", "source_id"):
-        batch = batch.filter(draws(batch["doc_id"], seed + 2) < settings.share)
+        batch = _drawn(batch, settings, seed)
         documents, tokens = translator.translate(dict(batch.select("doc_id", "text").rows()))
         measured = pl.DataFrame([_measured(document) for document in documents], _MEASURED, orient="row")
         texts = masker.masked(measured["text"].str.normalize("NFC"))
@@ -72,9 +92,9 @@ def _translate(translator: Translator, masker: Masker, seed: int, part: Part, ou
             doc_id=pl.col("doc_id") + CHILD_SUFFIX,
         )
         limit = settings.max_untranslated_share
-        dropped = decision(STAGES[0], pl.col("failure"), share, limit, pl.col("chunk"))
+        dropped = decision(STEPS[0], pl.col("failure"), share, limit, pl.col("chunk"))
         frame = with_verdict(frame, [((share > limit) | (share == 1), dropped)])
-        tally(out.counts, frame, STAGES)
+        tally(out.counts, frame, STEPS)
         out.counts.update(f"route:{name}" for name in routes)
         out.counts.update(
             f"failed_chunks:{why}" for document in documents for why in document.failures.values()
@@ -105,13 +125,17 @@ def _build(job: Job) -> Output:
     if not language.prompts.translate and settings.sentence_prefix is None:
         raise ElmodError(f"The language {job.recipe.language} has no prompts.translate; add one.")
     llm = settings.llm or job.recipe.llm
-    with open_model(llm, catalog.home, job.spending) as model:
-        translator = Translator(settings, str(job.profile.language.code), language, model)
-        work = partial(_translate, translator, masker_of(catalog), job.recipe.seed)
-        tasks = part_tasks(work, corpus_parts(catalog, job.source, FINAL))
-        shards = job.map(tasks, _settings(catalog, job.source), Pool(1)).shards
+    parts, seed = corpus_parts(catalog, job.source, FINAL), job.recipe.seed
+    with asking_for(job, llm) as asking:
+        translator = Translator(settings, str(job.profile.language.code), language, asking.stored)
+        tasks = part_tasks(partial(_write, translator, masker_of(catalog), seed), parts)
+        is_stored = job.is_stored(tasks, _settings(catalog, job.source))
+        new = [part for part, stored in zip(parts, is_stored, strict=True) if not stored]
+        sizes = job.run([partial(_count_documents, part) for part in new], asking.pool)
+        asking.ask(partial(_ask, translator, seed), list(zip(new, sizes, strict=True)))
+    shards = job.map(tasks, _settings(catalog, job.source), asking.pool).shards
     total = total_counts(shards)
-    usable = checks.usable(total, STAGES, f"translations by {llm.model}", "translation.llm")
+    usable = checks.usable(total, STEPS, f"translations by {llm.model}", "translation.llm")
     return Output(
         shards, facts=WriterFacts(model=llm.model), checks=[usable, all_answered(_unanswered(total))]
     )
@@ -129,7 +153,7 @@ TRANSLATED_CORPUS = Stage(
     per_source=True,
     needs=FINAL,
     schema=SCHEMA,
-    steps=STAGES,
+    steps=STEPS,
     facts=WriterFacts,
     incomplete=_unanswered,
     checks=(checks.USABLE, ANSWERED),

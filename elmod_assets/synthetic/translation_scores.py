@@ -13,6 +13,7 @@ from elmod_assets.errors import ElmodError
 from elmod_assets.quality.scorer import BEATS_CHANCE, beats_chance
 from elmod_assets.recipe.language import Language
 from elmod_assets.recipe.learning import TranslationQuality
+from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.files import local
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
@@ -34,26 +35,25 @@ class ProxyFacts(Facts):
 
 
 def _languages(catalog: Catalog) -> tuple[Language, Language]:
+    """Returns the target language and the source language."""
     return catalog.profile().language, catalog.profile(catalog.recipe.translation.source or "").language
 
 
-def _labels(job: Job) -> pl.DataFrame:
-    settings, parts = job.recipe.translation_quality, [pl.DataFrame(schema=translation_labels.SCHEMA)]
+def _labels(recipe: Recipe, pilot: list[Path], scratch: Path) -> pl.DataFrame:
+    settings, parts = recipe.translation_quality, [pl.DataFrame(schema=translation_labels.SCHEMA)]
     if settings.labels:
         with required(settings.labels, "translation_quality.labels"):
-            parts.append(translation_labels.read_labels(settings.labels, Opener(job.recipe.download)))
-    if settings.comet_command:
-        pairs = translation_labels.pilot(
-            job.catalog, job.recipe.translation.source or "", settings.pilot_documents
-        )
-        parts.append(translation_labels.comet_scores(pairs, settings.comet_command, job.scratch()))
+            parts.append(translation_labels.read_labels(settings.labels, Opener(recipe.download)))
+    if pilot:
+        pairs = translation_labels.read_pilot(pilot)
+        parts.append(translation_labels.comet_scores(pairs, settings.comet_command, scratch))
     return pl.concat(parts)
 
 
-def _fit(job: Job) -> Output:
+def _fit(recipe: Recipe, languages: tuple[Language, Language], pilot: list[Path], scratch: Path) -> Output:
     from scipy.stats import pearsonr, spearmanr
 
-    labels, languages, path = _labels(job), _languages(job.catalog), job.scratch() / "proxy.npz"
+    labels, path = _labels(recipe, pilot, scratch), scratch / "proxy.npz"
     if labels.height < _MIN_LABELS:
         raise ElmodError(
             f"Scoring translations needs {_MIN_LABELS} labels or more, but there are {labels.height}; "
@@ -69,12 +69,20 @@ def _fit(job: Job) -> Output:
         for name, how in (("spearman", spearmanr), ("pearson", pearsonr))
     }
     Proxy.fit(labels, *languages).save(path)
-    facts = ProxyFacts(**figures, labels=labels.height, stamp=stamp_of(job.recipe.translation_quality.labels))
+    facts = ProxyFacts(**figures, labels=labels.height, stamp=stamp_of(recipe.translation_quality.labels))
     return Output(
         files={"proxy": path},
         facts=facts,
         checks=[beats_chance(figures["spearman"], test.height, "it finds only gross damage", gate=False)],
     )
+
+
+def _build_model(job: Job) -> Output:
+    recipe, settings, pilot = job.recipe, job.recipe.translation_quality, []
+    if settings.comet_command:
+        pilot = translation_labels.draw_pilot(job, recipe.translation.source or "", settings.pilot_documents)
+    fit = partial(_fit, recipe, _languages(job.catalog), pilot, job.scratch())
+    return job.run([fit], job.pool.one_process())[0]
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
@@ -127,7 +135,7 @@ TRANSLATION_MODEL = Stage(
     "translation_quality_model",
     1,
     _model_settings,
-    _fit,
+    _build_model,
     after=(TRANSLATED_CORPUS,),
     facts=ProxyFacts,
     pinned=True,

@@ -61,7 +61,7 @@ def _content_rules(settings: Rephrase) -> list[Rule]:
 
 
 def with_verdicts(rewrites: pl.DataFrame, settings: Rephrase, language: Language) -> pl.DataFrame:
-    """Takes each one's `text`, `source`, `style` and the `failure` of its request."""
+    """Adds the verdicts. It reads each rewrite's `text`, `source`, `style` and its request's `failure`."""
     texts, sources = rewrites["text"], rewrites["source"]
     frame = rewrites.with_columns(
         refusal=pl.Series([checks.is_refusal(text, language.prompts) for text in texts]),
