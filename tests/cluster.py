@@ -21,7 +21,7 @@ _ENVIRONMENT = {
     "RAY_AUTH_TOKEN": "only-for-tests",
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_health_check_period_ms": "300",
-    "PYTHONPATH": f"{ROOT}/tests:{ROOT}/tests/data/crashing",
+    "PYTHONPATH": f"{ROOT}:{ROOT}/tests:{ROOT}/tests/data/crashing",
 }
 _MAKE_BUCKET = (
     "import s3fs; s3fs.S3FileSystem().makedirs('bucket', exist_ok=True); "

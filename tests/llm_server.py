@@ -1,12 +1,16 @@
 """A chat server on loopback, for injecting faults and for replies that a test can predict."""
 
 import json
+import sys
+import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from http.server import BaseHTTPRequestHandler
+from pathlib import Path
 
-from support import serving
+from support import prose, serving, wait_for
 
 
 @dataclass
@@ -58,3 +62,30 @@ def llm_server(answer):
     with serving(Handler) as url:
         log.url = f"{url}/v1"
         yield log
+
+
+def rewrite(body):
+    return prose(json.dumps(body["messages"]))
+
+
+def main(folder):
+    """Runs two servers, for a test that cannot reach into their network.
+
+    Each lists its requests' first words in a file. Those that begin with "wartend" wait for the file `go`.
+    """
+
+    def answer(number, body):
+        name = body["messages"][-1]["content"].split()[0]
+        with (folder / f"{number}.log").open("a") as log:
+            log.write(f"{name}\n")
+        if name.startswith("wartend"):
+            wait_for((folder / "go").exists)
+        return rewrite(body)
+
+    with llm_server(partial(answer, 1)) as first, llm_server(partial(answer, 2)) as second:
+        print(first.url, second.url, flush=True)
+        threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -6,14 +6,19 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from cluster import RAY, island
 from faults import RUN, fresh_home, outcome, write_crawls
+from llm_server import llm_server, rewrite
 from support import (
     ELMOD,
+    NO_LLM,
+    REPHRASE_ALL,
+    ROOT,
     build,
     elmod,
     family,
@@ -22,7 +27,9 @@ from support import (
     make_home,
     program,
     prose,
+    sql,
     wait_for,
+    write_jsonl,
     write_warc,
 )
 
@@ -86,12 +93,49 @@ def busy_worker(node):
     return None
 
 
+def rephrase_while_a_node_is_killed(place, node, home, folder):
+    """Two tasks each have 8 slots and 30 documents. The servers answer 12 of those, and hold the next."""
+    names = [f"{'wartend' if n % 30 >= 12 else 'zügig'}{n}" for n in range(60)]
+    crawls = {"own": [write_jsonl(folder / "own.jsonl", {name: f"{name} {prose(name)}" for name in names})]}
+    settings = NO_LLM | {"rephrase": REPHRASE_ALL, "llm": {"concurrency": 16}}
+    query = "SELECT doc_id, style, text FROM rephrased WHERE kept ORDER BY doc_id"
+    with llm_server(rewrite) as server:
+        alone = make_home(folder / "alone", settings, {"llm": {"base_url": server.url}}, crawls=crawls)
+        expected = sql(build(alone, "rephrased_corpus"), query)
+
+    def asked():
+        return [log.read_text("utf-8").split() for log in sorted(folder.glob("*.log"))]
+
+    servers = place.start(sys.executable, ROOT / "tests" / "llm_server.py", folder, stdout=subprocess.PIPE)
+    # A server at 127.0.0.1 would be asked from the home's machine. This is that address in another spelling.
+    urls = servers.stdout.readline().replace("127.0.0.1", "127.1").split()
+    make_home(home, settings, {"llm": {"base_url": urls}}, crawls=crawls)
+    place.run(ELMOD, "deploy", "store=s3://bucket/rewrites", f"ray={RAY}", "--home", home)
+    run = place.start(ELMOD, "run", "--until", "rephrased_corpus", "--home", home, stderr=subprocess.PIPE)
+    wait_for(lambda: sum(map(len, asked())) == 2 * (12 + 8) or run.poll() is not None)
+    in_flight = {name for log in asked() for name in log if name.startswith("wartend")}
+    kill_family(node.pid)
+    (folder / "go").touch()
+    said = run.stderr.read()
+    assert run.wait() == 0, said
+    first, second = asked()
+    again = Counter(first + second) - Counter(names)
+    assert (len(in_flight), again.total(), len(first + second)) == (16, 8, 60 + 8)
+    assert again.keys() <= in_flight
+    assert min(len(first), len(second)) >= 8
+    rows = json.loads(place.run(ELMOD, "sql", query, "--json", "--home", home).stdout)
+    assert [tuple(row.values()) for row in rows] == expected
+    assert len(expected) == 60
+    assert not list(home.rglob("replies"))
+
+
 def test_two_ray_nodes_and_a_bucket_give_the_same_though_a_worker_and_a_node_are_killed(
     place, crawls, expected, tmp_path
 ):
-    home = fresh_home(tmp_path / "home", crawls)
+    homes = tmp_path / "homes"
+    home = fresh_home(homes / "curating", crawls)
     place.s3()
-    nodes = [place.ray_node(number, home) for number in (2, 3)]
+    nodes = [place.ray_node(number, homes) for number in (2, 3)]
     place.run(ELMOD, "deploy", "store=s3://bucket/elmod", f"ray={RAY}", "--home", home)
     run = start_run(place, home, "extracted_shards a: started")
     os.kill(wait_for(lambda: busy_worker(nodes[0]), 60), signal.SIGKILL)
@@ -112,6 +156,7 @@ def test_two_ray_nodes_and_a_bucket_give_the_same_though_a_worker_and_a_node_are
     assert re.search(r"signals +1 +0 .* 1 in_task", done.stdout)
     assert re.search(r"extract +2 +1 .* 1 crashed_parser", done.stdout)
     assert place.run(sys.executable, "-c", ASK_FOR_A_GPU).stdout.split() == ["0"]
+    rephrase_while_a_node_is_killed(place, place.ray_node(4, homes), homes / "rephrasing", tmp_path)
 
 
 def test_a_bucket_that_goes_away_is_named_and_the_next_run_goes_on_to_a_model(

@@ -70,10 +70,16 @@ class Apart:
     def call[T](self, function: Callable[..., T], *arguments: Any) -> T:
         for _ in range(2):  # it may have been killed from outside
             self._executor = self._executor or loky.ProcessPoolExecutor(1, timeout=5, **_options({}))
+            future = None
             try:
-                return self._executor.submit(function, *arguments).result()
+                future = self._executor.submit(function, *arguments)
+                return future.result()
             except loky.BrokenProcessPool:
                 self._executor = None
+            finally:
+                if self._executor and future and not future.done():  # the caller was interrupted
+                    self._executor.shutdown(kill_workers=True)
+                    self._executor = None
         raise Crashed("its process crashed, or ran out of memory")
 
 
