@@ -52,7 +52,10 @@ def busy(workers: int = 2) -> None:
         build(new_home(scratch, changes, crawl), "rephrased_corpus", workers=workers)
     starts, ends = zip(*first.answered, *second.answered, strict=True)
     share = len(starts) * SECONDS_PER_REPLY / SLOTS / (max(ends) - min(starts))
-    print(f"{len(starts):,} replies, {share:.1%} busy")
+    # Workers start at different times, since each has to import the libraries first.
+    first_quarter, third_quarter = np.quantile(ends, [0.25, 0.75])
+    steady = len(ends) / 2 * SECONDS_PER_REPLY / SLOTS / (third_quarter - first_quarter)
+    print(f"{len(starts):,} replies, {share:.1%} busy in all and {steady:.1%} in the middle half")
 
 
 def _as_driver(folder: str, asset: str) -> tuple[int, float]:
