@@ -171,7 +171,7 @@ def test_a_spam_site_is_found_from_a_step_forgotten_everywhere_and_kept_out(tmp_
         assert any(
             row["parent_id"] and "spam.example" in row["url"] for row in trace_text(catalog, MARKER, 50)[0]
         )
-        assert {".parquet", ".bin", ".sqlite"} == {path.suffix for path in traces_of(home, MARKER)}
+        assert {".parquet", ".bin"} == {path.suffix for path in traces_of(home, MARKER)}
 
         before = stored_files(home)
         assert (

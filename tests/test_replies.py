@@ -87,7 +87,7 @@ def test_origins_are_kept_only_of_documents_that_asked_and_are_found_by_their_te
         store(replies, 1, Record("a", "k1", "b", "text"))
         journal_with(replies, 2, Record("b", "k2", "b", "text"))
         replies.note_origins([(name, f"{name}.example", name * 2) for name in "abc"], lambda *terms: terms)
-    assert sorted(doc_id for doc_id, _, _ in replies.origins()) == ["a", "b"]
+    assert sorted(doc_id for doc_id, _, _ in replies.origins(["aa", "bb", "cc"])) == ["a", "b"]
     assert list(replies.origins(["bb", "b.example", "cc"])) == [("b", "b.example", "bb")]
 
 

@@ -36,6 +36,15 @@ def _entries(shard: Shard) -> pl.DataFrame:
     return hashed(_terms(shard))
 
 
+def terms_of_document(url: str | None, hash_of_text: str) -> list[str]:
+    """Returns the terms by which a takedown may look for it."""
+    terms = [f"text {hash_of_text}"]
+    if url is not None:
+        host, path = host_and_path(url)
+        terms += [host + path, _site(host)]
+    return terms
+
+
 def terms_of(takedowns: Takedowns) -> set[str]:
     """What to look up, to find every shard with a text that they cover."""
     return takedowns.urls | set(map(_site, takedowns.domains)) | {f"text {own}" for own in takedowns.texts}

@@ -1,6 +1,5 @@
 """Reading the documents that are left: a shard of text, joined with the narrow shards beside it."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +16,6 @@ from elmod_assets.text.spans import SPANS, Span, applied, apply
 
 _SPAN_COLUMNS = ("cuts", "masks")
 _CARRIED = ("fwe_de", "topic", "parent_id", "quality", "too_short")
-_SAMPLED_SHARDS = 1000  # at least, so that a sample does not come from a few sites
 
 
 @dataclass(frozen=True)
@@ -91,22 +89,6 @@ def shard_tasks(work: Callable[[Shard, ShardWriter], None], manifest: Manifest) 
 def draws(ids: pl.Series, seed: int) -> pl.Series:
     """For each document a number from 0 up to 1 that only its id and the seed decide."""
     return pl.Series([xxhash.xxh3_64_intdigest(i.encode(), seed) / 2**64 for i in ids], dtype=pl.Float64)
-
-
-def sample(
-    parts: Sequence[Part], share: float, seed: int, where: pl.Expr | None = None
-) -> Iterator[pl.DataFrame]:
-    """About `share` of the documents, in a seeded order. No more shards are read than it takes."""
-    order = draws(pl.Series([part.name for part in parts], dtype=pl.String), seed).arg_sort()
-    read = [parts[at] for at in order[: max(_SAMPLED_SHARDS, math.ceil(share * len(parts)))]]
-    drawn = [
-        batch.with_columns(draw=draws(batch["doc_id"], seed)).filter(
-            pl.col("draw") < share * len(parts) / len(read)
-        )
-        for part in read
-        for batch in part.batches("url", where=where)
-    ]
-    yield from pl.concat(drawn).sort("draw").drop("draw").iter_slices(1000) if drawn else ()
 
 
 def beginning(text: str, words: int) -> str:

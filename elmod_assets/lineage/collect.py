@@ -9,6 +9,7 @@ from typing import NamedTuple
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.crawl.snapshot import RAW
 from elmod_assets.crawl.takedowns import text_hash
+from elmod_assets.crawl.url_index import terms_of_document
 from elmod_assets.curate.dedup.signatures import SIGNATURES
 from elmod_assets.curate.dedup.stage import DEDUP_INDEX
 from elmod_assets.curate.own_signals.stage import OWN_SIGNALS
@@ -18,8 +19,7 @@ from elmod_assets.evaluate.stage import EVALUATION
 from elmod_assets.graph import Unit
 from elmod_assets.lineage.only_copies import only_copies
 from elmod_assets.lineage.scrub import finish_takedowns, remove_leftovers
-from elmod_assets.llm.cache import ReplyCache
-from elmod_assets.llm.client import cache_path
+from elmod_assets.llm.cache import ReplyCache, cache_path
 from elmod_assets.store.builds import read_builds
 from elmod_assets.store.files import entries, remove, size_of, subfolders
 from elmod_assets.store.home import Home
@@ -125,9 +125,8 @@ def _note_origins(home: Home, paths: list[Path]) -> None:
         for path in (path for path in paths if path.suffix == ".parquet"):
             with suppress(Damaged):
                 for batch in Shard("", _stem(path), "", {}).batches("doc_id", "url", "text"):
-                    cache.note_origins(
-                        (i, url, text_hash(text)) for i, url, text in batch.iter_rows() if text
-                    )
+                    origins = [(i, url, text_hash(text)) for i, url, text in batch.iter_rows() if text]
+                    cache.note_origins(origins, terms_of_document)
 
 
 def collect(

@@ -18,8 +18,7 @@ from elmod_assets.export.destination import exports_of, unfinished_of
 from elmod_assets.instruct.data import INSTRUCTIONS, taken_down
 from elmod_assets.lineage.blanking import blank_conversations, blank_labels, blank_texts, pad_tokens
 from elmod_assets.lineage.stored import shards_with_ids, shards_with_terms
-from elmod_assets.llm.cache import ReplyCache
-from elmod_assets.llm.client import cache_path
+from elmod_assets.llm.cache import ReplyCache, cache_path
 from elmod_assets.model.stream import TOKEN_TYPES
 from elmod_assets.quality.labels import LABELS
 from elmod_assets.store.damage import discard
@@ -110,9 +109,8 @@ def _blank_all(home: Home, takedowns: Takedowns) -> None:
     ids = [doc_id for source in takedowns.blanked for doc_id in blanked_ids(takedowns, source)]
     if cache_path(home).exists():
         with closing(ReplyCache(cache_path(home))) as cache:
-            ids += [
-                i for i, url, text in cache.origins() if covers_url(takedowns, url) or text in takedowns.texts
-            ]
+            origins = cache.origins(terms_of(takedowns))
+            ids += [i for i, url, text in origins if covers_url(takedowns, url) or text in takedowns.texts]
             cache.forget(ids)
     for shard in stored_shards(home.folder(LABELS.name)):
         with _or_deleted(home, shard):
@@ -129,7 +127,7 @@ def remove_leftovers(home: Home) -> None:
     """What killed runs and exports leave of text. No run may be at work."""
     temporary = [path for folder in ("store", "copies") for path in (home.path / folder).rglob(".*.tmp*")]
     scratch = [home.scratch(stage.name) for stage in (LABELS, TRANSLATION_MODEL)]
-    scratch.append(home.folder(TOKENIZER.name) / "scratch")
+    scratch += [home.folder(stage.name) / "scratch" for stage in (LABELS, TRANSLATION_MODEL, TOKENIZER)]
     packed = home.scratch(INSTRUCT.name).glob("*/*.bin*")
     for path in (*temporary, *scratch, *packed, *(unfinished_of(export.path) for export in exports_of(home))):
         remove(path)

@@ -183,7 +183,7 @@ class ReplyCache:
     def _askers_in_journals(self) -> set[str]:
         return {entry.doc_id for _, entry in self._journal_entries()}
 
-    def note_origins(self, documents: Iterable[Origin], terms: Terms = lambda *_: [""]) -> None:
+    def note_origins(self, documents: Iterable[Origin], terms: Terms) -> None:
         """Lets a takedown find the replies of documents whose text is about to be deleted.
 
         Those that never asked are left out. `close` stores the last of them.
@@ -209,9 +209,9 @@ class ReplyCache:
             write_sorted(self._folder / "origins" / f"{uuid.uuid4().hex}.parquet", rows, _ORIGIN_GROUP_ROWS)
             self._new_origins = []
 
-    def origins(self, terms: Collection[str] | None = None) -> Iterator[Origin]:
-        """Yields those that were noted under one of the terms, or all."""
-        hashes = None if terms is None else hashes_of(terms)
+    def origins(self, terms: Collection[str]) -> Iterator[Origin]:
+        """Yields those that were noted under one of the terms."""
+        hashes = hashes_of(terms)
         for path in _files_in(self._folder / "origins"):
             if (rows := read_sorted(path, hashes)) is not None:
                 yield from rows.drop("hash").unique().iter_rows()

@@ -7,7 +7,6 @@ from functools import partial
 from typing import NamedTuple
 
 from elmod_assets.errors import ElmodError, NotBuilt
-from elmod_assets.llm.cache import cache_path as cache_path
 from elmod_assets.llm.journal import Journal, Record
 from elmod_assets.llm.messages import UNANSWERED, Backend, Budget, Reply, Request
 from elmod_assets.llm.stored import Lookup, StoredReplies
