@@ -217,5 +217,5 @@ def test_the_look_at_the_raw_bytes_loses_at_most_one_kept_document_in_500(real):
 )
 def test_the_prescan_counts_the_markers_that_splitting_finds(pieces):
     markers, content = ["und", "für", "a", "achtmal8"], "".join(pieces)
-    found = prescan.count_markers(np.frombuffer(content.encode(), np.uint8), prescan.pack(markers), 9)
+    found = prescan.count_markers(np.frombuffer(content.encode(), np.uint8), prescan.marker_table(markers), 9)
     assert found == len(set(re.split(r"[\s<>]", content)[:-1]) & set(markers))

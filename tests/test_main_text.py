@@ -16,6 +16,7 @@ from elmod_assets.crawl.page.blocks import main_text
 from elmod_assets.crawl.page.layout import read_layout
 from elmod_assets.crawl.page.markdown import run_texts
 from elmod_assets.crawl.page.model import load_model
+from elmod_assets.crawl.page.parsing import parse
 from elmod_assets.crawl.record import Record
 from elmod_assets.errors import ElmodError
 from elmod_assets.recipe.curation import Extract
@@ -105,7 +106,7 @@ VARIETIES = (
 
 def with_scores(markup, score_of):
     """The kept text under scores that the test gives, so that the choice is tested apart from the model."""
-    layout = read_layout(HTMLTree.parse(markup), False)
+    layout = read_layout(parse(markup.encode()))
     scores = np.array(list(map(score_of, run_texts(layout))), np.float32)
     return main_text(layout, SimpleNamespace(scores=lambda page: scores))
 

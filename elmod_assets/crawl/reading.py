@@ -1,7 +1,7 @@
 """Reading input files into shards of text. Small files share one, and a large one is read in stretches."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import islice
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from elmod_assets.crawl.identity import Namer, key_of
 from elmod_assets.crawl.inputs import InputFile, format_of
 from elmod_assets.crawl.locations import Opener, decompressed, local_path, text_errors
+from elmod_assets.crawl.page.parser_process import ParserCrashed, shared_parser
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.stretches import FIRST_BYTES, Stretch, begins_with_object
 from elmod_assets.crawl.text_shards import (
@@ -28,7 +29,7 @@ from elmod_assets.store.files import fingerprint
 from elmod_assets.store.job import Job
 from elmod_assets.store.mapping import ShardWriter, runs_of
 from elmod_assets.store.pool import worker_died
-from elmod_assets.store.processes import Apart, Crashed
+from elmod_assets.store.processes import Crashed
 from elmod_assets.store.shard import Piece, Shard
 from elmod_assets.store.takedowns import Takedowns
 
@@ -50,10 +51,11 @@ class Portion(NamedTuple):
     address: str
 
 
-Outcome = tuple[Shard | None, dict[str, str]]  # and for each bad file's name, the cause
+Outcome = tuple[Shard | None, dict[str, str]]  # what was written, and for each bad file's name the cause
 
 
 def has_pages(location: str, code: bool) -> bool:
+    """Returns whether the file may hold HTML. One whose name tells no format may be a WARC file."""
     return format_of(location, code) in ("warc", "wacz", "html", None)
 
 
@@ -63,12 +65,14 @@ def _holds_json(location: str, opener: Opener) -> bool:
 
 
 def _size_in_batch(record: Record) -> float:
+    """Returns the record's characters, or at least a size at which BATCH_ROWS fill a batch."""
     return max(len(record.text or "") + len(record.metadata or ""), BATCH_BYTES / BATCH_ROWS)
 
 
 def read_records(
     location: str, opener: Opener, settings: Extract, code: bool, stretch: Stretch | None = None
 ) -> Iterator[Record]:
+    """Yields the pages or rows of a file in any format. With `code`, source files are plain text."""
     from elmod_assets.crawl.rows import read_table
     from elmod_assets.crawl.saved_pages import read_html, read_wacz
     from elmod_assets.crawl.tables import read_plain
@@ -76,22 +80,20 @@ def read_records(
 
     if ".wat" in location.lower()[-8:]:
         raise BadFile("is a WAT file, which holds no pages; use the WARC or WET file")
-    if (kind := format_of(location, code)) in ("wacz", "html"):
-        yield from (read_wacz if kind == "wacz" else read_html)(location, opener, settings)
-    elif kind == "warc" or not (kind or _holds_json(location, opener)):
+    kind = format_of(location, code)
+    if kind is None:
+        kind = "jsonl" if _holds_json(location, opener) else "warc"
+    if kind == "wacz":
+        yield from read_wacz(location, opener, settings)
+    elif kind == "html":
+        yield from read_html(location, opener, settings)
+    elif kind == "warc":
         with opener.open(location) as stream, text_errors():
             yield from read_warc(warc_stream(stream, location), settings.max_page_bytes)
     elif kind == "plain":
         yield from read_plain(location, opener, settings)
     else:
         yield from read_table(location, opener, settings, stretch)
-
-
-def _guarded(process: Apart, extractor: Extractor, record: Record) -> Record:
-    try:
-        return process.call(extractor.extract, record)
-    except Crashed:
-        return record.drop("crashed_parser")
 
 
 @dataclass(frozen=True)
@@ -104,20 +106,26 @@ class Reader:
 
 @dataclass
 class _Reading:
-    """Of a few small files, or of one other portion."""
+    """Reads a few small files, or one other portion, into one shard."""
 
     reader: Reader
     portions: list[Portion]
-    careful: bool  # a slower way, which survives a page that crashes the parser
     bad: dict[str, str] = field(default_factory=dict)
     last_offset: int = 0
 
     @cached_property
-    def _extract(self) -> Callable[[Record], Record]:
+    def _extractor(self) -> Extractor:
         from elmod_assets.crawl.html import Extractor
 
-        extractor = Extractor(self.reader.settings, self.reader.language)
-        return partial(_guarded, Apart(), extractor) if self.careful else extractor.extract
+        return Extractor(self.reader.settings, self.reader.language, shared_parser().call)
+
+    def _extract(self, record: Record) -> Record:
+        try:
+            return self._extractor.extract(record)
+        except ParserCrashed:
+            return record.drop("crashed_parser")
+        except IndexError as error:  # from the bounds checks of the compiled loops
+            return record.drop("crashed_parser", detail=str(error))
 
     def _records_of(self, portion: Portion) -> Iterator[Record]:
         reader, namer = self.reader, Namer(portion.key)
@@ -143,18 +151,22 @@ class _Reading:
 
     def _input_bytes(self, file: InputFile) -> int:
         if file.size is None:  # a download has no size, but a WARC record knows where in its file it begins
-            return self.last_offset * has_pages(file.location, False)
+            return self.last_offset if has_pages(file.location, code=False) else 0
         return file.size // max(1, len(file.stretches))
 
     def _write(self, out: ShardWriter) -> None:
         from elmod_assets.crawl.documents import to_documents
 
         rows, weights = Counter[str](), Counter[str]()
+        parser_seconds = shared_parser().cpu_seconds
         for records in runs_of(self._records(), _size_in_batch, BATCH_BYTES):
-            add_rows(out, batch := to_documents(records, self.reader.language, self.reader.takedowns))
+            batch = to_documents(records, self.reader.language, self.reader.takedowns)
+            add_rows(out, batch)
             for record, size in zip(records, stored_bytes(batch), strict=True):
-                rows[key := key_of(record.doc_id)] += 1
+                key = key_of(record.doc_id)
+                rows[key] += 1
                 weights[key] += size + ROW_WEIGHT
+        out.counts["cpu_seconds"] += shared_parser().cpu_seconds - parser_seconds  # type: ignore[assignment]
         for file, _, _, key, address in self.portions:
             if file.name not in self.bad:
                 size = self._input_bytes(file)
@@ -169,26 +181,28 @@ class _Reading:
             return None, {self.portions[0].file.name: str(error)}
 
 
-def _size(portion: Portion) -> float:
+def _size_in_group(portion: Portion) -> float:
+    """Returns the room that it takes among small local files. Any other portion is read alone."""
     size = portion.file.size
-    is_small = size is not None and size <= _SMALL_FILE and local_path(portion.file.location)
-    return (size or 0) + 1024 if is_small else float("inf")
+    if size is None or size > _SMALL_FILE or not local_path(portion.file.location):
+        return float("inf")
+    return size + 1024  # so that empty files count too
 
 
 def read(job: Job, reader: Reader, portions: list[Portion]) -> tuple[list[Shard], dict[str, str]]:
-    """The new shards, and for each bad file's name the cause."""
-    groups = list(runs_of(portions, _size, _SMALL_FILES_AT_ONCE))
-    risky = any(has_pages(portion.file.location, reader.language.code is None) for portion in portions)
+    """Reads the portions on the workers. Returns the new shards, and for each bad file's name the cause."""
+    groups = list(runs_of(portions, _size_in_group, _SMALL_FILES_AT_ONCE))
+    calls = [partial(_Reading(reader, group).into, job.folder) for group in groups]
     outcomes: dict[int, Outcome] = {}
-    for careful in (False, True):
-        waiting = [place for place in range(len(groups)) if place not in outcomes]
-        calls = [partial(_Reading(reader, groups[place], careful).into, job.folder) for place in waiting]
-        for position, outcome in job.pool.attempts(calls, risky):
-            if not isinstance(outcome, Crashed):
-                outcomes[waiting[position]] = outcome
-                job.progress(len(outcomes), len(groups))
-            elif careful:
-                raise worker_died()
-    ordered = [outcomes[place] for place in range(len(groups))]
-    bad = {name: cause for _, own in reversed(ordered) for name, cause in own.items()}  # a file's first cause
-    return [shard for shard, _ in ordered if shard], bad
+    for position, outcome in job.pool.attempts(calls, risky=False):
+        if isinstance(outcome, Crashed):
+            raise worker_died()
+        outcomes[position] = outcome
+        job.progress(len(outcomes), len(groups))
+    shards, bad = [], dict[str, str]()
+    for position in range(len(groups)):
+        shard, causes = outcomes[position]
+        if shard:
+            shards.append(shard)
+        bad = causes | bad  # a file keeps its first cause
+    return shards, bad

@@ -34,7 +34,7 @@ BLOCK = np.dtype(
     ],
     align=True,
 )
-_SHARE_OF_F1 = 0.55
+_THRESHOLD_SHARE_OF_F1 = 0.55
 _LOWEST_THRESHOLD = 0.25  # so that a page with only menus and teasers gives no text
 _LOWEST_IF_PLAIN = 0.03
 _LOWEST_BESIDE_TEXT, _LOWEST_QUOTED, _LOWEST_INSIDE_TEXT = 0.1, 0.2, 0.3
@@ -57,34 +57,38 @@ class Choice(NamedTuple):
 
 
 def _threshold(scores: Floats, sizes: Floats) -> float:
-    """Keeping a run raises the expected F1 if its probability is over about half of that F1.
+    """Returns the score from which a block of this page is kept.
 
-    So where the model is unsure of a whole page, it keeps the likeliest text instead of nothing.
+    Keeping a run raises the expected F1 if its probability is over about half of that F1. So where the model
+    is unsure of a whole page, it keeps the likeliest text instead of nothing.
     """
     order = np.argsort(-scores, kind="stable")
     right = np.cumsum((scores * sizes)[order])
     best_f1 = (2 * right / (np.cumsum(sizes[order]) + right[-1] + 1)).max()
-    return _SHARE_OF_F1 * float(best_f1)
+    return _THRESHOLD_SHARE_OF_F1 * float(best_f1)
 
 
 @kernel
 def _group(
     runs: np.ndarray, nodes: np.ndarray, around: np.ndarray, text: Bytes, scores: Floats, blocks: np.ndarray
 ) -> int:
+    """Joins the runs of each table, list or heading into one block. Returns the number of blocks."""
     count = last_whole = 0
     for index in range(len(runs)):
-        run, own = runs[index], around[runs[index].block]
-        whole = own.table if own.cell else own.list or own.heading
+        run, enclosing = runs[index], around[runs[index].block]
+        whole = enclosing.table if enclosing.cell else enclosing.list or enclosing.heading
         if not whole or whole != last_whole:
             first = blocks[count]
-            first.start, first.within, first.box = index, run.within, own.box
+            first.start, first.within, first.box = index, run.within, enclosing.box
             first.path, first.parent_end = nodes[run.block].path, nodes[nodes[run.block].parent].end_run
-            first.is_table = own.cell > 0
-            first.is_structure = own.cell > 0 or own.list > 0 or run.within & (_CODE | marks.DEFINITION) > 0
+            first.is_table = enclosing.cell > 0
+            first.is_structure = (
+                enclosing.cell > 0 or enclosing.list > 0 or run.within & (_CODE | marks.DEFINITION) > 0
+            )
             count += 1
         block, size, last_whole = blocks[count - 1], run.end - run.start, whole
         block.end, block.size, block.linked = index + 1, block.size + size, block.linked + run.linked
-        block.score += (scores[index] - block.score) * size / max(block.size, 1)
+        block.score += (scores[index] - block.score) * size / max(block.size, 1)  # the mean, by size
         if run.preceded_by & marks.IMAGE or run.within & marks.HEADING:
             block.cards += 1
         block.ends_in_colon = size > 0 and text[run.end - 1] == _COLON
@@ -93,12 +97,16 @@ def _group(
 
 @subroutine
 def _is_text(block: np.record) -> bool:
+    """Returns whether the block is not mostly links, and is in no menu, footer or the like."""
     return 2 * block.linked <= block.size and not block.within & _SET_ASIDE
 
 
 @kernel
 def _keep_plain_text(blocks: np.ndarray, clean_boxes: np.ndarray, is_tiny: bool) -> None:
-    """The model knows pages with menus and teasers. Where there are none, only a class can mark clutter."""
+    """Keeps more of a page that has next to no links.
+
+    The model knows pages with menus and teasers. Where there are none, only a class can mark clutter.
+    """
     first, last = len(blocks), 0
     clean_boxes[0] = True
     for index in range(len(blocks)):
@@ -175,6 +183,7 @@ def _close_holes(blocks: np.ndarray) -> None:
 
 @kernel
 def _keep_headings(blocks: np.ndarray, headline: int) -> None:
+    """Keeps a heading that stands over kept text, and the page's headline."""
     text_follows = False
     for index in range(len(blocks) - 1, -1, -1):
         block = blocks[index]
@@ -196,7 +205,7 @@ def _is_links(block: np.record) -> bool:
 
 @kernel
 def _text_score(blocks: np.ndarray) -> float:
-    """The mean score of what is kept besides links."""
+    """Returns the mean score of the kept blocks that are not mostly links."""
     size, total = 0, 0.0
     for block in blocks:
         if block.reason and not _is_links(block):
@@ -206,7 +215,10 @@ def _text_score(blocks: np.ndarray) -> float:
 
 @kernel
 def _is_link_list(stretch: np.ndarray, text_score: float) -> bool:
-    """Links that are likelier than the page's text are what the page is about, as in a forum's index."""
+    """Returns whether these blocks of links are a long list that scores below the page's text.
+
+    Links that score higher are what the page is about, as in a forum's index.
+    """
     links, size, cards, total = 0, 0, 0, 0.0
     for block in stretch:
         if block.reason:
@@ -218,7 +230,7 @@ def _is_link_list(stretch: np.ndarray, text_score: float) -> bool:
 
 @kernel
 def _leave_out_link_lists(blocks: np.ndarray, text_score: float, headline: int) -> None:
-    """Tag clouds, indexes and related links go, with their heading, unless they are a part of the text."""
+    """Leaves out tag clouds, indexes and related links with their heading, unless the text has them."""
     start = container_end = 0  # the first run after the container of the last kept paragraph
     for end in range(len(blocks) + 1):
         after, is_last = blocks[min(end, len(blocks) - 1)], end == len(blocks)

@@ -48,7 +48,7 @@ _FORMS = (
 
 
 def with_clutter(example: Example) -> Example:
-    """The label stays as it is, so the new blocks count as not being main text."""
+    """Returns the page with a few blocks of clutter. Its label stays, so they count as not main text."""
     draw = random.Random(example.url)
     places = [found.end() for found in _BETWEEN_PARAGRAPHS.finditer(example.html)]
     if example.text is None or draw.random() > _SHARE_OF_PAGES:

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 
 from resiliparse.parse.encoding import detect_encoding
 
@@ -23,28 +24,36 @@ def _declared(page: bytes, charset: str | None) -> set[str]:
     return names
 
 
-def _encoding(page: bytes, charset: str | None) -> str:
-    """Declarations are wrong more often than the detector is, so they count only where it cannot tell."""
+def guess_encoding(page: bytes) -> str:
+    return detect_encoding(page, max_len=0)
+
+
+def _encoding(page: bytes, charset: str | None, guess: Callable[[bytes], str]) -> str:
+    """Returns the encoding of a page that is not valid UTF-8.
+
+    Declarations are wrong more often than the detector is, so they count only where it cannot tell.
+    """
     text = page.decode("utf-8", "ignore")
-    invalid = len(page) - len(text.encode())
-    if invalid < _MOST_DAMAGE * (len(text) - len(text.encode("ascii", "ignore"))):
+    invalid_bytes = len(page) - len(text.encode())
+    beyond_ascii = len(text) - len(text.encode("ascii", "ignore"))
+    if invalid_bytes < _MOST_DAMAGE * beyond_ascii:
         return "utf-8"
     # It differs from Windows-1252 in the euro sign and seven rare letters.
     if "iso8859-15" in _declared(page, charset) and not _WINDOWS_PUNCTUATION.search(page):
         return "iso8859-15"
-    return detect_encoding(page, max_len=0)
+    return guess(page)
 
 
-def to_utf8(page: bytes, charset: str | None) -> bytes:
-    """`charset` is what the server declared."""
+def to_utf8(page: bytes, charset: str | None, guess: Callable[[bytes], str] = guess_encoding) -> bytes:
+    """Returns the page as UTF-8 without a byte-order mark. `charset` is what the server declared."""
     # The detector can tell UTF-16 only by a byte-order mark.
     if charset in ("utf-16", "utf-16le", "utf-16be") and b"\0" in page[:16]:
         return page.decode(charset, "replace").encode().removeprefix(codecs.BOM_UTF8)
     try:
         page.decode()
     except UnicodeDecodeError:
-        page = page.decode(_encoding(page, charset), "replace").encode()
+        page = page.decode(_encoding(page, charset, guess), "replace").encode()
     else:
         if page.isascii() and b"\x1b" in page:  # ISO 2022 switches alphabets by such escapes
-            page = page.decode(detect_encoding(page, max_len=0), "replace").encode()
+            page = page.decode(guess(page), "replace").encode()
     return page.removeprefix(codecs.BOM_UTF8)

@@ -78,7 +78,7 @@ def _floats(values: np.ndarray) -> Floats:
 
 
 def describe(layout: Layout) -> Page:
-    """`layout` has at least one run."""
+    """Computes the features of each run. `layout` has at least one."""
     runs, nodes, words = layout.runs, layout.nodes, read_words(layout.text, layout.runs)
     spelling, around, areas = words.spelling, layout.around.take(runs["block"]), regions_of(layout)
     places, ones = np.arange(len(runs)), np.ones(len(runs), np.float32)
@@ -90,7 +90,8 @@ def describe(layout: Layout) -> Page:
     on_topic, in_title = _topic_shares(words, prose, _title_words(layout.title))
     level = np.where(around["heading"], nodes["number"][around["heading"]], 0)
     # The headline is the run that is most like the page's title, with headings preferred.
-    headline = np.argmax(in_title * np.minimum(spelling["long_words"], 4) + 3 * (level == 1) + (level > 0))
+    title_likeness = in_title * np.minimum(spelling["long_words"], 4)
+    headline = np.argmax(title_likeness + np.where(level == 1, 3, 0) + np.where(level > 0, 1, 0))
     prose_so_far = np.cumsum(prose)
     region_sizes, region_runs = sums(sizes, areas) + 1, sums(ones, areas)
     depths = nodes["depth"][runs["block"]]
@@ -111,7 +112,7 @@ def describe(layout: Layout) -> Page:
         "in_data_table": around["table"] > 0,
         "within": runs["within"] & _WITHIN > 0,
         "preceded_by": runs["preceded_by"] & _PRECEDED_BY > 0,
-        "page_holds": (nodes["holds"][0] & _PAGE_HOLDS > 0) * ones,
+        "page_holds": np.repeat(nodes["holds"][0] & _PAGE_HOLDS > 0, len(runs), axis=1),
         "page_prose": all_prose * ones,
         "page_runs": len(runs) * ones,
         "copies": copies,
@@ -136,7 +137,7 @@ def describe(layout: Layout) -> Page:
 
 
 def of_word_scores(page: Page, scores: dict[str, Floats]) -> Features:
-    """What the linear models make of each run's bags, and of those in its regions."""
+    """Returns features of what the linear models make of each run's bags, and of those in its regions."""
     text, near, far = scores["text"], scores["near_names"], scores["far_names"]
     section_starts = page.regions.starts[regions.NAMES.index("section")]
     return {
@@ -150,7 +151,7 @@ def of_word_scores(page: Page, scores: dict[str, Floats]) -> Features:
 
 
 def of_guess(page: Page, guess: Floats) -> Features:
-    """How much of each run's regions the last pass would keep."""
+    """Returns features of how much of each run's regions the last pass would keep."""
     kept = guess * page.sizes
     kept_in_regions, all_kept = sums(kept, page.regions), kept.sum() + 1
     return {
@@ -164,4 +165,7 @@ def of_guess(page: Page, guess: Floats) -> Features:
 
 
 def as_matrix(*groups: Features) -> Floats:
-    return np.vstack([rows for features in groups for rows in features.values()], dtype=np.float32)
+    """Returns a row for each feature, and a column for each run."""
+    arrays = [rows for features in groups for rows in features.values()]
+    runs = arrays[0].shape[-1]
+    return np.concatenate(arrays, axis=None, dtype=np.float32).reshape(-1, runs)  # quicker than np.vstack

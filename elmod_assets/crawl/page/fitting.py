@@ -9,7 +9,6 @@ import lightgbm
 import numpy as np
 import tldextract
 import xxhash
-from resiliparse.parse.html import HTMLTree
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
@@ -20,6 +19,7 @@ from elmod_assets.crawl.page.features import BAGS, Page, describe
 from elmod_assets.crawl.page.layout import read_layout
 from elmod_assets.crawl.page.markdown import run_texts
 from elmod_assets.crawl.page.model import LEAF, TREE_NODE, Model, later_matrix, predict
+from elmod_assets.crawl.page.parsing import parse
 from elmod_assets.crawl.page.regions import Floats
 from elmod_assets.crawl.page.scanning import Integers
 from elmod_assets.crawl.page.tidy import tidy
@@ -73,11 +73,14 @@ def site_of(url: str) -> str:
 
 
 def label(example: Example) -> Labelled | None:
-    """Returns None for a page that extraction drops, or whose label does not fit it."""
+    """Returns the page with a target and a weight for a sample of its runs.
+
+    Returns None for a page that extraction drops, or whose label does not fit it.
+    """
     tidied, limits = tidy(with_clutter(example).html), Extract()
     if tidied.nesting > limits.max_nesting or tidied.attributes > limits.max_attributes:
         return None
-    layout = read_layout(HTMLTree.parse_from_bytes(tidied.html), tidied.has_formulas)
+    layout = read_layout(parse(tidied.html, tidied.has_formulas))
     if not len(layout.runs):
         return None
     page, texts = describe(layout), run_texts(layout)
@@ -99,6 +102,7 @@ def label(example: Example) -> Labelled | None:
 
 
 def _as_rows(bags: Bags) -> sparse.csr_array:
+    """Returns a sparse row for each bag, scaled as `words.weigh` scales it."""
     sizes = np.diff(bags.offsets)
     values = np.repeat(np.maximum(sizes, 1) ** -0.5, sizes)
     return sparse.csr_array(
@@ -114,6 +118,7 @@ def _fit_words(rows: sparse.csr_array, targets: Floats, weights: Floats) -> Floa
 def _fit_forest(
     matrix: Floats, targets: Floats, weights: Floats, trees: int, start: Floats | None = None
 ) -> np.ndarray:
+    """Fits boosted trees, and returns their nodes in the form that `predict` takes."""
     data = lightgbm.Dataset(matrix, targets, weight=weights, init_score=start)
     nodes = []
     for tree in lightgbm.train(_BOOSTING, data, trees).dump_model()["tree_info"]:
@@ -128,7 +133,7 @@ def _fit_forest(
 
 
 def _targets_and_weights(pages: list[Labelled]) -> tuple[Floats, Floats]:
-    """A site with many pages weighs less than as many sites with one."""
+    """Joins those of all pages. A site with many pages weighs less than as many sites with one."""
     per_site = Counter(page.site for page in pages)
     weights = np.concatenate([page.weights / per_site[page.site] ** 0.5 for page in pages])
     return np.concatenate([page.targets for page in pages]), weights
@@ -140,15 +145,21 @@ def _sampled(pages: list[Labelled], matrices: Iterable[Floats]) -> Floats:
 
 
 def _fit_correction(
-    pages: list[Labelled], firsts: list[Floats], odds: list[Floats], trees: int
+    pages: list[Labelled], first_matrices: list[Floats], odds: list[Floats], trees: int
 ) -> np.ndarray:
-    matrix = _sampled(pages, map(later_matrix, (page.page for page in pages), firsts, odds, strict=True))
-    start = np.concatenate([own[page.runs] for page, own in zip(pages, odds, strict=True)])
+    """Fits a further pass of trees, which starts from the log-odds of the passes before."""
+    matrix = _sampled(
+        pages, map(later_matrix, (page.page for page in pages), first_matrices, odds, strict=True)
+    )
+    start = np.concatenate([page_odds[page.runs] for page, page_odds in zip(pages, odds, strict=True)])
     return _fit_forest(matrix, *_targets_and_weights(pages), trees, start)
 
 
 def fit(pages: list[Labelled]) -> Model:
-    """Each part of the model learns from what the part before says of sites that it was not fitted on."""
+    """Fits a new model.
+
+    Each part of it learns from what the part before says of sites that it was not fitted on.
+    """
     sites = {site: number for number, site in enumerate(sorted({page.site for page in pages}))}
     folds = np.array([sites[page.site] % _FOLDS for page in pages])
     targets, weights = _targets_and_weights(pages)
@@ -164,19 +175,21 @@ def fit(pages: list[Labelled]) -> Model:
         bags = sparse.vstack([_as_rows(page.page.bags[name])[page.runs] for page in pages], "csr")
         by_fold[name] = [_fit_words(bags[rows], targets[rows], weights[rows]) for rows in others]
     unseen = [Model({name: by_fold[name][fold] for name in BAGS}, []) for fold in range(_FOLDS)]
-    firsts = [unseen[fold].first_matrix(page.page) for page, fold in zip(pages, folds, strict=True)]
-    matrix = _sampled(pages, firsts)
+    first_matrices = [unseen[fold].first_matrix(page.page) for page, fold in zip(pages, folds, strict=True)]
+    matrix = _sampled(pages, first_matrices)
     forests = [_fit_forest(matrix[rows], targets[rows], weights[rows], _FIRST_TREES) for rows in others]
-    odds = [predict(forests[fold], first) for first, fold in zip(firsts, folds, strict=True)]
+    odds = [predict(forests[fold], first) for first, fold in zip(first_matrices, folds, strict=True)]
     passes = [
         _fit_forest(matrix, targets, weights, _FIRST_TREES),
-        _fit_correction(pages, firsts, odds, _SECOND_TREES),
+        _fit_correction(pages, first_matrices, odds, _SECOND_TREES),
     ]
     return Model({name: np.mean(by_fold[name], axis=0) for name in BAGS}, passes)
 
 
 def adapt(model: Model, pages: list[Labelled]) -> Model:
     """Returns the model with one more pass, which corrects it on these pages."""
-    firsts = [model.first_matrix(page.page) for page in pages]
+    first_matrices = [model.first_matrix(page.page) for page in pages]
     odds = [model.log_odds(page.page) for page in pages]
-    return Model(model.word_weights, [*model.passes, _fit_correction(pages, firsts, odds, _ADAPTING_TREES)])
+    return Model(
+        model.word_weights, [*model.passes, _fit_correction(pages, first_matrices, odds, _ADAPTING_TREES)]
+    )

@@ -45,7 +45,7 @@ _LAYOUTS = {
 
 
 def _joined(parts: list[str]) -> str:
-    """Puts a space only where a command or a number would run into what follows."""
+    """Joins LaTeX, with a space only where a command or a number would run into what follows."""
     pieces = [""]
     for part in filter(None, parts):
         last = pieces[-1][-20:]
@@ -56,7 +56,7 @@ def _joined(parts: list[str]) -> str:
 
 
 def _children(node: DOMNode) -> Iterator[DOMNode]:
-    """Going through `child_nodes` takes quadratic time."""
+    """Yields the child elements. Going through `child_nodes` would take quadratic time."""
     child = node.first_element_child
     while child is not None:
         yield child
@@ -73,7 +73,7 @@ def _token(node: DOMNode) -> str:
 
 
 def _prescripted(children: list[DOMNode], parts: list[str]) -> str:
-    """<mmultiscripts> has a base, pairs of scripts after it, <mprescripts>, and pairs before it."""
+    """Translates <mmultiscripts>: a base, pairs of scripts after it, <mprescripts>, and pairs before it."""
     split = next((at for at, child in enumerate(children) if child.tag == "mprescripts"), len(children))
     after, before = (
         "".join(f"{'_^'[at % 2]}{{{script}}}" for at, script in enumerate(scripts) if script)
@@ -113,6 +113,7 @@ def _latex(node: DOMNode, depth: int = 0) -> str:
 
 
 def _source(node: DOMNode) -> str:
+    """Returns a formula's LaTeX: as the page gives it, or else translated from MathML."""
     if node.tag == "img":
         return node.getattr("alt", "").strip().strip("$")
     if node.tag == "script":
@@ -146,7 +147,10 @@ def _replace(tree: HTMLTree, old: DOMNode, tag: str, text: str, own_line: bool =
 
 
 def rewrite_formulas(tree: HTMLTree) -> None:
-    """Also turns <xmp> into <pre>, since the parser would write its text out unescaped."""
+    """Replaces each formula in the tree by an element with its LaTeX.
+
+    It also turns <xmp> into <pre>, since the parser would write its text out unescaped.
+    """
     document = tree.document
     for node in document.query_selector_all("xmp, plaintext")[:]:
         _replace(tree, node, "pre", node.text)

@@ -24,13 +24,13 @@ def _common_passages(page: list[str], main: list[str]) -> list[tuple[int, int, i
         places[tuple(main[at : at + _SHORTEST_MATCH])].append(at)
     passages = []
     for start in range(len(page)):
-        for other in places.get(tuple(page[start : start + _SHORTEST_MATCH]), [])[:_MOST_CANDIDATES]:
-            if start and other and page[start - 1] == main[other - 1]:
+        for main_start in places.get(tuple(page[start : start + _SHORTEST_MATCH]), [])[:_MOST_CANDIDATES]:
+            if start and main_start and page[start - 1] == main[main_start - 1]:
                 continue  # the rest of a longer passage
-            length, most = _SHORTEST_MATCH, min(len(page) - start, len(main) - other)
-            while length < most and page[start + length] == main[other + length]:
+            length, most = _SHORTEST_MATCH, min(len(page) - start, len(main) - main_start)
+            while length < most and page[start + length] == main[main_start + length]:
                 length += 1
-            passages.append((length, start, other))
+            passages.append((length, start, main_start))
     return sorted(passages, key=lambda passage: -passage[0])
 
 
@@ -42,11 +42,11 @@ def from_text(runs: list[str], text: str) -> Floats:
     words = [words_of(run) for run in runs]
     page, main = [word for run in words for word in run], words_of(text)
     matched, used = np.zeros(len(page), bool), np.zeros(len(main), bool)
-    for length, start, other in _common_passages(page, main):
-        free = ~matched[start : start + length] & ~used[other : other + length]
+    for length, start, main_start in _common_passages(page, main):
+        free = ~matched[start : start + length] & ~used[main_start : main_start + length]
         if free.sum() >= _SHORTEST_MATCH:
             matched[start : start + length] |= free
-            used[other : other + length] |= free
+            used[main_start : main_start + length] |= free
     # A short line between two gaps, such as the name over a post, is in no passage.
     unused_lines: Counter[tuple[str, ...]] = Counter()
     at = 0

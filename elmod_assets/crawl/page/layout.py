@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from resiliparse.parse.html import HTMLTree
 
 from elmod_assets.crawl.page import marks
 from elmod_assets.crawl.page.compiling import kernel, subroutine
-from elmod_assets.crawl.page.formulas import rewrite_formulas
+from elmod_assets.crawl.page.parsing import Parsed
 from elmod_assets.crawl.page.runs import split_into_runs
 from elmod_assets.crawl.page.scanning import Bytes, Integers
 from elmod_assets.crawl.page.tree import read_tree
@@ -22,7 +21,7 @@ AROUND = np.dtype(
         ("heading", np.int32),
         ("box", np.int32),  # a block with a class
         ("branch", np.int32),  # the nearest ancestor that has more runs
-        ("last_item", np.int32),  # of a list's own plain items
+        ("last_item", np.int32),  # of a list: the last of its own plain items
     ]
 )
 # A table with a larger cell lays out a page. Header cells speak for data, and so allow more.
@@ -43,11 +42,13 @@ class Layout(NamedTuple):
 
 @subroutine
 def _size(node: np.record, runs: np.ndarray) -> int:
+    """Returns the bytes of text in the node."""
     return runs[node.end_run - 1].end - runs[node.first_run].start if node.end_run else 0
 
 
 @subroutine
 def _is_data_table(nodes: np.ndarray, index: int, runs: np.ndarray) -> bool:
+    """Returns whether the table holds data, and does not just lay out the page."""
     table = nodes[index]
     if table.marks & marks.PRESENTATION or table.holds & (marks.TABLE | marks.PRE | marks.TITLE):
         return False
@@ -83,42 +84,39 @@ def _is_plain_item(nodes: np.ndarray, index: int) -> bool:
 
 @kernel
 def _find_around(nodes: np.ndarray, runs: np.ndarray, around: np.ndarray) -> None:
+    """Fills in `around`: for each node, the table, list, heading and box that it stands in."""
     for index in range(1, len(nodes)):
-        node, own = nodes[index], around[index]
+        node, enclosing = nodes[index], around[index]
         if not node.end_run:
             continue
         parent = nodes[node.parent]
         around[index] = around[node.parent]
-        own.last_item = 0
+        enclosing.last_item = 0
         if parent.end_run - parent.first_run > node.end_run - node.first_run:
-            own.branch = node.parent
+            enclosing.branch = node.parent
         if node.marks & marks.BLOCK and node.marks & marks.HAS_CLASS:
-            own.box = index
+            enclosing.box = index
         if node.marks & marks.TABLE and _is_data_table(nodes, index, runs):
-            own.table = index
-        elif node.marks & marks.CELL and own.table:
-            own.cell = index
+            enclosing.table = index
+        elif node.marks & marks.CELL and enclosing.table:
+            enclosing.cell = index
         elif node.marks & marks.HEADING and _size(node, runs) <= _HEADING_BYTES:
-            own.heading = index
+            enclosing.heading = index
         elif node.marks & marks.QUOTE:
-            own.holder = index
+            enclosing.holder = index
         elif node.marks & marks.ITEM and _is_plain_item(nodes, index):
-            own.holder = index
-            own.list = own.list or node.parent
+            enclosing.holder = index
+            enclosing.list = enclosing.list or node.parent
             around[node.parent].last_item = index
         elif node.marks & marks.LIST and around[node.parent].last_item:
             # Editors often put an inner list after its item instead of into it.
-            own.holder = around[node.parent].last_item
-            own.list = around[own.holder].list
+            enclosing.holder = around[node.parent].last_item
+            enclosing.list = around[enclosing.holder].list
 
 
-def read_layout(page: HTMLTree, has_formulas: bool) -> Layout:
-    """`page` is a parse of tidied markup."""
-    if has_formulas:
-        rewrite_formulas(page)
-    body = page.document.query_selector("body")  # a frameset has none
-    tree = read_tree(b"<body></body>" if body is None else body.html.encode())
+def read_layout(page: Parsed) -> Layout:
+    tree = read_tree(page.body)
     text, runs = split_into_runs(tree)
     around = np.zeros(len(tree.nodes), AROUND)
     _find_around(tree.nodes, runs, around)
-    return Layout(page.title or "", text, runs, tree.nodes, around, tree.names)
+    return Layout(page.title, text, runs, tree.nodes, around, tree.names)

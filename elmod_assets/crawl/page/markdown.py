@@ -14,7 +14,8 @@ _OWN_BULLET = re.compile(r"[•·▪●‣◦]\s*(?=\S)")
 _DEEPEST = 8  # lists and quotations inside each other
 _MOST_COLUMNS = 64  # that are padded or spanned
 _LETTERS = list("abcdefghijklmnopqrstuvwxyz")
-_ROMAN = [tens * "x" + ones for tens in range(4) for ones in ",i,ii,iii,iv,v,vi,vii,viii,ix".split(",")][1:]
+_ROMAN_ONES = ["", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix"]
+_ROMAN = ["x" * (number // 10) + _ROMAN_ONES[number % 10] for number in range(1, 40)]
 
 
 def run_texts(layout: Layout) -> list[str]:
@@ -22,6 +23,7 @@ def run_texts(layout: Layout) -> list[str]:
 
 
 def _fenced(code: str) -> str:
+    """Returns the code between fences that are longer than any run of backticks in it."""
     fence = "`" * max((len(ticks) + 1 for ticks in _BACKTICKS.findall(code)), default=3)
     lines = code.rstrip().split("\n")
     first = next((at for at, line in enumerate(lines) if line.strip()), 0)
@@ -29,7 +31,7 @@ def _fenced(code: str) -> str:
 
 
 def _pipe_table(rows: list[dict[int, str]]) -> str:
-    """Each row maps columns to their text. Markdown needs a header, so the first row serves as one."""
+    """Writes rows that map columns to their text. Markdown needs a header, so the first row is one."""
     columns = sorted({column for row in rows for column in row})
     padded = columns[:_MOST_COLUMNS]
     lines = [[rows[0].get(column, "") for column in columns], ["---"] * len(columns)]
@@ -72,38 +74,44 @@ class Writer:
         return "".join(pieces)
 
     def _part_key(self, run: int) -> int:
-        """The runs of one table, or of one heading, have the same key."""
+        """Returns a key that the runs of one table, or of one heading, share. Any other run has its own."""
         if self._cells[run]:
             return self._around["table"][self._cells[run]]
         return self._headings[run] or -run - 1
 
     def _holder_of(self, run: int) -> int:
-        """A list inside a cell does not indent the table."""
+        """Returns the list item or quotation that the run is in. A list inside a cell does not count."""
         return self._around["holder"][self._cells[run]] if self._cells[run] else self._holders[run]
 
     def _part(self, runs: range) -> str:
+        """Writes one table, heading, piece of code or paragraph."""
         first = runs[0]
         if self._cells[first]:
             return self._table(runs)
         if self._headings[first]:
             text, level = self._one_line(runs), self._nodes["number"][self._headings[first]]
-            return text and f"{'#' * min(max(level, 1), 6)} {text}"
+            return f"{'#' * min(max(level, 1), 6)} {text}" if text else ""
         text = write_scripts(self._texts[first])
         return _fenced(text) if self._is_code[first] and text.strip() else text.strip()
 
     def _one_line(self, runs: range) -> str:
-        return " ".join(word for run in runs for word in write_scripts(self._texts[run]).split())
+        return " ".join(" ".join([write_scripts(self._texts[run]) for run in runs]).split())
 
     def _marker(self, item: int) -> str:
+        """Returns what begins a list's item, such as "- " or "3. "."""
         number = self._nodes["number"][item]
         if number == NO_NUMBER:
             return "- "
-        own = self._nodes["marks"][item]
-        labels = _LETTERS if own & marks.LETTERED else _ROMAN if own & marks.ROMAN else []
+        style, labels = self._nodes["marks"][item], []
+        if style & marks.LETTERED:
+            labels = _LETTERS
+        elif style & marks.ROMAN:
+            labels = _ROMAN
         if not 1 <= number <= len(labels):
             return f"{number}. "
         # Markdown has only digits, but a law's text refers to its items by their letters.
-        return f"- {labels[number - 1].upper() if own & marks.CAPITALS else labels[number - 1]}) "
+        label = labels[number - 1]
+        return f"- {label.upper() if style & marks.CAPITALS else label}) "
 
     def _prefixes(self, holder: int) -> tuple[str, str, bool]:
         """Returns what goes before a part's first line and its later ones, and whether it begins an item."""
@@ -123,11 +131,11 @@ class Writer:
         return first, later, is_new_item
 
     def _table(self, runs: range) -> str:
-        """A cell that spans several places has its text in the first, and leaves the others empty."""
+        """Writes a table. A cell that spans several places has its text in the first one."""
         texts = {}
         for cell, group in groupby(runs, self._cells.__getitem__):
-            own = list(group)
-            texts[cell] = self._one_line(range(own[0], own[-1] + 1)).replace("|", "\\|")
+            in_cell = list(group)
+            texts[cell] = self._one_line(range(in_cell[0], in_cell[-1] + 1)).replace("|", "\\|")
         first_row, last_cell = self._nodes["parent"][self._cells[runs[0]]], self._cells[runs[-1]]
         nodes = self._nodes[first_row : last_cell + 1]
         places = (nodes["marks"] & marks.CELL).nonzero()[0]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 from elmod_assets.crawl.page import features
-from elmod_assets.crawl.page.compiling import kernel
+from elmod_assets.crawl.page.compiling import unchecked_kernel
 from elmod_assets.crawl.page.features import Page
 from elmod_assets.crawl.page.regions import Floats
 from elmod_assets.crawl.page.words import weigh
@@ -31,7 +31,7 @@ LEAF = -1
 _BATCH = 512  # runs whose features fit into the processor's cache
 
 
-@kernel
+@unchecked_kernel
 def predict(forest: np.ndarray, matrix: Floats) -> Floats:
     """Returns the sum of the trees for each column of the matrix.
 
@@ -41,7 +41,7 @@ def predict(forest: np.ndarray, matrix: Floats) -> Floats:
     totals, reached = np.zeros(count, np.float32), np.zeros(count, np.int32)
     leaves = np.zeros(len(forest), np.float32)
     for start in range(0, count, _BATCH):
-        total, at = totals[start : start + _BATCH], reached[start : start + _BATCH]
+        total, node_of = totals[start : start + _BATCH], reached[start : start + _BATCH]
         for index in range(len(forest)):
             node = forest[index]
             number, value, left = node.number, node.value, node.left
@@ -49,13 +49,16 @@ def predict(forest: np.ndarray, matrix: Floats) -> Floats:
                 leaves[number] = value
             else:
                 values = matrix[node.feature][start : start + _BATCH]
-                for run in range(len(at)):
-                    child = np.int32(left + (values[run] > value))
-                    at[run] = child if at[run] == number else at[run]
-            if index + 1 == len(forest) or forest[index + 1].number == 0:
-                for run in range(len(at)):
-                    total[run] += leaves[np.uint32(at[run])]
-                    at[run] = 0
+                for run in range(len(node_of)):
+                    child = np.int32(left + 1 if values[run] > value else left)
+                    # A child's number is above its parent's. A plain `if` would compile to a masked
+                    # store, which takes three times as long on some processors.
+                    node_of[run] = max(node_of[run], child if node_of[run] == number else np.int32(0))
+            ends_tree = index + 1 == len(forest) or forest[index + 1].number == 0
+            if ends_tree:
+                for run in range(len(node_of)):
+                    total[run] += leaves[np.uint32(node_of[run])]
+                    node_of[run] = 0
     return totals
 
 
@@ -67,6 +70,7 @@ class Model:
     passes: list[np.ndarray]
 
     def first_matrix(self, page: Page) -> Floats:
+        """Returns the features that every pass sees: a row for each feature, and a column for each run."""
         scores = {name: weigh(bags, self.word_weights[name]) for name, bags in page.bags.items()}
         return features.as_matrix(page.features, features.of_word_scores(page, scores))
 
@@ -89,6 +93,7 @@ class Model:
 
 
 def later_matrix(page: Page, first: Floats, log_odds: Floats) -> Floats:
+    """Returns the first matrix, and below it features of what the passes so far would keep."""
     return features.as_matrix({"first": first}, features.of_guess(page, expit(log_odds)))
 
 
@@ -106,7 +111,7 @@ def load_model(location: str | None) -> Model:
 
 
 @cache
-def _read(path: Path, changed: int) -> Model:
+def _read(path: Path, _modified: int) -> Model:
     with np.load(path) as arrays:
         if arrays["format"] != FORMAT:
             raise ValueError

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from elmod_assets.crawl.page.compiling import kernel
+from elmod_assets.crawl.page.compiling import kernel, unchecked_kernel
 from elmod_assets.crawl.page.layout import Layout
 from elmod_assets.crawl.page.scanning import Integers
 
@@ -51,6 +51,7 @@ def first_equal(keys: Integers) -> Integers:
 def _fill_ranges(
     nodes: np.ndarray, runs: np.ndarray, around: np.ndarray, starts: Integers, ends: Integers
 ) -> None:
+    """Fills in the first run and the end of each region that is a range, in the order of NAMES."""
     count, section_start = len(runs), 0
     for index in range(count):
         branch = runs[index].block
@@ -81,7 +82,7 @@ def regions_of(layout: Layout) -> Regions:
     return Regions(starts, ends, groups)
 
 
-@kernel
+@unchecked_kernel  # a region is a range of the runs
 def sums(values: Floats, regions: Regions) -> Floats:
     """Sums a value of the runs over each of their regions. The result has a row for each of NAMES."""
     starts, ends, groups = regions

@@ -72,7 +72,10 @@ def _has_twin(nodes: np.ndarray, index: int, previous: int, mark: int) -> bool:
 
 @subroutine
 def _is_skipped(nodes: np.ndarray, index: int, previous: int) -> bool:
-    """Hidden blocks are left to the model, since tabs and accordions hide a page's real text."""
+    """Returns whether the element's text is left out of every run.
+
+    Hidden blocks are not: the model judges them, since tabs and accordions hide a page's real text.
+    """
     node = nodes[index]
     in_code = nodes[node.parent].within & marks.PRE
     if node.marks & marks.SKIPPED or (in_code and node.marks & marks.CONTROL):
@@ -93,15 +96,24 @@ def _is_skipped(nodes: np.ndarray, index: int, previous: int) -> bool:
 
 
 @subroutine
+def _entity_byte(first_letter: int) -> int:
+    """Returns the character of &amp;, &lt;, &gt; or &nbsp;. The parser writes no other entity."""
+    if first_letter == _A:
+        return _AMPERSAND
+    if first_letter == _L:
+        return _LESS
+    return _GREATER if first_letter == _G else SPACE
+
+
+@subroutine
 def _next_byte(html: Bytes, at: int) -> tuple[int, int]:
-    """Returns the byte to write, or _NOTHING, and where to read on. The parser writes only four entities."""
+    """Returns the byte to write, or _NOTHING for an invisible character, and where to read on."""
     byte = html[at]
     if at + 2 >= len(html):
         return byte, at + 1
     second, third = html[at + 1], html[at + 2]
     if byte == _AMPERSAND:
-        meant = _AMPERSAND if second == _A else _LESS if second == _L else _GREATER if second == _G else SPACE
-        return meant, find(html, at, _SEMICOLON) + 1
+        return _entity_byte(second), find(html, at, _SEMICOLON) + 1
     is_zero_width_space = byte == 0xE2 and second == 0x80 and third == 0x8B
     is_byte_order_mark = byte == 0xEF and second == 0xBB and third == 0xBF
     is_icon = byte == 0xEE or (byte == 0xEF and second < 0xA4)  # the private use area
@@ -137,6 +149,7 @@ def _are_apart(nodes: np.ndarray, closed: int, opened: int, last: int, first: in
 
 @subroutine
 def _close_gap(writer: np.record, text: Bytes, rows: np.ndarray, node: np.record, index: int) -> None:
+    """Writes what must come before the next character: a space, a line break, or the start of a new run."""
     if writer.gap == _RUN_GAP:
         if writer.runs:
             text[writer.length] = 0
@@ -160,6 +173,7 @@ def _put(writer: np.record, text: Bytes, rows: np.ndarray, byte: int) -> None:
 
 @subroutine
 def _write_text(writer: np.record, text: Bytes, rows: np.ndarray, tree: Tree, index: int) -> None:
+    """Appends a text node to the runs, with its white space collapsed as a browser would."""
     html, nodes, node = tree.html, tree.nodes, tree.nodes[index]
     at, written = node.start, 0
     while at < node.end:
@@ -194,6 +208,7 @@ def _write_text(writer: np.record, text: Bytes, rows: np.ndarray, tree: Tree, in
 
 @subroutine
 def _count(run: np.record, within: int, size: int) -> None:
+    """Adds `size` bytes with the marks `within` to the run's counts of linked, bold and other text."""
     run.within &= within
     if within & marks.LINK:
         run.linked += size
@@ -211,6 +226,7 @@ def _count(run: np.record, within: int, size: int) -> None:
 
 @subroutine
 def _cross_block(writer: np.record, text: Bytes, in_code: bool) -> None:
+    """Notes the start or the end of a block, which ends the run. In code it only ends the line."""
     if not in_code:
         writer.gap = _RUN_GAP
     elif writer.gap == _NO_GAP and text[writer.length - 1] != NEWLINE:  # some highlighters box each line
@@ -253,6 +269,7 @@ def _close(writer: np.record, text: Bytes, rows: np.ndarray, nodes: np.ndarray, 
 
 @kernel
 def _write(tree: Tree, writer: np.record, text: Bytes, rows: np.ndarray) -> None:
+    """Walks the tree in document order, and writes the text and a row for each run."""
     nodes = tree.nodes
     current = previous = 0  # the open element, and the last one that ended
     index = 1

@@ -24,6 +24,7 @@ _DEEPEST = 4
 
 
 def _written(kind: str, content: str) -> str:
+    """Returns one super- or subscript as it is written on the line."""
     script, table = content.strip(), _UNICODE[kind]
     if len(script) > _LONGEST:
         return f" {script} "
@@ -41,7 +42,8 @@ def write_scripts(text: str) -> str:
     if _END not in text and _SUPER not in text and _SUB not in text:
         return text
     open_scripts: list[tuple[str, list[str]]] = [("", [])]
-    for piece in [*_MARK.split(text), *_END * _DEEPEST]:
+    final_ends = [_END] * _DEEPEST  # they close what is still open at the end of the run
+    for piece in _MARK.split(text) + final_ends:
         if piece in _SIGNS and len(open_scripts) <= _DEEPEST:
             open_scripts.append((piece, []))
         elif piece == _END and len(open_scripts) > 1:

@@ -81,7 +81,7 @@ class Tidied(NamedTuple):
 
 @subroutine
 def _after_comment(page: Bytes, at: int) -> int:
-    """Declarations such as <!doctype> and <?xml?> count as comments, and end at the first `>`."""
+    """Returns where the comment ends. One such as <!doctype> or <?xml?> ends at the first `>`."""
     is_true_comment = page[at + 2] == _DASH and page[at + 3] == _DASH
     at = find(page, at, GREATER)
     while is_true_comment and at < len(page) and not (page[at - 1] == _DASH and page[at - 2] == _DASH):
@@ -91,6 +91,7 @@ def _after_comment(page: Bytes, at: int) -> int:
 
 @subroutine
 def _end_tag(page: Bytes, at: int, key: int) -> int:
+    """Returns where the next end tag with this name begins, or the page's end."""
     at = find(page, at, LESS)
     while at + 2 < len(page):
         if page[at + 1] == SLASH and read_name(page[: at + 12], at + 2)[0] == key:
@@ -108,6 +109,7 @@ def _tag_follows(page: Bytes, at: int) -> bool:
 
 @subroutine
 def _hints_at_opt_out(tag: Bytes) -> bool:
+    """Returns whether the tag has "noai" or "tdm-" in it."""
     last_four = 0
     for byte in tag:
         last_four = (last_four << 8 | byte | LOWER_CASE) & 0xFFFFFFFF
@@ -118,7 +120,9 @@ def _hints_at_opt_out(tag: Bytes) -> bool:
 
 @subroutine
 def _append(out: Bytes, written: int, source: Bytes, start: int, end: int) -> int:
-    assert 0 <= start <= end <= len(source) and written + end - start <= len(out)
+    """Copies `source[start:end]` to the end of the output, and returns the output's new size."""
+    if not (0 <= start <= end <= len(source) and written + end - start <= len(out)):
+        raise IndexError("the copy is out of bounds")
     _memcpy(np.intp(out.ctypes.data) + written, np.intp(source.ctypes.data) + start, end - start)
     return written + end - start
 
@@ -149,7 +153,12 @@ def _copy_attributes(page: Bytes, at: int, tag: int, out: Bytes, written: int) -
 
 @subroutine
 def _follow_nesting(
-    state: np.record, still_open: np.ndarray, around_table: np.ndarray, key: int, closing: bool, slashed: bool
+    state: np.record,
+    still_open: np.ndarray,
+    around_table: np.ndarray,
+    key: int,
+    closing: bool,
+    self_closing: bool,
 ) -> None:
     """Estimates the depth of the parser's tree after this tag."""
     flags, slot = flags_of(_TAGS, key), first_slot(np.uint64(key))
@@ -172,7 +181,7 @@ def _follow_nesting(
             around_table[state.tables] = state.depth
             state.tables += 1
         in_svg = key == _SVG or still_open[first_slot(np.uint64(_SVG))] > 0
-        if not (slashed and in_svg) or key == _TABLE:  # only in SVG does a slash close a tag
+        if not (self_closing and in_svg) or key == _TABLE:  # only in SVG does a slash close a tag
             still_open[slot] += 1
             state.depth += 1
 
@@ -181,6 +190,7 @@ def _follow_nesting(
 def _tidy(
     page: Bytes, out: Bytes, state: np.record, still_open: np.ndarray, around_table: np.ndarray
 ) -> tuple[int, int, int, bool, bool]:
+    """Writes the tidied markup to `out`. Returns its size, and then the other fields of `Tidied`."""
     at = written = deepest = most_attributes = 0
     has_formulas = may_opt_out = False
     while True:
@@ -200,14 +210,14 @@ def _tidy(
         flags, before_tag = flags_of(_TAGS, key), written
         written = _append(out, written, page, start, name_end)
         at, written, attributes, kind = _copy_attributes(page, name_end, key, out, written)
-        slashed = page[at - 1] == SLASH
-        if slashed:
+        self_closing = page[at - 1] == SLASH
+        if self_closing:
             out[written], out[written + 1] = SPACE, SLASH
             written += 2
         out[written] = GREATER
         at, written = at + 1, written + 1
         most_attributes = max(most_attributes, attributes)
-        if flags & _NO_TEXT and slashed and _tag_follows(page, at):  # XHTML's way to leave it empty
+        if flags & _NO_TEXT and self_closing and _tag_follows(page, at):  # XHTML's way to leave it empty
             written = before_tag
             continue
         if flags & _NO_TEXT and not closing:
@@ -222,7 +232,7 @@ def _tidy(
         is_surplus = flags & _FORMATTING and still_open[first_slot(np.uint64(key))] >= _MOST_REOPENED
         if flags & _NEEDLESS or (is_surplus and not closing) or at > len(page):
             written = before_tag
-        _follow_nesting(state, still_open, around_table, key, closing, slashed)
+        _follow_nesting(state, still_open, around_table, key, closing, self_closing)
         deepest = max(deepest, state.depth)
 
 

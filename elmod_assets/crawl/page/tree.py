@@ -62,7 +62,7 @@ _CLASS, _ID, _ROLE, _ITEMPROP, _STYLE, _HREF = map(key_of, "class id role itempr
 _HIDDEN, _ARIA_HIDDEN, _TYPE, _REVERSED = map(key_of, "hidden aria-hidden type reversed".split())
 _COLSPAN, _ROWSPAN, _START, _VALUE = map(key_of, "colspan rowspan start value".split())
 _ARIA_LEVEL, _DIV = map(key_of, "aria-level div".split())
-_SEMICOLON, _BANG, _HASH, _MINUS, _ZERO, _T = b";!#-0t"
+_SEMICOLON, _BANG, _HASH, _MINUS, _ZERO, _LETTER_T = b";!#-0t"
 _NUMBERINGS = vocabulary({marks.LETTERED: "a", marks.ROMAN: "i"})
 
 
@@ -74,6 +74,7 @@ class Tree(NamedTuple):
 
 @subroutine
 def _number(value: Bytes) -> int:
+    """Returns the whole number at the start of an attribute's value, or NO_NUMBER."""
     number = digits = 0
     for byte in value[:9]:
         if is_digit(byte):
@@ -87,7 +88,7 @@ def _number(value: Bytes) -> int:
 
 @subroutine
 def _read_words(value: Bytes, node: np.record, names: Integers) -> None:
-    """Splits `post-authorBox` into post, author and box."""
+    """Adds the words of a class, id or role to the node's names: `post-authorBox` is post, author, box."""
     key = length = previous = 0
     for at in range(len(value) + 1):
         byte = value[at] if at < len(value) else SPACE
@@ -130,7 +131,7 @@ def _style_marks(value: Bytes) -> int:
 @subroutine
 def _note_attribute(key: int, value: Bytes, node: np.record, names: Integers) -> None:
     first = value[0] if len(value) else 0
-    if key == _CLASS or key == _ID or key == _ROLE or key == _ITEMPROP:  # noqa: SIM109
+    if key in (_CLASS, _ID, _ROLE, _ITEMPROP):
         _read_words(value, node, names)
     if key == _CLASS:
         _read_classes(value, node)
@@ -142,7 +143,7 @@ def _note_attribute(key: int, value: Bytes, node: np.record, names: Integers) ->
         node.marks |= marks.LINK_INTO_PAGE if first == _HASH else marks.LINK
     elif key == _HIDDEN:
         node.marks |= marks.HIDDEN
-    elif key == _ARIA_HIDDEN and first == _T:
+    elif key == _ARIA_HIDDEN and first == _LETTER_T:  # "true"
         node.marks |= marks.ONLY_SEEN
     elif key == _COLSPAN:
         node.colspan = _number(value)
@@ -170,6 +171,7 @@ def _apply_style(node: np.record) -> None:
 
 @kernel
 def _read_nodes(html: Bytes, nodes: np.ndarray, names: Integers) -> int:
+    """Fills in a node for each element and each text. Returns their number."""
     at = count = current = named = 0
     while at + 1 < len(html):
         if html[at] == LESS and html[at + 1] == SLASH:
@@ -208,6 +210,7 @@ def _read_nodes(html: Bytes, nodes: np.ndarray, names: Integers) -> int:
 
 @kernel
 def _pass_up(nodes: np.ndarray) -> None:
+    """Gives each node what it learns from its descendants: its end, their marks, and whether it has text."""
     for index in range(len(nodes) - 1, -1, -1):
         node = nodes[index]
         parent = nodes[node.parent]
@@ -220,6 +223,7 @@ def _pass_up(nodes: np.ndarray) -> None:
 
 @kernel
 def _pass_down(nodes: np.ndarray) -> None:
+    """Gives each node what it learns from its ancestors: their marks, its depth, path and item number."""
     for index in range(1, len(nodes)):
         node = nodes[index]
         parent = nodes[node.parent]
@@ -263,7 +267,7 @@ def _number_item(nodes: np.ndarray, item: np.record) -> None:
 
 
 def read_tree(body: bytes) -> Tree:
-    """`body` is the <body> element as the parser writes it out."""
+    """Reads a <body> element as the parser writes it out."""
     html = np.frombuffer(body, np.uint8)
     nodes = np.zeros(2 * np.count_nonzero(html == LESS) + 1, NODE)
     names = np.empty(len(html) // 2 + 1, np.int64)

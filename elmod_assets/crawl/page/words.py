@@ -55,8 +55,17 @@ def _bucket(key: int) -> int:
     return (key ^ key >> 16 ^ key >> 29) & BUCKETS - 1
 
 
+@subroutine
+def _sign_bytes(first: int) -> int:
+    """Returns the length in UTF-8 of the symbol or punctuation mark that begins with this byte."""
+    if first == 0xE2:
+        return 3
+    return 2 if first == 0xC2 else 1
+
+
 @kernel
 def _read_words(text: Bytes, runs: np.ndarray, words: Words) -> int:
+    """Fills in `words`, and returns the number of words and punctuation marks."""
     spelling, buckets, is_long = words
     count = 0
     for index in range(len(runs)):
@@ -90,7 +99,7 @@ def _read_words(text: Bytes, runs: np.ndarray, words: Words) -> int:
                 if is_capital(text[start]):
                     row.capitalized += 1
             else:
-                at = min(end, at + (3 if byte == 0xE2 else 2 if byte == 0xC2 else 1))
+                at = min(end, at + _sign_bytes(byte))
                 key = extended(byte, text[at - 1])
                 _note_punctuation(row, byte, text[at - 1], start > 0 and text[start - 1] == _DOT)
             buckets[count] = _bucket(key)
@@ -101,7 +110,7 @@ def _read_words(text: Bytes, runs: np.ndarray, words: Words) -> int:
 
 @subroutine
 def _note_punctuation(row: np.record, first: int, last: int, after_dot: bool) -> None:
-    """`first` and `last` are bytes of one character."""
+    """Counts a sign in the run's row. `first` and `last` are the first and the last of its bytes."""
     is_quotation_mark = (first == 0xE2 and 0x98 <= last <= 0x9F) or (first == 0xC2 and last in (0xAB, 0xBB))
     if (first == _DOT and after_dot) or (first == 0xE2 and last == 0xA6):
         row.ending = _ELLIPSIS
@@ -141,7 +150,10 @@ def _fill_text_bags(words: Words, bags: Bags) -> None:
 
 @kernel
 def _fill_name_bags(nodes: np.ndarray, runs: np.ndarray, names: Integers, near: bool, bags: Bags) -> None:
-    """Near names are those of a run's block, its inline elements and its closest ancestors."""
+    """Fills each run's bag with the names of its ancestors: their tags, and the words of their classes.
+
+    With `near`, it takes only the run's block, its inline elements and its closest ancestors.
+    """
     offsets, buckets = bags
     last_in = np.zeros(BUCKETS, np.int32)  # for each bucket, the last run that had it, counted from 1
     count = 0

@@ -5,18 +5,24 @@ import signal
 import sys
 
 
-def crash(tree):
-    if tree.body and "Absturz" in tree.body.text:
-        os.kill(os.getpid(), signal.SIGSEGV)
-
-
 class Finder:
-    def find_spec(self, name, *_):
-        if name == "elmod_assets.crawl.html":
-            from elmod_assets.crawl.page import layout
+    """Swaps the parser just as `parsing` is about to import it."""
 
-            read = layout.read_layout
-            layout.read_layout = lambda tree, *more: crash(tree) or read(tree, *more)
+    def find_spec(self, name, *_):
+        if name == "elmod_assets.crawl.page.parsing":
+            from resiliparse.parse import html
+
+            real = html.HTMLTree
+
+            class CrashingTree:
+                parse = real.parse
+
+                def parse_from_bytes(page):
+                    if b"Absturz" in page:
+                        os.kill(os.getpid(), signal.SIGSEGV)
+                    return real.parse_from_bytes(page)
+
+            html.HTMLTree = CrashingTree
 
 
 sys.meta_path.insert(0, Finder())
