@@ -17,6 +17,7 @@ from elmod_assets.recipe.fields import BUNDLED, is_url
 from elmod_assets.sample.pack import bundled_path
 from elmod_assets.store.home import Home
 
+HUB = "hf://"
 CODECS = {
     **dict.fromkeys((".gz", ".gzip", ".deflate"), "gzip"),  # the last is Spark's name for zlib
     **dict.fromkeys((".zst", ".zstd"), "zstd"),
@@ -29,13 +30,14 @@ _ZSTD_WINDOW_BITS = 31  # as `zstd --long=31` writes; by default a reader stops 
 
 
 def local_path(location: str) -> Path | None:
+    """Returns the location's path on this machine, or None for a URL."""
     if location.startswith(BUNDLED):
         return bundled_path(location.removeprefix(BUNDLED))
     return None if is_url(location) else Path(location)
 
 
 def suffixes(location: str) -> tuple[str, str | None]:
-    """The suffix that tells the format, and the codec that the file is compressed with."""
+    """Returns the suffix that tells the format, and the codec that the file is compressed with."""
     path = PurePosixPath(location.lower().partition("?")[0] if is_url(location) else location.lower())
     codec = CODECS.get(path.suffix)
     return (path.with_suffix("") if codec else path).suffix, codec
@@ -48,7 +50,7 @@ class Opener:
 
     @classmethod
     def patient(cls, home: Home, download: Download) -> Opener:
-        """For Common Crawl, whose 403 means "slow down"."""
+        """Returns an opener that pauses all workers after a 403, by which Common Crawl means "slow down"."""
         return cls(download, home.base / "locks" / "download-pause")
 
     @contextmanager
@@ -60,6 +62,10 @@ class Opener:
                 from elmod_assets.crawl.download import HttpStream
 
                 stream = io.BufferedReader(HttpStream(location, self.download, self.pause_file), 1 << 18)
+            elif location.startswith(HUB):
+                from elmod_assets.crawl.hub_files import open_hub_file
+
+                stream = open_hub_file(location)
             else:
                 import fsspec
 
@@ -73,13 +79,13 @@ class Opener:
 
     @contextmanager
     def open_text(self, location: str) -> Iterator[io.TextIOWrapper]:
-        """Decompressed as its name says, and read as UTF-8 with any line ends."""
+        """Opens the file as UTF-8 text with any line ends, decompressed as its name says."""
         with self.open(location) as stream, text_errors():
             yield as_text(decompressed(stream, location))
 
 
 def decompressed(stream: BinaryIO, location: str) -> BinaryIO:
-    """As its name says. Read it within `text_errors`."""
+    """Returns the stream, decompressed as the location's suffix says. Read it within `text_errors`."""
     match suffixes(location)[1]:
         case None:
             return stream
@@ -98,6 +104,7 @@ def as_text(stream: BinaryIO) -> io.TextIOWrapper:
 
 @contextmanager
 def text_errors() -> Iterator[None]:
+    """Turns the errors of decompressing and decoding into BadFile."""
     try:
         yield
     except UnicodeDecodeError:
@@ -110,7 +117,7 @@ def text_errors() -> Iterator[None]:
 
 @contextmanager
 def required(location: str, setting: str) -> Iterator[None]:
-    """For files without which a stage has no result at all."""
+    """Turns BadFile into an error that ends the run, for a file without which a stage has no result."""
     try:
         yield
     except BadFile as error:

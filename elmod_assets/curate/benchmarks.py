@@ -13,6 +13,7 @@ from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.job import Job
 from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
+from elmod_assets.text.nltk_data import no_nltk_downloads
 
 SCHEMA = pl.Schema(
     {
@@ -29,13 +30,15 @@ class BenchmarkFacts(Facts):
 
 
 def _hub_items(names: list[str], folders: list[str]) -> dict[str, list[Item]]:
+    """Returns the items of lm-eval's tasks, which it downloads."""
     from lm_eval.tasks import TaskManager
 
     manager = TaskManager(include_path=folders or None)
     if unknown := [name for name in names if name not in manager.all_tasks]:
         raise ElmodError(f"lm-eval has no task {unknown[0]}; correct evaluation.tasks (`lm-eval ls tasks`).")
     try:
-        tasks = manager.load(names)["tasks"]
+        with no_nltk_downloads():
+            tasks = manager.load(names)["tasks"]
     except Exception as error:  # the hub's client and each data set raise errors of their own
         cause = str(error).partition("\n")[0]
         raise ElmodError(
@@ -55,15 +58,20 @@ def _hub_items(names: list[str], folders: list[str]) -> dict[str, list[Item]]:
 
 
 def _files(catalog: Catalog) -> dict[str, tuple[str, str]]:
-    """Each task's file, and the setting that names it."""
+    """Returns for each task that comes from a file its location, and the setting that names it."""
     recipe = catalog.recipe
-    files = {name: (at, f"evaluation.files.{name}") for name, at in recipe.evaluation.files.items()}
-    for number, at in enumerate(recipe.decontamination.also, 1):
-        files[f"also:{PurePosixPath(at).name}:{number}"] = at, "decontamination.also"
-    return files | {f"instruct:{n}": (at, f"instruct.files.{n}") for n, at in recipe.instruct.files.items()}
+    files = {}
+    for name, location in recipe.evaluation.files.items():
+        files[name] = location, f"evaluation.files.{name}"
+    for number, location in enumerate(recipe.decontamination.also, 1):
+        files[f"also:{PurePosixPath(location).name}:{number}"] = location, "decontamination.also"
+    for name, location in recipe.instruct.files.items():
+        files[f"instruct:{name}"] = location, f"instruct.files.{name}"
+    return files
 
 
 def hub_tasks(recipe: Recipe) -> list[str]:
+    """Returns the names of all lm-eval tasks that the recipe evaluates on."""
     evaluation = recipe.evaluation
     return list(dict.fromkeys([*evaluation.tasks, *evaluation.as_cloze.values(), *recipe.instruct.tasks]))
 
@@ -84,10 +92,10 @@ def _build(job: Job) -> Output:
             if is_task and (open_item := next((item for item in items[name] if item.answer is None), None)):
                 raise BadFile(f"has no choices or no answer for item {open_item.id}")
     path = job.scratch() / "items.parquet"
-    rows = [(task, *item) for task, own in items.items() for item in own]
+    rows = [(task, *item) for task, task_items in items.items() for item in task_items]
     pl.DataFrame(rows, SCHEMA, orient="row").write_parquet(path)
     stamps = [stamp_of(location) for location, _ in _files(job.catalog).values()]
-    facts = BenchmarkFacts(items={task: len(own) for task, own in items.items()}, stamps=stamps)
+    facts = BenchmarkFacts(items={task: len(task_items) for task, task_items in items.items()}, stamps=stamps)
     return Output(files={"items": path}, facts=facts)
 
 

@@ -16,7 +16,7 @@ from elmod_assets.recipe.language import Language
 
 
 def _targets(row: Row, name: str) -> dict[str, int]:
-    """As first published, as on the hub, or as in Okapi."""
+    """Returns TruthfulQA's answers with their labels, from its first shape, the hub's or Okapi's."""
     given = row.get(f"{name}_targets") or {key: row[f"{name}_targets_{key}"] for key in ("choices", "labels")}
     return dict(zip(given["choices"], given["labels"], strict=True)) if "labels" in given else given
 
@@ -33,7 +33,7 @@ def _truthfulness(row: Row, results: list[tuple[float, bool]]) -> dict[str, floa
 
 
 def last_number(text: str, decimal_mark: str) -> float | None:
-    """70.000 is seventy thousand where the decimal mark is a comma."""
+    """Returns the text's last number. 70.000 is seventy thousand where the decimal mark is a comma."""
     groups = "." if decimal_mark == "," else ","
     pattern = rf"(?<!\d)(-?)(\d{{1,3}}(?:[{groups}\u202f]\d{{3}})+(?!\d)|\d+)(?:[.,](\d+))?"
     if not (found := re.findall(pattern, text)):
@@ -65,10 +65,14 @@ def _obedience(language: Language, row: Row, results: list[str]) -> dict[str, fl
 
 
 def exam(name: str, rows: list[tuple[int, Row]], target: Language) -> dict[str, Any]:
-    """The first row's columns say which kind it is."""
+    """Returns the lm-eval task for a file's rows. The first row's columns say which kind it is."""
     first, items = rows[0][1], []
-    is_choice = any(key.startswith("mc1_targets") for key in first)
-    read = _truthful if is_choice else _instructions if "instruction_id_list" in first else _arithmetic
+    if any(key.startswith("mc1_targets") for key in first):
+        read = _truthful
+    elif "instruction_id_list" in first:
+        read = _instructions
+    else:
+        read = _arithmetic
     for number, row in rows:
         try:
             items.append(read(row))
@@ -77,7 +81,7 @@ def exam(name: str, rows: list[tuple[int, Row]], target: Language) -> dict[str, 
             raise BadFile(
                 f"has no item like TruthfulQA's, GSM8K's or IFEval's in row {number} ({cause})"
             ) from None
-    if is_choice:
+    if read is _truthful:
         options = {"doc_to_choice": lambda row: row["choices"], "process_results": _truthfulness}
         return task_of(name, items, "multiple_choice", ("mc1", "mc2"), doc_to_target=0, **options)
     score, metrics = (

@@ -12,6 +12,7 @@ import polars as pl
 from elmod_assets.evaluate.models import Subject
 from elmod_assets.recipe.language import FOLDER, Language, load_language
 from elmod_assets.recipe.learning import Evaluation
+from elmod_assets.text.nltk_data import no_nltk_downloads
 from elmod_assets.text.normalize import language_of
 
 _QUESTIONS = 0.2  # with fewer question marks, the items are texts to be continued
@@ -26,6 +27,7 @@ class Result(NamedTuple):
 
 
 def language_in(texts: list[str], target: Language) -> Language:
+    """Returns the language of the texts, or `target` if ELMOD has no file for theirs."""
     code = language_of(" ".join(texts[:200]))
     return load_language(code) if code != target.code and (FOLDER / f"{code}.yaml").exists() else target
 
@@ -39,7 +41,7 @@ def _prompt(items: pl.DataFrame, target: Language) -> str:
 def task_of(
     name: str, rows: list[dict[str, Any]], kind: str, metrics: Iterable[str], **options: Any
 ) -> dict[str, Any]:
-    """Each row's `query` is what the model is asked."""
+    """Returns the configuration of an lm-eval task. Each row's `query` is what the model is asked."""
     import datasets
 
     return {
@@ -54,18 +56,14 @@ def task_of(
 
 
 def cloze_task(name: str, items: pl.DataFrame, target: Language) -> dict[str, Any]:
-    """It scores each answer's text, and not its letter, which a small model cannot use."""
+    """Returns a task that scores each answer's text, and not its letter, which a small model cannot use."""
     prompt = _prompt(items, target)
-    rows = [
-        {
-            "query": f"{passage}\n" * bool(passage) + prompt.replace("{question}", question),
-            "choices": choices,
-            "gold": gold,
-        }
-        for passage, question, choices, gold in items.select(
-            "passage", "question", "choices", "answer"
-        ).iter_rows()
-    ]
+    rows = []
+    for item in items.iter_rows(named=True):
+        query = prompt.replace("{question}", item["question"])
+        if item["passage"]:
+            query = f"{item['passage']}\n{query}"
+        rows.append({"query": query, "choices": item["choices"], "gold": item["answer"]})
     readers = {"doc_to_choice": lambda row: row["choices"], "doc_to_target": lambda row: row["gold"]}
     return task_of(name, rows, "multiple_choice", ("acc", "acc_norm"), **readers)
 
@@ -76,7 +74,7 @@ def run_tasks(
     settings: Evaluation,
     answer_tokens: int | None = None,
 ) -> list[Result]:
-    """With `answer_tokens`, they are asked through the chat template."""
+    """Runs the tasks on the model. With `answer_tokens`, they are asked through the chat template."""
     from lm_eval import simple_evaluate
     from lm_eval.api.task import ConfigurableTask
     from lm_eval.models.huggingface import HFLM
@@ -89,7 +87,8 @@ def run_tasks(
     manager = TaskManager(include_path=settings.task_folders or None, include_defaults=named)
     # It would ask git and pip about the machine, which takes seconds and prints their errors.
     no_questions = patch.multiple("lm_eval.evaluator", get_git_commit_hash=DEFAULT, add_env_info=DEFAULT)
-    with contextlib.redirect_stderr(io.StringIO()), no_questions:  # its progress bars
+    no_progress_bars = contextlib.redirect_stderr(io.StringIO())
+    with no_progress_bars, no_questions, no_nltk_downloads():
         outcome = simple_evaluate(
             model,
             tasks=[task if isinstance(task, str) else ConfigurableTask(config=task) for task in tasks],

@@ -1,15 +1,13 @@
 """Whether an answer follows IFEval's instructions, strictly. lm-eval's checkers decide, but for five.
 
-Three of those take only English, and two need NLTK's English data, which would be downloaded unasked.
+Three of those take only English, and two would take NLTK's English abbreviations where those are installed.
 """
 
-import contextlib
-import io
 from functools import cache
 from typing import Any
-from unittest.mock import patch
 
 from elmod_assets.recipe.language import Language
+from elmod_assets.text.nltk_data import no_nltk_downloads
 
 
 @cache
@@ -17,13 +15,13 @@ def _checkers() -> Any:
     import langdetect
 
     langdetect.DetectorFactory.seed = 0
-    with patch("nltk.download"), contextlib.redirect_stdout(io.StringIO()):
+    with no_nltk_downloads():
         from lm_eval.tasks.ifeval import instructions_registry
     return instructions_registry.INSTRUCTION_DICT
 
 
 def kind_of(name: str) -> str:
-    """Multilingual editions put the language's code in front."""
+    """Returns an instruction's name without the language's code, which multilingual editions put first."""
     kind = ":".join(name.split(":")[-2:])
     if kind not in _checkers():
         raise ValueError(f"IFEval has no instruction {name}")
@@ -31,6 +29,7 @@ def kind_of(name: str) -> str:
 
 
 def follows(answer: str, prompt: str, kind: str, given: dict[str, Any], language: Language) -> bool:
+    """Returns whether the answer follows one instruction. `given` has the instruction's arguments."""
     from nltk.tokenize import NLTKWordTokenizer, PunktSentenceTokenizer
 
     match kind:
