@@ -14,7 +14,7 @@ ARC_REASON = "is stored as ARC, the format before WARC, which ELMOD does not rea
 
 
 def listed_crawls(settings: Crawl, opener: Opener) -> list[str]:
-    """Oldest first, up to `settings.last`."""
+    """Returns the ids of the index's crawls, oldest first, up to `settings.last`."""
     with required(settings.index_url, "crawl.index_url"), opener.open_text(settings.index_url) as text:
         try:
             names = [entry["id"] for entry in reversed(json.load(text))]
@@ -29,7 +29,7 @@ def _paths_url(crawl: str, settings: Crawl, kind: str = "warc") -> str:
 
 
 def is_published(crawl: str, settings: Crawl, opener: Opener) -> bool:
-    """A crawl can be in the index days before its files are there."""
+    """Returns whether the crawl's files are there. It can be in the index days before they are."""
     url = _paths_url(crawl, settings)
     try:
         with opener.open(url) as stream:
@@ -43,7 +43,7 @@ def is_published(crawl: str, settings: Crawl, opener: Opener) -> bool:
 
 
 def warc_files(crawl: str, settings: Crawl, opener: Opener) -> dict[str, str]:
-    """Each file's path in the crawl, and its location."""
+    """Returns a mapping from each WARC file's path in the crawl to its location."""
     if crawl in ARC_CRAWLS:
         raise ElmodError(f"{crawl} {ARC_REASON}; choose a crawl from 2013 or later.")
     url = _paths_url(crawl, settings)
@@ -67,6 +67,7 @@ def robots_files(crawl: str, settings: Crawl, opener: Opener) -> dict[str, str]:
 
 
 def _located(paths: list[str], url: str, settings: Crawl) -> dict[str, str]:
+    """Returns a mapping from each path in the file list at `url` to its location."""
     if not paths or any(".." in path.split("/") for path in paths):
         raise ElmodError(f"{url} is not a list of the crawl's files; check crawl.data_url.")
     return {path: f"{settings.data_url.rstrip('/')}/{path}" for path in paths}

@@ -25,14 +25,16 @@ _COLUMNS = {
 def to_documents(
     records: list[Record], language: Language, takedowns: Takedowns | None = None
 ) -> pl.DataFrame:
+    """Returns a row for each record, with its URL masked, its text normalized, and its verdict."""
     frame = pl.DataFrame({name: [getattr(record, name) for record in records] for name in _COLUMNS}, _COLUMNS)
-    frame, text = with_masked_urls(frame), pl.col("text")
+    frame = with_masked_urls(frame)
+    text = pl.col("text")
     frame = frame.with_columns(normalized(text) if language.code else text.str.replace_all("\r\n", "\n"))
     detected = [language_of(page) if page and language.code else None for page in frame["text"]]
     frame = frame.with_columns(detected=pl.Series(detected, dtype=pl.String))
-    earlier = decision(*map(pl.col, ("stage", "reason", "value", "threshold", "detail")))
+    dropped_by_reader = decision(*map(pl.col, ("stage", "reason", "value", "threshold", "detail")))
     rules = [
-        (pl.col("reason").is_not_null(), earlier),
+        (pl.col("reason").is_not_null(), dropped_by_reader),
         (
             pl.lit(cover(takedowns or Takedowns(), frame["url"], frame["text"])),
             decision("extract", TAKEDOWN),

@@ -4,7 +4,7 @@ import io
 import random
 import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -22,7 +22,9 @@ _TRY_AGAIN = {408, 429, 500, 502, 503, 504}
 _ATTEMPTS_TO_REACH = 3
 
 
-class _Setback(Exception):
+class _Retryable(Exception):
+    """A refusal that may pass. `wait` is the seconds that the server asked for."""
+
     def __init__(self, cause: str, wait: float = 0) -> None:
         super().__init__(cause)
         self.wait = wait
@@ -36,9 +38,10 @@ def _client() -> httpx.Client:
 
 
 class HttpStream(io.RawIOBase):
-    """`pause_file` is shared by all workers: its age says when one of them was last refused.
+    """A file on a server, read as a stream that resumes after a failure.
 
-    Without one, a 403 is final, as it is on most servers.
+    All workers share `pause_file`: its age says when one of them was last refused. Without one, a 403 is
+    final, as it is on most servers.
     """
 
     def __init__(self, url: str, settings: Download, pause_file: Path | None = None) -> None:
@@ -53,7 +56,8 @@ class HttpStream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        if not self._rest:
+            self._rest = memoryview(next(self._chunks, b""))
         size = min(len(buffer), len(self._rest))
         buffer[:size], self._rest = self._rest[:size], self._rest[size:]
         return size
@@ -65,7 +69,7 @@ class HttpStream(io.RawIOBase):
         return self._received - len(self._rest)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        """The next read asks for a range."""
+        """Moves the position, so that the next read asks for a range."""
         if whence == io.SEEK_CUR:
             offset += self.tell()
         elif whence == io.SEEK_END:
@@ -78,7 +82,7 @@ class HttpStream(io.RawIOBase):
         return offset
 
     def _whole_size(self) -> int:
-        """From the first answer that names it, or else by reading to the end."""
+        """Returns the file's size: from the first response that names it, or else by reading to the end."""
         while self._size is None:
             self._rest = memoryview(next(self._chunks, b""))
             if not self._rest:
@@ -90,6 +94,7 @@ class HttpStream(io.RawIOBase):
         super().close()
 
     def _all_chunks(self) -> Generator[bytes]:
+        """Yields the rest of the file, over as many requests as it takes."""
         settings, failures = self._settings, 0
         while True:
             before = self._received
@@ -97,18 +102,19 @@ class HttpStream(io.RawIOBase):
             try:
                 yield from self._one_request()
                 return
-            except (_Setback, httpx.TransportError) as setback:
+            except (_Retryable, httpx.TransportError) as failure:
                 failures = 1 if self._received > before else failures + 1
                 limit = settings.attempts if self._reached else min(settings.attempts, _ATTEMPTS_TO_REACH)
                 if failures >= limit:
-                    cause = str(setback).rstrip(".") or type(setback).__name__
+                    cause = str(failure).rstrip(".") or type(failure).__name__
                     raise BadFile(f"could not be downloaded in {failures} attempts ({cause})") from None
                 backoff = settings.first_wait_seconds * 2.0 ** min(failures - 1, 30) * random.uniform(0.5, 1)
-                time.sleep(min(settings.max_wait_seconds, max(backoff, getattr(setback, "wait", 0))))
+                time.sleep(min(settings.max_wait_seconds, max(backoff, getattr(failure, "wait", 0))))
             except (httpx.HTTPError, httpx.InvalidURL) as error:
                 raise BadFile(f"could not be downloaded ({error})") from None
 
     def _honour_pause(self) -> None:
+        """Sleeps until the pause after any worker's last 403 is over."""
         with suppress(FileNotFoundError):
             while self._pause_file:
                 left = self._pause_file.stat().st_mtime + self._settings.pause_seconds - time.time()
@@ -118,23 +124,20 @@ class HttpStream(io.RawIOBase):
 
     def _one_request(self) -> Iterator[bytes]:
         headers = {"Range": f"bytes={self._received}-"} if self._received else {}
-        with ExitStack() as stack:
-            response = stack.enter_context(
-                _client().stream("GET", self._url, headers=headers, timeout=self._settings.timeout_seconds)
-            )
+        timeout = self._settings.timeout_seconds
+        with _client().stream("GET", self._url, headers=headers, timeout=timeout) as response:
             self._reached = True
             if response.status_code == _PAST_THE_END and self._received:
                 return
             self._check(response)
-            if (
-                response.status_code == 200
-                and (size := response.headers.get("Content-Length", "")).isdecimal()
-            ):
+            size = response.headers.get("Content-Length", "")
+            if response.status_code == 200 and size.isdecimal():
                 self._size = int(size)
             # A server that ignores the range starts over.
             repeated = 0 if response.status_code == 206 else self._received
             for chunk in response.iter_raw():
-                fresh, repeated = chunk[repeated:], max(0, repeated - len(chunk))
+                fresh = chunk[repeated:]
+                repeated = max(0, repeated - len(chunk))
                 if fresh:
                     self._received += len(fresh)
                     yield fresh
@@ -143,10 +146,10 @@ class HttpStream(io.RawIOBase):
         status = response.status_code
         if status == 403 and self._pause_file:
             write_text(self._pause_file, "")
-            raise _Setback("HTTP 403")
+            raise _Retryable("HTTP 403")
         if status in _TRY_AGAIN:
             asked = response.headers.get("Retry-After", "")
-            raise _Setback(f"HTTP {status}", float(asked) if asked.isdecimal() else 0)
+            raise _Retryable(f"HTTP {status}", float(asked) if asked.isdecimal() else 0)
         if status == 404:
             raise NotFound("is not on the server (HTTP 404)")
         if status not in (200, 206):

@@ -23,6 +23,7 @@ from elmod_assets.store.shard import Damaged, Shard, checksum_of, write_receipt
 from elmod_assets.store.stage import Catalog, Facts, Output, Stage
 
 ALL_READ = "all_files_read"
+_FILES_NAMED = 5  # in a message on bad files
 
 
 class ExtractedFacts(Facts):
@@ -45,14 +46,16 @@ def _settings(catalog: Catalog, source: str) -> object:
 
 
 def portions_of(catalog: Catalog, source: str, files: list[InputFile]) -> Iterator[Portion]:
+    """Yields each file or stretch to be read, with an address that changes when its text would."""
     profile = catalog.profile(source)
-    for_pages, is_limited = fingerprint(_settings(catalog, source)), profile.extract.max_documents
+    for_pages = fingerprint(_settings(catalog, source))
     for_text = fingerprint(
         profile.extract.model_dump(exclude={"trim_boilerplate", "model"}), _language(profile)
     )
     for file in files:
         settings = for_pages if has_pages(file.location, profile.language.code is None) else for_text
-        for number, stretch in enumerate([None] if is_limited or not file.stretches else file.stretches):
+        is_read_whole = profile.extract.max_documents or not file.stretches
+        for number, stretch in enumerate([None] if is_read_whole else file.stretches):
             content = stretch if stretch and stretch.digest else (file.stamp, stretch)
             key = file_key(source, file.name, number)
             yield Portion(file, number, stretch, key, fingerprint(settings, key, content))
@@ -64,6 +67,7 @@ def is_gone(file: InputFile) -> bool:
 
 
 def _listed(folder: Path) -> dict[Path, Shard]:
+    """Returns the shards that any manifest in the folder lists, by their stems."""
     found: dict[Path, Shard] = {}
     for manifest in Manifest.all_in(folder):
         with suppress(Damaged):
@@ -72,7 +76,7 @@ def _listed(folder: Path) -> dict[Path, Shard]:
 
 
 def _recovered(listed: list[Shard], lost: set[str]) -> Iterator[Shard]:
-    """Shards that lack their receipt but are whole, and hold text that cannot be read again."""
+    """Yields the shards that lack their receipt but are whole, and hold text that cannot be read again."""
     for shard in (shard for shard in listed if any(piece.address in lost for piece in shard.pieces)):
         with suppress(Damaged):
             if sum(batch.height for batch in shard.batches()) == sum(piece.rows for piece in shard.pieces):
@@ -81,7 +85,7 @@ def _recovered(listed: list[Shard], lost: set[str]) -> Iterator[Shard]:
 
 
 def _by_address(shards: list[Shard]) -> dict[str, Stored]:
-    """Of two pieces with one address, the newer extractor's."""
+    """Returns the shards' pieces by address. Of two with one address, it takes the newer extractor's."""
     pieces = sorted(
         ((piece, shard) for shard in shards for piece in shard.pieces), key=lambda s: s[0].extractor
     )
@@ -89,6 +93,7 @@ def _by_address(shards: list[Shard]) -> dict[str, Stored]:
 
 
 def _read(job: Job, portions: list[Portion]) -> tuple[list[Shard], dict[str, str]]:
+    """Reads the portions, and a failed download once more. Returns the shards and the bad files' causes."""
     catalog, download = job.catalog, job.recipe.download
     opener = Opener(download) if catalog.origin(job.source).inputs else Opener.patient(catalog.home, download)
     reader = Reader(job.profile.extract, job.profile.language, opener, catalog.takedowns)
@@ -102,10 +107,12 @@ def _read(job: Job, portions: list[Portion]) -> tuple[list[Shard], dict[str, str
 
 def _build(job: Job) -> Output:
     files = files_of(job.input(RAW))
-    portions, listed = list(portions_of(job.catalog, job.source, files)), _listed(job.folder)
-    known = _by_address(stored := finished_in(job.folder))
+    portions = list(portions_of(job.catalog, job.source, files))
+    listed, stored = _listed(job.folder), finished_in(job.folder)
+    known = _by_address(stored)
     if lost := {p.address for p in portions if p.address not in known and is_gone(p.file)}:
-        known = _by_address(stored := stored + list(_recovered(list(listed.values()), lost)))
+        stored += _recovered(list(listed.values()), lost)
+        known = _by_address(stored)
     oldest = EXTRACTOR if job.refresh else 0
     missing = [p for p in portions if p.address not in known or known[p.address][0].extractor < oldest]
     new, causes = _read(job, missing)
@@ -114,18 +121,18 @@ def _build(job: Job) -> Output:
     bad = {p.file.name: p.file.location for p in portions if p.address not in known}
     good = [portion for portion in portions if portion.file.name not in bad]
     bad_files = {location: causes[name] for name, location in bad.items()}
-    if (all_read := _all_read(job, bad_files, len(files))).gate:
+    all_read = _all_read(job, bad_files, len(files))
+    if all_read.gate:
         return Output(checks=[all_read])
-    packed = pack(
-        job,
-        [known[portion.address] for portion in good],
-        new + stored + [s for s in stored if s.stem in listed],
-    )
+    # Of two shards with the same pieces, `pack` takes the later: one that a manifest lists already.
+    reusable = new + stored + [shard for shard in stored if shard.stem in listed]
+    packed = pack(job, [known[portion.address] for portion in good], reusable)
     remove_merged(stored + new, packed, set(listed))
     names = {portion.key: name_of(portion.file.name, portion.number) for portion in good}
     shards = [replace(shard, name=names[shard.pieces[0].key]) for shard in packed]
     job.reused_shards = len({shard.stem for shard in shards} & {shard.stem for shard in stored})
-    before, pieces = job.catalog.find(EXTRACTED, job.source), [p for shard in shards for p in shard.pieces]
+    before = job.catalog.find(EXTRACTED, job.source)
+    pieces = [piece for shard in shards for piece in shard.pieces]
     older = {piece.file for piece in pieces if piece.extractor < EXTRACTOR}
     facts = ExtractedFacts(
         bad_files=bad_files,
@@ -140,22 +147,33 @@ def _build(job: Job) -> Output:
     )
 
 
+def _section(job: Job) -> str:
+    """Returns the section of the recipe that has the source's settings."""
+    if job.source in job.recipe.extra:
+        return f"extra.{job.source}"
+    return job.source if job.source in job.recipe.corpora else "crawl"
+
+
 def _all_read(job: Job, bad_files: dict[str, str], files: int) -> Check:
+    """Returns the check on bad files. It stops the stage if there are more than `max_bad_files`."""
     if not bad_files:
         return Check(name=ALL_READ, passed=True, description=f"All {files:,} files were read to their end.")
-    causes = "; ".join(f"{location} {cause}" for location, cause in islice(bad_files.items(), 5))
-    causes += f"; and {len(bad_files) - 5:,} more files are bad" * (len(bad_files) > 5)
+    causes = "; ".join(f"{location} {cause}" for location, cause in islice(bad_files.items(), _FILES_NAMED))
+    if len(bad_files) > _FILES_NAMED:
+        causes += f"; and {len(bad_files) - _FILES_NAMED:,} more files are bad"
     if len(bad_files) <= job.profile.max_bad_files and len(bad_files) < files:
         return Check(name=ALL_READ, passed=False, description=f"Left out of {job.source}: {causes}.")
-    section = {True: f"extra.{job.source}", False: job.source}[job.source in job.recipe.extra]
-    setting = f"{section if job.source in job.recipe.corpora else 'crawl'}.max_bad_files={len(bad_files)}"
     fix = "replace it" if len(bad_files) == 1 else "replace them"
-    fix += f", or go on without by setting {setting}" * (len(bad_files) < files)
+    if len(bad_files) < files:
+        fix += f", or go on without by setting {_section(job)}.max_bad_files={len(bad_files)}"
     return Check(name=ALL_READ, passed=False, description=f"{causes}; {fix}.", gate=True)
 
 
 def _outdated(catalog: Catalog, manifest: Manifest) -> bool:
-    """A failed download gets a few more runs. A bad local file gets another when it changes."""
+    """Returns whether to read the source again: it has too many bad files, or a download is due again.
+
+    A failed download gets a few more runs. A bad local file gets another when it changes.
+    """
     facts = ExtractedFacts.of(manifest)
     if len(facts.bad_files) > catalog.profile(manifest.source or "").max_bad_files:
         return True

@@ -16,7 +16,9 @@ _STEP = 618_033_988_749_893  # from a number to that of its next occurrence
 
 
 def file_key(source: str, name: str, stretch: int = 0) -> str:
-    return fingerprint(source, name, *[stretch] * bool(stretch))[:KEY_LENGTH]
+    """Returns the first half of the ids of a file's documents. A file's first stretch has the file's key."""
+    parts = (source, name, stretch) if stretch else (source, name)
+    return fingerprint(*parts)[:KEY_LENGTH]
 
 
 def key_of(doc_id: str) -> str:
@@ -24,7 +26,10 @@ def key_of(doc_id: str) -> str:
 
 
 def is_positional(doc_id: str) -> bool:
-    """Documents stored in format 1 are numbered by their place, and another text may have had the number."""
+    """Returns whether the id is of format 1, which numbered documents by their place in a file.
+
+    Another text may have had such an id.
+    """
     return len(doc_id.split("-")[1]) < _DIGITS
 
 
@@ -37,5 +42,6 @@ class Namer:
     def id_of(self, origin: str, content: bytes) -> str:
         seed = xxhash.xxh3_64_intdigest(origin.encode("utf-8", "replace"))
         number = xxhash.xxh3_64_intdigest(content, seed) % 10**_DIGITS
-        earlier, self._seen[number] = self._seen[number], self._seen[number] + 1
+        earlier = self._seen[number]  # identical documents before this one
+        self._seen[number] += 1
         return f"{self._key}-{(number + earlier * _STEP) % 10**_DIGITS:0{_DIGITS}}"

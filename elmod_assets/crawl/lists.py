@@ -34,11 +34,12 @@ def _entries(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _keys(entries: Iterable[str]) -> np.ndarray:
+    """Returns a hash of each entry, with its last byte left free for the category."""
     return np.fromiter((xxhash.xxh3_64_intdigest(e.encode()) for e in entries), np.uint64) & ~_CATEGORY_BITS
 
 
 def address_in(entry: str) -> str:
-    """Returns the last field, since hosts files put an address before each domain."""
+    """Returns the address in a list's entry. It is the last field, since hosts files put an IP first."""
     return canonical(entry.partition(" #")[0].split()[-1])
 
 
@@ -48,6 +49,7 @@ def _list_keys(lines: Iterable[str]) -> np.ndarray:
 
 @lru_cache(16)
 def _entries_in(location: str, _edition: object) -> list[str]:
+    """Returns the entries of a list. `_edition` only keeps the cache from giving those of an older file."""
     with Opener().open_text(location) as text:
         if suffixes(location)[0] in (".csv", ".tsv"):
             raise BadFile("is a table, and no list with one entry on each line")
@@ -55,13 +57,17 @@ def _entries_in(location: str, _edition: object) -> list[str]:
 
 
 def with_files_read(entries: Iterable[str], setting: str) -> Iterator[str]:
-    """For a setting of the type `Entries`. Without one of its files, nothing made from it is up to date."""
+    """Yields the entries of a setting, with the lines of each file in place of its path.
+
+    It raises NotBuilt if a file is missing, since nothing made from it is then up to date.
+    """
     for entry in entries:
         if not (path := Path(entry)).is_absolute():
             yield entry
             continue
+        edition = (path.stat().st_ctime_ns, path.stat().st_size) if path.exists() else None
         try:
-            yield from _entries_in(entry, path.exists() and (path.stat().st_ctime_ns, path.stat().st_size))
+            yield from _entries_in(entry, edition)
         except BadFile as error:
             raise NotBuilt(f"{entry} {error}; fix that, or change {setting}.") from None
 
@@ -87,20 +93,21 @@ class Blocklist:
         return cls(manifest.stored(edition), BlocklistFacts.of(manifest).categories)
 
     def categories_of(self, urls: Iterable[str | None]) -> list[str | None]:
+        """Returns for each URL the category that blocks it, or None."""
         candidates = [covering(url) if url else [] for url in urls]
         found: list[str | None] = [None] * len(candidates)
         listed = np.load(local(self.path), mmap_mode="r")
         if len(listed):
             keys = _keys(entry for entries in candidates for entry in entries)
-            owners = np.repeat(np.arange(len(candidates)), [len(entries) for entries in candidates])
+            url_rows = np.repeat(np.arange(len(candidates)), [len(entries) for entries in candidates])
             closest = listed[np.minimum(np.searchsorted(listed, keys), len(listed) - 1)]
             for hit in np.flatnonzero(closest & ~_CATEGORY_BITS == keys):
-                found[owners[hit]] = self.categories[int(closest[hit] & _CATEGORY_BITS)]
+                found[url_rows[hit]] = self.categories[int(closest[hit] & _CATEGORY_BITS)]
         return found
 
 
 def _ut1_files(source: str, opener: Opener) -> Iterator[tuple[PurePosixPath, BinaryIO | str]]:
-    """Each file with its content; for a category that is a link, the name of the one it stands for."""
+    """Yields each file with its content, and each category that is a link with the name of its target."""
     folder = local_path(source)
     if folder and folder.is_dir():
         for path in sorted([*folder.glob("*/*"), *folder.glob("blacklists/*/*")]):

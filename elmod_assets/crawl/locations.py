@@ -55,6 +55,7 @@ class Opener:
 
     @contextmanager
     def open(self, location: str, seekable: bool = False) -> Iterator[BinaryIO]:
+        stream: BinaryIO
         try:
             if path := local_path(location):
                 stream = path.open("rb")

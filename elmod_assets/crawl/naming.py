@@ -3,7 +3,7 @@
 import glob
 import re
 from contextlib import closing
-from itertools import chain, product
+from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
@@ -24,20 +24,19 @@ _SUFFIXES = re.compile(
 )
 
 
-def _taken(recipe: Recipe) -> set[str]:
+def _reserved_names(recipe: Recipe) -> set[str]:
     return {*RESERVED_NAMES, *recipe.extra, "latest", "all"}
 
 
 def crawl_name(inputs: list[str], registry: Registry, recipe: Recipe) -> str:
-    """The inputs' own name. If other inputs have it already, a short hash is added."""
+    """Returns a name for the crawl of these inputs. If other inputs have it, a short hash is added."""
     if known := next((name for name, entry in registry.crawls.items() if entry.inputs == inputs), None):
         return known
     path = PurePosixPath(inputs[0])
     stem = next(part for part in (*reversed(path.parts), "input") if not glob.has_magic(part))
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", _SUFFIXES.sub("", stem)).strip("-._")[:80] or "input"
-    return (
-        f"{name}-{fingerprint(inputs)[:6]}" if name in {*registry.crawls, *_taken(recipe), SAMPLE} else name
-    )
+    is_taken = name in {*registry.crawls, *_reserved_names(recipe), SAMPLE}
+    return f"{name}-{fingerprint(inputs)[:6]}" if is_taken else name
 
 
 def _check_readable(inputs: list[str], recipe: Recipe) -> None:
@@ -55,17 +54,18 @@ def _check_readable(inputs: list[str], recipe: Recipe) -> None:
     raise ElmodError(f"{problem}; ELMOD reads WARC, WET, JSONL, Parquet and text files.")
 
 
-def _overlapped(inputs: list[str], registry: Registry) -> str | None:
-    """The crawl that has some of these files already."""
+def _covers_any(inputs: list[str], others: list[str]) -> bool:
+    """Returns whether a folder or glob among the inputs covers one of the others."""
+    wide = [given for given in inputs if glob.has_magic(given) or Path(given).is_dir()]
+    return any(comes_from(location, given) for location, given in product(others, wide))
 
-    def overlap(own: list[str]) -> bool:
-        if not set(own).isdisjoint(inputs):
-            return True
-        wide, own_wide = (
-            [g for g in side if glob.has_magic(g) or Path(g).is_dir()] for side in (inputs, own)
-        )
-        pairs = chain(product(own, wide), product(inputs, own_wide))
-        return any(comes_from(location, given) for location, given in pairs)
+
+def _overlapped(inputs: list[str], registry: Registry) -> str | None:
+    """Returns the crawl that has some of these files already, if there is one."""
+
+    def overlap(others: list[str]) -> bool:
+        has_same = not set(others).isdisjoint(inputs)
+        return has_same or _covers_any(inputs, others) or _covers_any(others, inputs)
 
     found = [name for name, entry in registry.crawls.items() if not entry.by_sensor and overlap(entry.inputs)]
     if same := [name for name in found if registry.crawls[name].inputs == inputs]:
@@ -80,9 +80,9 @@ def _overlapped(inputs: list[str], registry: Registry) -> str | None:
 def requested(
     inputs: list[str], crawls: list[str], max_files: int | None, registry: Registry, recipe: Recipe
 ) -> dict[str, CrawlEntry]:
-    """The crawls that a command asks for, checked. It changes nothing."""
+    """Returns the crawls that a command asks for, once they are checked. It changes nothing."""
     for name in crawls:
-        if not re.fullmatch(NAME_PATTERN, name) or (inputs and name in _taken(recipe)):
+        if not re.fullmatch(NAME_PATTERN, name) or (inputs and name in _reserved_names(recipe)):
             raise ElmodError(
                 f"{name} cannot name a crawl; use letters, digits and dashes, and no corpus's name."
             )
@@ -99,9 +99,12 @@ def requested(
     if not crawls and not registry.crawls:
         crawls = [name for name in recipe.crawl.start_with if name != SAMPLE]
     entries, opener = {}, Opener(recipe.download)
-    for name in expand(crawls, recipe.crawl, opener) or ([*registry.crawls] if max_files else []):
+    names = expand(crawls, recipe.crawl, opener)
+    if not names and max_files:  # the limit then applies to the home's crawls
+        names = list(registry.crawls)
+    for name in names:
         if name in crawls and name not in (*registry.crawls, SAMPLE):
-            warc_files(name, recipe.crawl, opener)
+            warc_files(name, recipe.crawl, opener)  # raises if there is no such crawl
         entry = registry.crawls.get(name, CrawlEntry())
         entries[name] = entry.model_copy(update={"max_files": max_files or entry.max_files})
     return entries

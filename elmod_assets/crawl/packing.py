@@ -33,8 +33,10 @@ _SHARDS_WANTED = 16  # at least, so that a small source keeps its workers busy
 
 
 def grouped(pieces: list[Stored]) -> Iterator[list[Stored]]:
+    """Yields the pieces of each shard, in their order."""
     share = sum(piece.weight for piece, _ in pieces) // _SHARDS_WANTED
-    target = min(LARGEST, max(SMALLEST, 1 << share.bit_length() >> 1))
+    power_of_two = (1 << share.bit_length()) // 2  # rounded down, so that it rarely changes with the input
+    target = min(LARGEST, max(SMALLEST, power_of_two))
     group, total = list[Stored](), 0
     for piece, shard in pieces:
         stands_alone = 4 * piece.weight >= target
@@ -43,7 +45,8 @@ def grouped(pieces: list[Stored]) -> Iterator[list[Stored]]:
             group, total = [], 0
         group.append((piece, shard))
         total += piece.weight
-        if stands_alone or int(piece.key, 16) / 16**KEY_LENGTH < piece.weight / target:
+        draw = int(piece.key, 16) / 16**KEY_LENGTH  # from 0 to 1
+        if stands_alone or draw < piece.weight / target:
             yield group
             group, total = [], 0
     if group:
@@ -51,6 +54,7 @@ def grouped(pieces: list[Stored]) -> Iterator[list[Stored]]:
 
 
 def _rows(group: list[Stored]) -> Iterator[pl.DataFrame]:
+    """Yields the rows of the pieces, from the shards that hold them now."""
     for _, run in groupby(group, lambda stored: stored[1].stem):
         pieces, (shard, *_) = zip(*run, strict=True)
         wanted = pl.col("doc_id").str.head(KEY_LENGTH).is_in([piece.key for piece in pieces])
@@ -58,7 +62,7 @@ def _rows(group: list[Stored]) -> Iterator[pl.DataFrame]:
 
 
 def _without_blanks(batch: pl.DataFrame) -> pl.DataFrame:
-    """A document that was taken down gets the verdict that reading it anew would give."""
+    """Gives each document that a takedown has emptied the verdict that reading it anew would give."""
     blank = (pl.col("text") == "").fill_null(False)
     if not batch.select(blank.any()).item():
         return batch
@@ -87,17 +91,18 @@ def _pack(group: list[Stored], folder: Path) -> Shard:
 
 
 def pack(job: Job, pieces: list[Stored], stored: list[Shard]) -> list[Shard]:
-    """Shards with these pieces, in this order. One that is `stored` already is taken as it is."""
+    """Returns shards with these pieces, in this order. One that is `stored` already is taken as it is."""
     known = {shard.pieces: shard for shard in stored}
     groups = {tuple(piece for piece, _ in group): group for group in grouped(pieces)}
-    calls = [partial(_pack, group, job.folder) for own, group in groups.items() if own not in known]
+    calls = [partial(_pack, group, job.folder) for contents, group in groups.items() if contents not in known]
     known |= {shard.pieces: shard for shard in job.pool.run(calls)}
-    return [known[own] for own in groups]
+    return [known[contents] for contents in groups]
 
 
 def remove_merged(stored: list[Shard], packed: list[Shard], listed: set[Path]) -> None:
-    """Those shards that were only a step on the way: no manifest lists them, and their text is packed."""
-    safe, needed = {piece for shard in packed for piece in shard.pieces}, listed | {s.stem for s in packed}
+    """Removes the shards that were only a step on the way: no manifest lists them, and they are packed."""
+    safe = {piece for shard in packed for piece in shard.pieces}
+    needed = listed | {shard.stem for shard in packed}
     for shard in stored:
         if shard.stem not in needed and safe.issuperset(shard.pieces):
             remove(shard.receipt)

@@ -25,7 +25,7 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 
 
 def _next_head(warc: WarcRecord) -> HeaderMap:
-    """FastWARC parses a record's first head alone, and a later one only with proper line ends."""
+    """Parses a later head of the record. FastWARC parses only the first, and needs proper line ends."""
     lines, size = [], 0
     while size < MAX_HEADER_BYTES and (line := warc.reader.readline(MAX_HEADER_BYTES)):
         size += len(line)
@@ -39,7 +39,7 @@ def _next_head(warc: WarcRecord) -> HeaderMap:
 
 
 def final_head(warc: WarcRecord) -> tuple[int | None, HeaderMap]:
-    """The status and the headers, after any empty lines and interim responses such as 100 Continue."""
+    """Returns the status and the headers, after any empty lines and responses such as 100 Continue."""
     warc.parse_http(auto_decode="none", max_header_len=MAX_HEADER_BYTES, quirks_mode=True)
     head, status = warc.http_headers, None
     for _ in range(_MAX_HEADS):
@@ -59,7 +59,7 @@ def content_type(values: Iterable[str]) -> tuple[str, str | None]:
 
 
 def codings(head: HeaderMap) -> list[str]:
-    """In the order in which they were applied."""
+    """Returns the body's content and transfer codings, in the order in which they were applied."""
     values = (*head.get_multiple("Content-Encoding"), *head.get_multiple("Transfer-Encoding"))
     return ",".join(values).lower().replace(",", " ").split()
 
@@ -77,7 +77,7 @@ def _dechunked(body: bytes, max_bytes: int) -> bytes:
 
 
 def _inflated(body: bytes, max_bytes: int) -> bytes:
-    """Servers send gzip, zlib and raw deflate under each other's names."""
+    """Decompresses gzip, zlib or raw deflate, which servers send under each other's names."""
     if body.startswith(b"\x1f\x8b"):
         return _read(stream_io.GzipReader, body, max_bytes)
     if body.startswith(_ZLIB_HEADERS):
@@ -108,7 +108,7 @@ def _is_plain(body: bytes) -> bool:
 
 
 def decoded(body: bytes, applied: list[str], max_bytes: int) -> bytes:
-    """Some crawlers undo a coding, or all of them, and keep the headers that name it.
+    """Returns the body with its codings undone. Some crawlers have undone them, and kept the headers.
 
     It stops soon after `max_bytes`, and raises OSError if the body is damaged.
     """

@@ -56,14 +56,21 @@ def iso_date(value: object) -> str | None:
 
 
 def _as_json(value: Any) -> Any:
-    """Returns None for what JSON cannot say. Nulls are left out, since Parquet adds one for a missing key."""
+    """Returns the value in JSON's types, or None if it has no such form.
+
+    Nulls are left out of an object, since Parquet adds one for each missing key.
+    """
     match value:
         case str() | int() | None:
             return value
         case float() | Decimal():
             return float(value) if math.isfinite(value) else None
         case dict():
-            return {str(key): own for key, cell in value.items() if (own := _as_json(cell)) is not None}
+            return {
+                str(key): converted
+                for key, cell in value.items()
+                if (converted := _as_json(cell)) is not None
+            }
         case list() | tuple():
             return [_as_json(item) for item in value]
         case bytes():
@@ -75,8 +82,8 @@ def _as_json(value: Any) -> Any:
     return str(value)
 
 
-def _places(row: Row) -> list[Row]:
-    """Returns the row and the objects in it that may say where it is from. Some are stored as JSON text."""
+def _origins(row: Row) -> list[Row]:
+    """Returns the row, and the objects in it that may say where it is from. Some are stored as JSON text."""
     places = [row]
     for name in _NESTS:
         if isinstance(nested := row.get(name), str) and nested.startswith("{"):
@@ -84,7 +91,7 @@ def _places(row: Row) -> list[Row]:
                 nested = _as_json(json.loads(nested))
         if isinstance(nested, dict):
             row[name] = with_plain_names(nested)
-            places += _places(row[name])
+            places += _origins(row[name])
     return places
 
 
@@ -94,9 +101,8 @@ def _take(places: list[Row], names: tuple[str, ...], fits: Callable[[str], objec
     Any but the first name may mean something else in another data set, so its value has to fit.
     """
     for name, place in product(names, places):
-        if (
-            type(value := place.get(name)) is float and value.is_integer()
-        ):  # as pandas writes it beside a null
+        value = place.get(name)
+        if type(value) is float and value.is_integer():  # as pandas writes a whole number beside a null
             value = int(value)
         text = encodable(str(value).strip()) if type(value) in (str, int, float) else ""
         if text and (name == names[0] or fits(text)):
@@ -108,11 +114,12 @@ def _take(places: list[Row], names: tuple[str, ...], fits: Callable[[str], objec
 def _record(number: int, row: Row, text: str, max_bytes: int) -> Record:
     row = _as_json(row)
     row.pop(_PANDAS_INDEX, None)
-    places = _places(row)
+    places = _origins(row)
     url = _take(places, _URLS, lambda text: "://" in text)
-    day, source_id = _take(places, _DATES, iso_date), _take(places, _IDS)
-    respelt = day and iso_date(day)
-    if day and not respelt:  # it could say anything, and metadata is masked
+    day = _take(places, _DATES, iso_date)
+    source_id = _take(places, _IDS)
+    iso = day and iso_date(day)
+    if day and not iso:  # it could say anything, and metadata is masked
         row["date"] = day
     if isinstance(nested := row.get("metadata"), dict) and nested.keys().isdisjoint(row):
         row |= row.pop("metadata")
@@ -120,7 +127,7 @@ def _record(number: int, row: Row, text: str, max_bytes: int) -> Record:
     record = Record(
         number,
         url=url,
-        date=respelt,
+        date=iso,
         source_id=source_id,
         metadata=metadata and encodable(metadata),
     )
@@ -129,7 +136,8 @@ def _record(number: int, row: Row, text: str, max_bytes: int) -> Record:
 
 def _read_row(number: int, value: object, place: str, settings: Extract) -> tuple[Record, str | None]:
     """Returns the record, and what is wrong with the row if it has no place for a text."""
-    name, row = settings.text_column, with_plain_names(value) if isinstance(value, dict) else {}
+    name = settings.text_column
+    row = with_plain_names(value) if isinstance(value, dict) else {}
     text, fault = row.get(name.lower()), None
     if isinstance(text, bytes):  # Impala and older Hive do not mark their strings
         text = _as_json(text) or text
@@ -150,8 +158,12 @@ def _read_row(number: int, value: object, place: str, settings: Extract) -> tupl
 def read_table(
     location: str, opener: Opener, settings: Extract, stretch: Stretch | None = None
 ) -> Iterator[Record]:
-    """A row without a text is dropped. If a file has no other rows, it is most likely read the wrong way."""
-    place, first_fault, waiting = place_name(location), None, list[Record]()
+    """Yields a record for each row. One without a text is dropped.
+
+    It raises BadFile if no row has a text, since the file is then most likely read the wrong way.
+    """
+    place, first_fault = place_name(location), None
+    waiting: list[Record] = []  # held back until one row shows that the file is read the right way
     is_usable = bool(stretch and stretch.start)  # its first stretch decides
     for number, value in read_values(location, opener, stretch):
         if value == {}:
@@ -160,7 +172,8 @@ def read_table(
             record, fault = _read_row(number, value, place, settings)
         except RecursionError:
             raise BadFile(f"is nested too deeply in {place} {number}") from None
-        first_fault, is_usable = first_fault or fault, is_usable or not fault
+        first_fault = first_fault or fault
+        is_usable = is_usable or not fault
         waiting.append(record)
         if is_usable:
             yield from waiting

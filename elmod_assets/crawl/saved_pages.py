@@ -39,7 +39,7 @@ def _archive(file: BinaryIO) -> Iterator[zipfile.ZipFile]:
 
 
 def _warcs(archive: zipfile.ZipFile) -> list[tuple[int, zipfile.ZipInfo]]:
-    """Each with the offset at which it would begin if all were joined into one file."""
+    """Returns each WARC file of the archive, with the offset that it would have if all were joined."""
     found, start = [], 0
     for member in archive.infolist():
         if suffixes(member.filename)[0] == ".warc" and not member.filename.startswith("__MACOSX/"):
@@ -77,6 +77,7 @@ def _wacz_page_at(file: BinaryIO, offset: int, max_bytes: int) -> Record:
 
 
 def _url_of(page: bytes) -> str | None:
+    """Returns a saved page's URL, from its canonical link or the comment that the browser added."""
     # Without its zero bytes, UTF-16 shows the same markup as the other encodings.
     head = page[:_HEAD_BYTES].replace(b"\0", b"").decode("utf-8", "replace")
     for link in _LINK.findall(head):
@@ -96,7 +97,7 @@ def read_html(location: str, opener: Opener, settings: Extract) -> Iterator[Reco
 
 
 def read_page_at(location: str, offset: int, opener: Opener, settings: Extract) -> Record:
-    """The record to which the reader of a WARC, WACZ or .html file gave this offset."""
+    """Returns the record to which the reader of a WARC, WACZ or .html file gave this offset."""
     if (kind := format_of(location)) == "html":
         return next(read_html(location, opener, settings))
     with opener.open(location) as file, text_errors():

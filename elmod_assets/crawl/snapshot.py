@@ -35,6 +35,7 @@ class RawFacts(Facts):
 
 
 def wanted_by(catalog: Catalog, source: str) -> Wanted:
+    """Returns the test of whether the source reads a file that lies in one of its folders."""
     return partial(is_input, code=catalog.profile(source).language.code is None)
 
 
@@ -43,7 +44,7 @@ def files_of(manifest: Manifest) -> list[InputFile]:
 
 
 def _listed_before(catalog: Catalog, source: str) -> list[InputFile]:
-    """By this recipe, or else by the last one that listed the source."""
+    """Returns the source's files as this recipe listed them, or else as the last recipe did."""
     others = Manifest.all_in(catalog.home.folder(RAW.name, source))
     for manifest in filter(None, [catalog.find(RAW, source), *reversed(others)]):
         with suppress(FileNotFoundError, CutOff):
@@ -52,7 +53,7 @@ def _listed_before(catalog: Catalog, source: str) -> list[InputFile]:
 
 
 def list_source(catalog: Catalog, source: str) -> tuple[Listing, int]:
-    """The files that the recipe takes, and how many there are."""
+    """Returns the files that the recipe takes, and how many the source has."""
     origin, recipe = catalog.origin(source), catalog.recipe
     if origin.inputs:
         listing = list_inputs(origin.inputs, wanted_by(catalog, source), _listed_before(catalog, source))
@@ -61,7 +62,8 @@ def list_source(catalog: Catalog, source: str) -> tuple[Listing, int]:
         listing = Listing([InputFile(name, location) for name, location in found.items()])
     gone = [file for file in listing.files if file.location in listing.gone][: origin.max_files]
     present = [file for file in listing.files if file.location not in listing.gone]
-    taken = spread(present, origin.max_files and origin.max_files - len(gone))
+    room = origin.max_files - len(gone) if origin.max_files else None  # files that are gone keep their place
+    taken = spread(present, room)
     return Listing(sorted(gone + taken) if gone else taken, listing.ignored, listing.gone), len(listing.files)
 
 
@@ -86,7 +88,8 @@ def _build(job: Job) -> Output:
         with changing_registry(catalog.home) as registry:
             registry.crawls.setdefault(job.source, CrawlEntry())
     files = surveyed(job, listing.files, _listed_before(catalog, job.source))
-    write_json(path := job.scratch() / "files.json", files)
+    path = job.scratch() / "files.json"
+    write_json(path, files)
     sizes = [file.size for file in files]
     facts = RawFacts(
         files=len(files),

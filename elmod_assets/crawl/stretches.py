@@ -17,6 +17,7 @@ STRETCH_BYTES = 32 << 20
 FIRST_BYTES = 4096  # that tell a file's format
 _LONGEST_LINE = 1 << 30  # in bytes; more than the reader accepts
 _MOST_CUTS = 8  # of one row group, since each reader has to decode the rows before its own
+_BEST_COMPRESSION = 16  # of text; a smaller compressed file cannot fill a stretch
 _CHUNK = 1 << 22
 
 
@@ -50,17 +51,18 @@ def _parquet_stretches(path: Path) -> Iterator[Stretch]:
         size += group.total_byte_size
         parts = min(_MOST_CUTS, size // STRETCH_BYTES)
         cuts += [rows + group.num_rows * part // parts for part in range(1, parts + 1)]
-        rows, size = rows + group.num_rows, 0 if parts else size
+        rows += group.num_rows
+        if parts:
+            size = 0
     return (Stretch(start, end, start + 1) for start, end in pairwise([*cuts, rows]) if end > start)
 
 
 def stretches_of(path: Path, kind: str | None) -> list[Stretch]:
-    """None for a file that is read as a whole. What is wrong with a damaged one, its reader says."""
+    """Returns the file's stretches, or none if it is read whole. Its reader reports any damage."""
     kind = kind or "jsonl"  # if its name does not say, its first bytes do
     is_compressed = kind == "parquet" or suffixes(path.name)[1]
-    if kind not in ("jsonl", "parquet") or path.stat().st_size <= STRETCH_BYTES // (
-        16 if is_compressed else 1
-    ):
+    smallest = STRETCH_BYTES // _BEST_COMPRESSION if is_compressed else STRETCH_BYTES
+    if kind not in ("jsonl", "parquet") or path.stat().st_size <= smallest:
         return []
     try:
         found = list(_jsonl_stretches(path) if kind == "jsonl" else _parquet_stretches(path))
@@ -74,6 +76,7 @@ _left_open: dict[tuple[Path, int], tuple[BinaryIO, int]] = {}
 
 
 def lines_in(path: Path, stretch: Stretch) -> BinaryIO:
+    """Returns the decompressed bytes of one stretch of a JSONL file."""
     if not suffixes(path.name)[1]:
         with path.open("rb") as plain:
             plain.seek(stretch.start)
@@ -91,6 +94,7 @@ def lines_in(path: Path, stretch: Stretch) -> BinaryIO:
 
 
 def batches_in(file: pq.ParquetFile, stretch: Stretch, size: int) -> Iterator[Any]:
+    """Yields the rows of one stretch of a Parquet file, `size` at a time."""
     bounds = [0, *accumulate(file.metadata.row_group(n).num_rows for n in range(file.num_row_groups))]
     groups = [
         n for n, (low, high) in enumerate(pairwise(bounds)) if low < stretch.end and high > stretch.start

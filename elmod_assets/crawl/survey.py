@@ -14,13 +14,15 @@ _BYTES_AT_ONCE = 1 << 30
 
 
 def _read(file: InputFile, before: InputFile | None) -> InputFile:
+    """Returns the file with its digest and stretches. If its content is as `before`, it keeps that stamp."""
     path = Path(file.location)
     try:
         digest = file_digest(path)
     except OSError:  # its reader says why
         return before if before and not path.exists() else file._replace(stamp="unreadable")
     # Where no digest is on record, the size and the date have to do.
-    if before and (before.digest == digest if before.digest else before.stamp == file.stamp):
+    is_unchanged = before and (before.digest == digest if before.digest else before.stamp == file.stamp)
+    if before and is_unchanged:
         return file._replace(stamp=before.stamp, digest=digest, stretches=before.stretches)
     stretches = tuple(stretches_of(path, format_of(file.location)))
     return file._replace(stamp=f"{file.size}-{digest}", digest=digest, stretches=stretches)
@@ -31,8 +33,9 @@ def _read_all(pairs: list[tuple[InputFile, InputFile | None]]) -> list[InputFile
 
 
 def surveyed(job: Job, files: list[InputFile], before: Sequence[InputFile]) -> list[InputFile]:
-    """The files with their digests. Only those are read that may have changed."""
-    by_name, by_location = ({getattr(file, key): file for file in before} for key in ("name", "location"))
+    """Returns the files with their digests. It reads only those that may have changed."""
+    by_name = {file.name: file for file in before}
+    by_location = {file.location: file for file in before}
     distrusted = job.refresh or (job.stage.name, job.source) in job.catalog.registry.damaged
     found, waiting = {}, []
     for file in (file for file in files if file.status):

@@ -54,7 +54,7 @@ def _json_values(text: TextIO, first: int = 1) -> Iterator[tuple[int, Any]]:
 
 
 def _separated(text: TextIO, bare_tabs: Callable[[], bool]) -> Iterator[tuple[int, Any]]:
-    """Its first line says which separator it has.
+    """Yields each row of a CSV or TSV file with its line's number. The first line shows the separator.
 
     If that is a tab, `bare_tabs` says whether a quote is part of the text.
     """
@@ -78,7 +78,9 @@ def _separated(text: TextIO, bare_tabs: Callable[[], bool]) -> Iterator[tuple[in
         names = next(reader)
         start = blank + reader.line_num + 1  # a row is known by its first line
         for cells in reader:
-            if any(cells[len(names) :]) or (is_bare and len(cells) < len(names) and '"' in "".join(cells)):
+            has_surplus = any(cells[len(names) :])
+            is_broken_by_quote = is_bare and len(cells) < len(names) and '"' in "".join(cells)
+            if has_surplus or is_broken_by_quote:
                 raise csv.Error(f"it has {len(cells)} cells for {len(names)} columns")
             if any(map(str.strip, cells)):
                 yield start, dict(zip(names, cells, strict=False))
@@ -88,9 +90,9 @@ def _separated(text: TextIO, bare_tabs: Callable[[], bool]) -> Iterator[tuple[in
 
 
 def _has_stray_quotes(location: str, opener: Opener) -> bool:
-    """Spreadsheets quote cells between tabs, and data sets such as MLQE-PE do not.
+    """Returns whether a TSV file has quotes that do not enclose cells, which only the whole file tells.
 
-    Only the whole file tells.
+    Spreadsheets quote cells between tabs, and data sets such as MLQE-PE do not.
     """
     with opener.open_text(location) as text:
         try:
@@ -105,7 +107,7 @@ def is_table(location: str) -> bool:
 
 
 def place_name(location: str) -> str:
-    """What the numbers of its rows count."""
+    """Returns what the numbers of the file's rows count: "line" or "row"."""
     return "line" if suffixes(location)[0] in (*_SEPARATED, ".jsonl", ".ndjson", ".jsonlines", "") else "row"
 
 
@@ -115,7 +117,7 @@ def _parquet_batches(stream: BinaryIO, stretch: Stretch | None) -> Iterator[Any]
 
 
 def _arrow_batches(stream: BinaryIO) -> Iterator[Any]:
-    """`datasets` writes Arrow's stream format; Polars and pandas write its file format."""
+    """Reads Arrow's stream format, which `datasets` writes, or its file format, which Polars writes."""
     is_file = stream.read(len(_ARROW_FILE)) == _ARROW_FILE
     stream.seek(0)
     if is_file:
@@ -125,6 +127,7 @@ def _arrow_batches(stream: BinaryIO) -> Iterator[Any]:
 
 
 def read_values(location: str, opener: Opener, stretch: Stretch | None = None) -> Iterator[tuple[int, Any]]:
+    """Yields each row of a table in any format as it is, with its line or row number."""
     kind, first = format_of(location), stretch.first if stretch else 1
     if kind in ("parquet", "arrow"):
         with opener.open(location, seekable=True) as file:
@@ -142,16 +145,14 @@ def read_values(location: str, opener: Opener, stretch: Stretch | None = None) -
             suffix = suffixes(location)[0]
             if suffix in (".yaml", ".yml"):
                 yield from enumerate(parse(text.read(), location) or [], 1)
+            elif suffix in _SEPARATED:
+                yield from _separated(text, partial(_has_stray_quotes, location, opener))
             else:
-                yield from (
-                    _separated(text, partial(_has_stray_quotes, location, opener))
-                    if suffix in _SEPARATED
-                    else _json_values(text)
-                )
+                yield from _json_values(text)
 
 
 def read_rows(location: str, opener: Opener, stretch: Stretch | None = None) -> Iterator[tuple[int, Row]]:
-    """Each row with its line or row number, and its column names in lower case."""
+    """Yields each row with its line or row number, and with its column names in lower case."""
     for number, value in read_values(location, opener, stretch):
         if not isinstance(value, dict):
             raise BadFile(f"has no columns in row {number}; each row must be an object")
@@ -169,7 +170,7 @@ def column(row: Row, name: str, number: int) -> Any:
 
 
 def score_in(row: Row, name: str, number: int, highest: int) -> float:
-    """With a decimal point or a decimal comma."""
+    """Returns the row's score, which may have a decimal point or a decimal comma."""
     given = str(column(row, name, number)).strip()
     with suppress(ValueError):
         if 0 <= (score := float(given.replace(",", "."))) <= highest:
@@ -180,15 +181,25 @@ def score_in(row: Row, name: str, number: int, highest: int) -> float:
 
 
 def encodable(text: str) -> str:
-    """JSON can spell half a surrogate pair, which UTF-8 cannot."""
+    """Returns the text without halves of surrogate pairs, which JSON can spell and UTF-8 cannot."""
     return text if text.isascii() else text.encode("utf-8", "ignore").decode()
 
 
 def sized(record: Record, text: str, max_bytes: int) -> Record:
-    if 4 * len(text) > max_bytes and (size := len(text.encode())) > max_bytes:
+    """Gives the record its text, or drops it as too large."""
+    may_be_too_large = 4 * len(text) > max_bytes  # a character has at most four bytes
+    if may_be_too_large and (size := len(text.encode())) > max_bytes:
         return record.drop("too_large", size, max_bytes)
     record.text = text
     return record
+
+
+def _documents(text: TextIO, split: str) -> Iterator[list[tuple[int, str]]]:
+    """Returns the numbered lines of each document: one line, or all up to the next blank one."""
+    if split == "line":
+        return ([(number, line)] for number, line in _lines(text) if line.strip())
+    groups = groupby(_lines(text), key=lambda numbered: bool(numbered[1].strip()))
+    return (list(group) for has_text, group in groups if has_text)
 
 
 def read_plain(location: str, opener: Opener, settings: Extract) -> Iterator[Record]:
@@ -200,8 +211,6 @@ def read_plain(location: str, opener: Opener, settings: Extract) -> Iterator[Rec
                 raise BadFile(f"is over {limit:,} bytes, too long for one document (set split to line)")
             yield Record(1, text=content)
             return
-        for blank, group in groupby(_lines(text), key=lambda line: not line[1].strip()):
-            if blank:
-                continue
-            for lines in ([line] for line in group) if settings.split == "line" else [list(group)]:
-                yield sized(Record(lines[0][0]), "".join(line for _, line in lines), limit)
+        for lines in _documents(text, settings.split):
+            first_number, _ = lines[0]
+            yield sized(Record(first_number), "".join(line for _, line in lines), limit)

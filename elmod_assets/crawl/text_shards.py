@@ -31,11 +31,12 @@ ROW_WEIGHT = 20  # what a row counts for beside its text, in bytes
 
 
 def hands_on(batch: pl.DataFrame) -> pl.DataFrame:
+    """Returns the columns that later stages read, and that the shard's digest therefore covers."""
     return batch.select("doc_id", "url", "reason", "opt_out", "text", "metadata")
 
 
 def stored_bytes(batch: pl.DataFrame) -> pl.Series:
-    """Of each row's text and metadata."""
+    """Returns the bytes of each row's text and metadata."""
     return batch.select(pl.sum_horizontal(pl.col("text", "metadata").str.len_bytes())).to_series()
 
 
@@ -50,13 +51,13 @@ def write_text_shard(work: Callable[[ShardWriter], None], stem: Path) -> Shard:
 
 
 def finished_in(folder: Path) -> list[Shard]:
-    """Whatever recipe they were made for, and whether or not their run came to its end."""
+    """Returns the folder's whole shards, of any recipe, and whether or not their run came to its end."""
     stems = [folder / name.removesuffix(".json") for name in entries(folder) if name.endswith(".json")]
     return list(filter(None, each(lambda stem: finished("", stem), stems, folder)))
 
 
 def places_of(extracted: Manifest, keys: Container[str]) -> list[int]:
-    """Of the shards with the documents of these keys. Every later stage has them at the same places."""
+    """Returns the positions of the shards that have these keys' documents, the same in every later stage."""
     return sorted({place for place, piece in extracted.pieces() if piece.key in keys})
 
 

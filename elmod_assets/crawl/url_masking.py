@@ -47,6 +47,7 @@ _SECRET_NAME = re.compile(
 _PHONE_NAME = re.compile(rf"(?i)(?:^|[\W_]|(?=telefon|phone))(?:{_PHONE_NAMES})[_-]?(?:nr|no|num\w*|\d)?\]?$")
 _OTHER_NAME = re.compile(r"(?i)(?:id|nr|sku|ean|isbn|art|artikel|item|code|date|datum)\]?$")
 _NUMBER = re.compile(r"[(+]{0,2}\d(?:[ +()/.-]{0,3}\d){5,16}")
+_NATIONAL_NUMBER = re.compile(r"\(?0\d{1,4}\D+(?:\D*\d){4,8}$|01[567]\d{8,9}$|004[139]")
 _DATE = re.compile(r"\d\d[./-]\d\d[./-](?:19|20)\d\d")
 _TEL = re.compile(rf"(?i)\btel(?::|/(?=\+))({_NUMBER.pattern})")
 _NUMBER_NAME = re.compile(
@@ -63,12 +64,13 @@ _REGIONS = ("DE", "AT", "CH")
 
 
 def _is_phone(number: str) -> bool:
-    """Of a parameter whose name says nothing. Digits without a gap are an id, unless they dial a mobile."""
+    """Returns whether a parameter's value is a phone number, where its name says nothing.
+
+    Digits without a gap are taken for an id, unless they dial a mobile.
+    """
     import phonenumbers
 
-    is_national = re.match(
-        r"\(?0\d{1,4}\D+(?:\D*\d){4,8}$|01[567]\d{8,9}$|004[139]", number
-    ) and not _DATE.match(number)
+    is_national = _NATIONAL_NUMBER.match(number) and not _DATE.match(number)
     if not (number.startswith("+") or is_national):
         return False
     for region in _REGIONS:
@@ -80,6 +82,7 @@ def _is_phone(number: str) -> bool:
 
 
 def _entity_of(name: str, number: str) -> str | None:
+    """Returns the kind of personal number that a parameter's name announces, if any."""
     from stdnum import luhn
 
     if named := _NUMBER_NAME.search(name):
@@ -90,6 +93,7 @@ def _entity_of(name: str, number: str) -> str | None:
 
 
 def _in_parameters(url: str, characters: list[str]) -> Iterator[Span]:
+    """Finds secrets and numbers in the parameters. `characters` has each of `url`'s as it was encoded."""
     end = 0
     for parameter in _PARAMETER.finditer(url):
         name, start = parameter[1], parameter.end()
@@ -122,13 +126,14 @@ def _ibans(url: str) -> Iterator[Span]:
         for group in re.finditer(r"[^ +.-]+", found[0]):
             compact = re.sub(r"[ +.-]", "", found[0][: group.end()])
             if len(compact) >= 15 and iban.is_valid(compact, check_country=False):
-                yield found.start(), (at := found.start() + group.end()), "iban"
+                at = found.start() + group.end()
+                yield found.start(), at, "iban"
                 break
 
 
 def _decoded(characters: list[str]) -> str:
-    """Returns one character for each, so that positions stay. A byte beyond ASCII reads as a letter."""
-    text = "".join(chr(int(own[-2:], 16)) if len(own) > 1 else own for own in characters)
+    """Undoes percent-encoding with one character for each, so positions stay. A non-ASCII byte reads "x"."""
+    text = "".join(chr(int(spelled[-2:], 16)) if len(spelled) > 1 else spelled for spelled in characters)
     return re.sub(r"[\x80-\xff]", "x", text.replace(_NO_BREAK_SPACE, "  "))
 
 
@@ -165,7 +170,7 @@ def masked_urls(urls: pl.Series) -> pl.Series:
 
 
 def masked_ids(ids: pl.Series) -> pl.Series:
-    """Some data sets take a page's URL or an e-mail address for its id. Other ids stay as they are."""
+    """Masks the ids that are URLs or e-mail addresses, as in some data sets. Others stay as they are."""
     return masked_urls(ids).zip_with(ids.str.contains("://|@"), ids)
 
 

@@ -20,7 +20,7 @@ _MAX_PARTS = 32
 
 
 def host_and_path(url: str) -> tuple[str, str]:
-    """In lower case, without scheme, `www.`, port, fragment or trailing slash, and masked as if stored."""
+    """Returns both in lower case and masked, without scheme, `www.`, port, fragment or last slash."""
     return _split(masked_url(url.strip()))
 
 
@@ -39,7 +39,7 @@ def canonical(url: str) -> str:
 
 
 def check_findable(url: str) -> None:
-    """The recipe's own patterns mask a URL when it is shown, so it is stored in another spelling."""
+    """Refuses a URL that was copied with a placeholder of `masking.own`: it is stored without one."""
     for placeholder in PLACEHOLDER.findall(unquote(url)):
         if placeholder not in PLACEHOLDERS.values():
             raise ElmodError(
@@ -53,12 +53,13 @@ def spellings(url: str) -> set[str]:
 
 
 def covering(url: str) -> list[str]:
-    """Every list entry that would cover the URL: its domains, and its beginnings up to a separator."""
+    """Returns every list entry that would cover the URL: its domains, and its beginnings to a separator."""
     host, path = host_and_path(url)
     labels = host.split(".")[-_MAX_PARTS:]
     domains = [".".join(labels[first:]) for first in range(len(labels))]
     ends = [found.start() for found in _BOUNDARY.finditer(path, 1)][:_MAX_PARTS]
-    return domains + [domain + path[:end] for domain in domains[:-1] for end in (*ends, len(path)) if end]
+    beginnings = [path[:end] for end in (*ends, len(path)) if end]
+    return domains + [domain + beginning for domain in domains[:-1] for beginning in beginnings]
 
 
 def host_of(urls: pl.Expr) -> pl.Expr:

@@ -54,7 +54,7 @@ class _WithEndRecord(io.RawIOBase):
         return self._position
 
     def plain_head(self) -> bytes:
-        """The file's beginning, as far as it can be decompressed."""
+        """Returns the file's beginning, as far as it can be decompressed."""
         plain = pa.input_stream(pa.py_buffer(self.head), compression=self.codec)
         parts: list[bytes] = []
         with suppress(OSError):
@@ -64,11 +64,12 @@ class _WithEndRecord(io.RawIOBase):
 
 
 def warc_stream(file: BinaryIO, location: str) -> BinaryIO:
-    """FastWARC knows the codecs that are made for WARC. Any other has been applied to the whole file."""
+    """Returns the file as FastWARC can read it: decompressed, unless it knows the codec itself."""
     return file if suffixes(location)[1] in _MAGIC.values() else decompressed(file, location)
 
 
 def _not_warc(stream: _WithEndRecord) -> BadFile:
+    """Returns the error for a file in which no record was found."""
     if not stream.head:
         return BadFile("is empty")
     try:
@@ -83,6 +84,7 @@ def _not_warc(stream: _WithEndRecord) -> BadFile:
 
 
 def _page(warc: WarcRecord, offset: int, max_bytes: int) -> Record:
+    """Returns the record with its HTML or text, or dropped with a reason."""
     headers = warc.headers
     record = Record(
         offset,
@@ -119,8 +121,9 @@ def _page(warc: WarcRecord, offset: int, max_bytes: int) -> Record:
 
 
 def records_in(file: BinaryIO) -> Iterator[tuple[WarcRecord, int]]:
-    """Each record with its offset. Raises BadFile unless the file is whole."""
-    stream, offset = _WithEndRecord(file), None
+    """Yields each record with its offset. Raises BadFile unless the file is whole."""
+    stream = _WithEndRecord(file)
+    offset = None  # of the last record
     # Only where it is needed, since in this mode FastWARC also skips damage between records silently.
     quirks = bool(_BARE_LINE_FEED.search(stream.plain_head()))
     try:
@@ -148,7 +151,7 @@ def read_warc(file: BinaryIO, max_bytes: int) -> Iterator[Record]:
 
 
 def read_record_at(file: BinaryIO, offset: int, max_bytes: int) -> Record:
-    """The page to which `read_warc` gave this offset. The file's present position counts as its start."""
+    """Returns the page to which `read_warc` gave this offset, counted from the file's present position."""
     start = file.tell()
     file.seek(start + offset)
     with suppress(BadFile):

@@ -27,11 +27,12 @@ HOLDS_AN_ITEM = decision(STAGES[0], "benchmark_item", pl.col("overlap"), pl.col(
 
 
 class ItemIndex:
-    """The items' shortest distinctive n-grams. A longer match is a number of them."""
+    """The n-grams of `shortest` words in each item's question and passage, and how many a match needs."""
 
     def __init__(self, items: pl.DataFrame, shortest: int, ngram_words: int, min_overlap: float) -> None:
         self._n = shortest
-        name, question = pl.format("{}/{}", "task", "id").alias("item"), pl.col("question")
+        name = pl.format("{}/{}", "task", "id").alias("item")
+        question = pl.col("question")
         answered = pl.concat_str(
             question, pl.col("choices").list.get("answer"), separator=" ", ignore_nulls=True
         )
@@ -46,14 +47,14 @@ class ItemIndex:
         self._grams = np.unique(grams.hashes)
 
     def matches(self, texts: pl.Series) -> pl.DataFrame:
-        """For each text, the item that it holds most of, or nulls."""
+        """Returns for each text the item that it holds most of, or nulls."""
         texts = without_scripts(texts)
         # What looks like markup can be part of an item, so such a text is searched with it and without.
         marked = texts.str.contains(_WORDS_IN_MARKUP).arg_true()
         grams = Words.of(pl.concat([texts, without_markup(texts[marked])])).ngrams(self._n)
         hit = np.flatnonzero(grams.positions_in(self._grams) >= 0)
-        owners = np.append(np.arange(len(texts)), marked.to_numpy())
-        docs = owners[np.searchsorted(grams.bounds, hit, side="right") - 1]
+        text_rows = np.append(np.arange(len(texts)), marked.to_numpy())
+        docs = text_rows[np.searchsorted(grams.bounds, hit, side="right") - 1]
         best = (
             pl.DataFrame({"doc": docs, "gram": grams.hashes[hit]})
             .unique()

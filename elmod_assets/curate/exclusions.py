@@ -37,6 +37,7 @@ Barred = Callable[[Sequence[str | None]], list[str | None]]  # for each URL, an 
 
 
 def _with_opt_outs(verdicts: pl.DataFrame, text: Shard, barred: Barred) -> pl.DataFrame:
+    """Drops the documents that robots.txt reserves, unless the screening has dropped them already."""
     urls = verdicts.join(text.read("doc_id", "url"), "doc_id", "left", maintain_order="left")["url"]
     agent, screened = pl.col("agent"), pl.col("decisions").list.first()
     rules = [
@@ -49,6 +50,7 @@ def _with_opt_outs(verdicts: pl.DataFrame, text: Shard, barred: Barred) -> pl.Da
 
 
 def _exclude(last: Shard, found: Shard | None, text: Shard, barred: Barred | None, out: ShardWriter) -> None:
+    """Writes the verdicts on what passed the `last` stage. `found` has the screening's findings."""
     left = last.read("doc_id", "words", "reason").filter(PASSED).drop("reason")
     verdicts = left.join(read_findings(found).drop("words"), "doc_id", "left", maintain_order="left")
     if barred:
@@ -68,6 +70,7 @@ def _settings(catalog: Catalog, source: str) -> object:
 
 
 def _say_cost(job: Job, shards: list[Shard]) -> None:
+    """Tells the user how much the opt-outs have dropped."""
     counts = total_counts(shards)
     documents, words = counts.get(f"dropped:{STEP}:{OPT_OUT}", 0), counts.get("opted_out_words", 0)
     if documents:
@@ -79,7 +82,8 @@ def _say_cost(job: Job, shards: list[Shard]) -> None:
 
 
 def _build(job: Job) -> Output:
-    before, records, barred = job.input(DECONTAMINATED), _records(job.catalog, job.source), None
+    before, records = job.input(DECONTAMINATED), _records(job.catalog, job.source)
+    barred = None
     if records:
         for manifest in records:
             manifest.checked(HOSTS)

@@ -48,14 +48,14 @@ _ENOUGH_TO_COMPARE = 200  # documents
 
 
 def schema_of(filters: Filters) -> pl.Schema:
-    """With a column for each of the source's own signals."""
+    """Returns the stage's columns, with one for each of the source's own signals."""
     return pl.Schema(SCHEMA | dict.fromkeys(own_signals(filters), pl.Float64()))
 
 
 def _measured(
     filters: Filters, blocklist: Blocklist, profanity: Sequence[str], shard: Shard, earlier: Shard | None
 ) -> Iterator[pl.DataFrame]:
-    """The built-in signals, from the earlier shard if there is one."""
+    """Yields the built-in signals of a shard of text: from the `earlier` filtered shard, or measured anew."""
     with suppress(Damaged):
         if earlier:
             yield earlier.read(*SCHEMA).with_columns(has_text=True)
@@ -69,6 +69,7 @@ def _measured(
 
 
 def _filter(filters: Filters, measured: Measured, own: dict[str, Shard], out: ShardWriter) -> None:
+    """Joins the built-in signals with the recipe's `own`, and writes them with each document's verdict."""
     # An empty text has been taken down, and the exclusions say so.
     rules = [(fires & pl.col("has_text"), outcome) for fires, outcome in document_rules(filters)]
     values = [shard.read().rename({"value": name}) for name, shard in own.items()]
@@ -83,19 +84,22 @@ def _filter(filters: Filters, measured: Measured, own: dict[str, Shard], out: Sh
 
 
 def _hands_on(batch: pl.DataFrame) -> pl.DataFrame:
-    """So a threshold that changes no verdict in a shard changes nothing after it."""
+    """Returns what later stages read, so a threshold that changes no verdict changes nothing after it."""
     return batch.filter(PASSED).select("doc_id", "words", "cuts")
 
 
 def _yield(counts: dict[str, float]) -> float | None:
+    """Returns the share of documents that pass, or None if there are too few to tell."""
     first, *_, last = steps_of(counts, (*STAGES, OWN) if f"in:{OWN}" in counts else STAGES)
     return last.documents_out / first.documents_in if first.documents_in >= _ENOUGH_TO_COMPARE else None
 
 
 def _usual_yield(job: Job, counts: dict[str, float]) -> Check:
+    """Returns the check that this crawl's yield is near the median of the others."""
     crawls = job.catalog.crawls if job.source in job.catalog.crawls else []
     others = [job.catalog.find(FILTERED, crawl) for crawl in crawls if crawl != job.source]
-    yields = sorted(share for other in others if other and (share := _yield(other.counts)) is not None)
+    shares = [_yield(other.counts) for other in others if other]
+    yields = sorted(share for share in shares if share is not None)
     own = _yield(counts)
     if own is None or not yields:
         return Check(name=USUAL_YIELD, passed=True, description="There is too little to compare it with.")
@@ -105,19 +109,22 @@ def _usual_yield(job: Job, counts: dict[str, float]) -> Check:
 
 
 def _measured_before(job: Job) -> dict[str, Shard]:
-    """By the digest of a shard of text, a filtered shard whose built-in signals still hold."""
+    """Returns the filtered shards whose built-in signals still hold, by the digest of their text's shard."""
     found: dict[str, Shard] = {}
     # Format 1 measured otherwise, though its outputs have been given today's addresses.
     alike = [m for m in Manifest.all_in(job.folder) if m.method == job.method and m.format > 1]
-    for last in () if job.refresh else alike[-1:]:
+    if alike and not job.refresh:
+        last = alike[-1]
         with suppress(Damaged):
             if text := job.catalog.input_of(last, EXTRACTED):
-                found = {own.digest: shard for own, shard in zip(text.shards(), last.shards(), strict=True)}
+                pairs = zip(text.shards(), last.shards(), strict=True)
+                found = {text_shard.digest: filtered for text_shard, filtered in pairs}
     blanked = job.catalog.takedowns.blanked.get(job.source, {})
     return {digest: shard for digest, shard in found.items() if digest not in blanked}
 
 
 def _has_values(job: Job, signals: Manifest | None) -> list[Check]:
+    """Returns a failed check if one of the recipe's own signals has no value for any document."""
     empty = SignalFacts.of(signals).without_values if signals else []
     description = f"No document of {job.source} has a value for {', '.join(empty)}, so it drops none."
     return [Check(name=HAS_VALUES, passed=False, description=description)] if empty else []
@@ -127,7 +134,8 @@ def _build(job: Job) -> Output:
     extracted, filters = job.input(EXTRACTED), job.profile.filters
     blocklist, profanity = job.input(URL_BLOCKLIST), job.input(PROFANITY_LIST)
     signals = job.make(OWN_SIGNALS, job.source)[0] if filters.signals else None
-    by_signal, earlier = shards_by_signal(signals) if signals else {}, _measured_before(job)
+    by_signal = shards_by_signal(signals) if signals else {}
+    earlier = _measured_before(job)
     measured = partial(_measured, filters, Blocklist.of(blocklist), profanity_of(profanity))
     tasks = []
     for place, shard in enumerate(extracted.shards()):
@@ -136,7 +144,8 @@ def _build(job: Job) -> Output:
         work = partial(_filter, filters, partial(measured, shard, earlier.get(shard.digest)), own)
         tasks.append(Task(shard.name, inputs, work))
     settings = filters, blocklist.digest, profanity.digest, *by_signal
-    shards, stages = job.map(tasks, settings, schema=schema_of(filters)).shards, stages_of(filters)
+    shards = job.map(tasks, settings, schema=schema_of(filters)).shards
+    stages = stages_of(filters)
     checks = [adds_up(shards, stages, documents_out(extracted)), _usual_yield(job, total_counts(shards))]
     return Output(shards, checks=checks + _has_values(job, signals), steps=stages)
 

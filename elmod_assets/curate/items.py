@@ -25,7 +25,7 @@ class Item(NamedTuple):
 
 
 def _choices(row: Row) -> tuple[list[str], list[str]]:
-    """The texts, and the labels by which the row may name one."""
+    """Returns the choices' texts, and the labels by which the row may name one."""
     given: Any = next((row[key] for key in ("choices", "endings", "options") if row.get(key)), None)
     if isinstance(given, dict):
         return given["text"], given["label"]
@@ -39,13 +39,15 @@ def _choices(row: Row) -> tuple[list[str], list[str]]:
 
 
 def _answer(row: Row, labels: list[str], choices: list[str]) -> int | None:
+    """Returns the place of the right choice, which a row names by label, number, letter or text."""
     keys = ("answerkey", "answer", "gold", "label", "correct_answer_num")
     given = next((str(row[key]).strip() for key in keys if row.get(key) not in (None, "")), None)
     if given is None or not choices:
         return None
     places = range(len(choices))
     for names in (labels, [*map(str, places)], string.ascii_lowercase[: len(choices)], choices):
-        if given.lower() in (lowered := [str(name).lower() for name in names]):
+        lowered = [str(name).lower() for name in names]
+        if given.lower() in lowered:
             return lowered.index(given.lower())
     raise ValueError(f"the answer {given!r} is none of its choices")
 
@@ -64,16 +66,19 @@ def item_of(row: Row, number: int) -> Item:
 
 
 def item_rows(location: str, opener: Opener) -> Iterator[tuple[int, Row]]:
-    """MGSM's files have no header: each line is a question and a number."""
+    """Yields a file's rows. In one without a header, as MGSM's, each is a `question` and an `answer`."""
     rows = ((number, row) for number, row in read_rows(location, opener) if row)
     if not (first := next(rows, None)):
         return
-    if len(names := list(first[1])) == 2 and re.fullmatch(r"-?[\d,.]+", names[1]):
-        header = next(read_values(location, opener))[1]  # in its own case
-        for number, cells in chain([(1, header)], ((n, row.values()) for n, row in chain([first], rows))):
-            yield number, dict(zip(("question", "answer"), cells, strict=False))
-    else:
+    names = list(first[1])
+    lacks_header = len(names) == 2 and re.fullmatch(r"-?[\d,.]+", names[1])
+    if not lacks_header:
         yield from chain([first], rows)
+        return
+    _, as_written = next(read_values(location, opener))  # its keys are the first item, in their own case
+    yield 1, dict(zip(("question", "answer"), as_written, strict=False))
+    for number, row in chain([first], rows):
+        yield number, dict(zip(("question", "answer"), row.values(), strict=False))
 
 
 def read_items(location: str, opener: Opener) -> Iterator[Item]:

@@ -24,7 +24,7 @@ def bundled_model(name: str) -> JunkModel:
 
 
 def running_text(lines: pl.DataFrame, texts: int) -> pl.DataFrame:
-    """For each text, the `lines` that are no table, code or formula, and their `share` of its words."""
+    """Returns for each text its lines that are no table, code or formula, and their `share` of its words."""
     is_running, words = ~pl.col("kind").is_in([TABLE, CODE, FORMULA]), pl.col("words")
     found = lines.group_by("doc").agg(
         text=pl.col("line").filter(is_running).str.join("\n"),
@@ -35,6 +35,6 @@ def running_text(lines: pl.DataFrame, texts: int) -> pl.DataFrame:
 
 
 def junk_of(running: pl.DataFrame, model: JunkModel) -> NDArray[np.float64]:
-    """From 0 to 1 for each row of `running_text`. Tables, code and formulas count as free of junk."""
+    """Returns from 0 to 1 for each row of `running_text`. Tables, code and formulas count as no junk."""
     weights, bias = model
     return np.clip(weighted_traits(running["text"], weights) + bias, 0, 1) * running["share"].to_numpy()

@@ -9,33 +9,38 @@ from elmod_assets.text.markup import HEADING, PARAGRAPH
 
 _SENTENCE_END = r"""[.!?…][\s"'“”‘’»«)\]*_]*$"""
 _PAGE_COUNTER = r"^\W*1\W+2\W+3(?:\W+\d+)*\W*$|^\d{1,3} / \d{1,3}$"
-_MIN_ECHO_WORDS = 4  # a shorter line, such as "Ja", can well be meant twice
+_MIN_REPEATED_WORDS = 4  # a shorter line, such as "Ja", can well be meant twice
 
 
 def _has(words: list[str], whole: bool) -> pl.Expr:
-    """In a line, where a word begins: `cookie` finds Cookies, but `drucken` does not find beeindrucken."""
+    """Returns whether one of the words begins a word of the line, or with `whole`, is one.
+
+    So `cookie` finds Cookies, but `drucken` does not find beeindrucken.
+    """
     spellings = (re.escape(word.lower()).replace("email", "e-?mail").replace("\\ ", " ") for word in words)
-    return pl.col("line").str.contains(r"(?i)\b(?:" + "|".join(spellings) + (r")\b" if whole else ")"))
+    ending = r"\b" if whole else ""
+    return pl.col("line").str.contains(rf"(?i)\b(?:{'|'.join(spellings)}){ending}")
 
 
 def _keyword_line(settings: LineFilter, spare_structure: bool) -> pl.Expr:
+    """Returns whether a line is short and has a trigger word, with a companion if the trigger needs one."""
     words, fires = pl.col("words"), pl.lit(False)
     for trigger, companions in settings.keywords.items():
         if companions:
             triggered = _has([trigger], whole=False)
-            own = (words <= settings.keyword_line_words) & triggered & _has(companions, whole=False)
+            cuts = (words <= settings.keyword_line_words) & triggered & _has(companions, whole=False)
             if spare_structure:  # a text about cookies has the trigger in other lines too
-                own &= ~(triggered & ~own).any().over("doc")
+                cuts &= ~(triggered & ~cuts).any().over("doc")
         else:
-            own = (words <= settings.trigger_line_words) & _has([trigger], whole=True)
+            cuts = (words <= settings.trigger_line_words) & _has([trigger], whole=True)
             if spare_structure:  # "Weniger ist mehr."
-                own &= ~pl.col("is_sentence") | pl.col("has_ellipsis")
-        fires |= own
+                cuts &= ~pl.col("is_sentence") | pl.col("has_ellipsis")
+        fires |= cuts
     return fires
 
 
 def line_rules(settings: LineFilter, spare_structure: bool = False) -> dict[str, pl.Expr]:
-    """The lines that look like clutter. The first rule that holds names a line."""
+    """Returns each rule for lines that look like clutter. The first one that holds names a line's cut."""
     letters, digits = pl.col("letters"), pl.col("digits")
     short = pl.col("words") <= settings.short_line_words
     if spare_structure:
@@ -64,7 +69,7 @@ def _stands_alone() -> pl.Expr:
 
 
 def _says_nothing(settings: LineFilter) -> pl.Expr:
-    """Of lines that look like clutter: a year, a price, a warning or a label says something all the same."""
+    """Returns whether a line looks like clutter, and is no year, price, warning or label either."""
     is_fragment = ~pl.col("is_sentence") & (pl.col("digits") == 0) & ~pl.col("line").str.ends_with(":")
     return (
         pl.col("keyword_line")
@@ -96,9 +101,9 @@ def _harmless_cuts(lines: pl.DataFrame, settings: LineFilter) -> pl.Series:
     before = (row < pl.col("first")) & pl.col("begins_well") & ~pl.col("capital_line")  # that is a title
     after = (row > pl.col("last")) & pl.col("ends_well")
     repeats_last = (pl.col("key") == pl.col("key").shift()) & (pl.col("doc").diff() == 0)
-    is_echo = repeats_last & pl.col("alone") & (pl.col("words") >= _MIN_ECHO_WORDS)
+    is_repeat = repeats_last & pl.col("alone") & (pl.col("words") >= _MIN_REPEATED_WORDS)
     lines = lines.join(margins, "doc", "left", maintain_order="left")
-    return lines.select((before | after | is_echo).fill_null(False)).to_series()
+    return lines.select((before | after | is_repeat).fill_null(False)).to_series()
 
 
 def with_cuts(lines: pl.DataFrame, settings: LineFilter, spare_structure: bool) -> pl.DataFrame:

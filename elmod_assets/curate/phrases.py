@@ -40,9 +40,12 @@ def all_phrases(texts: pl.Series) -> Words:
 
 
 def phrases_to_keep(texts: pl.Series) -> Hashes:
+    """Returns the sorted hashes to store: the even ones, and each text's first and last."""
     phrases = all_phrases(texts)
-    kept, has_any = phrases.hashes % 2 == 0, phrases.lengths > 0
-    kept[phrases.bounds[:-1][has_any]] = kept[phrases.bounds[1:][has_any] - 1] = True
+    kept = phrases.hashes % 2 == 0
+    has_any = phrases.lengths > 0
+    firsts, lasts = phrases.bounds[:-1][has_any], phrases.bounds[1:][has_any] - 1
+    kept[firsts] = kept[lasts] = True
     return np.unique(phrases.hashes[kept])
 
 
@@ -56,7 +59,7 @@ def read_phrases(path: Path | None) -> Hashes:
 
 
 def _covered(hits: NDArray[np.bool_], words: int) -> NDArray[np.bool_]:
-    """For each word, whether it is in a known phrase or in a short gap between two."""
+    """Returns for each word whether it is in a known phrase, or in a short gap between two."""
     covered, starts = np.zeros(words, np.bool_), np.flatnonzero(hits)
     for run in np.split(starts, np.flatnonzero(np.diff(starts) > 2 * _WORDS) + 1):
         covered[run[0] : run[-1] + _WORDS] = True
@@ -64,22 +67,28 @@ def _covered(hits: NDArray[np.bool_], words: int) -> NDArray[np.bool_]:
 
 
 def _passages(text: str, covered: NDArray[np.bool_], min_bytes: int) -> list[tuple[int, int]]:
-    """Runs of sentences that are mostly covered."""
+    """Returns the start and end of each long run of sentences that are mostly covered."""
     sentences = list(_SENTENCE.finditer(text))
     words = Words.of(sentence[0] for sentence in sentences)
     counts = np.diff(np.append(0, np.cumsum(covered))[words.bounds])
-    edges = np.flatnonzero(np.diff(2 * counts >= words.lengths, prepend=False, append=False)).reshape(-1, 2)
-    runs = [(sentences[a].start(), sentences[b - 1].end()) for a, b in edges if counts[a:b].any()]
+    is_mostly_covered = 2 * counts >= words.lengths
+    edges = np.flatnonzero(np.diff(is_mostly_covered, prepend=False, append=False)).reshape(-1, 2)
+    runs = [
+        (sentences[first].start(), sentences[end - 1].end())
+        for first, end in edges
+        if counts[first:end].any()
+    ]
     # A passage of exactly the least size may have lost a few words at its ends.
     return [(start, end) for start, end in runs if len(text[start:end].encode()) >= 0.9 * min_bytes]
 
 
 def echoes(texts: pl.Series, known: Hashes, min_bytes: int = SHORTEST_PASSAGE) -> list[Echo]:
-    """For those texts that are copies, or hold a passage."""
+    """Returns what each text repeats of the `known` phrases, if it is a copy or holds a whole passage."""
     if not len(known):
         return []
     words = Words.of(texts)
-    phrases, lengths, found = words.ngrams(_WORDS, whole_if_short=True), words.lengths, []
+    phrases = words.ngrams(_WORDS, whole_if_short=True)
+    lengths, found = words.lengths, []
     hits = phrases.positions_in(known) >= 0
     for row in np.unique(phrases.owners[hits]).tolist():
         covered = _covered(hits[phrases.bounds[row] : phrases.bounds[row + 1]], lengths[row])

@@ -22,9 +22,11 @@ class Rule:
     signal: str  # a column of filtered_shards
 
     def key(self, recipe: Recipe, source: str) -> str:
-        """Returns its setting for that source, as --set names it."""
+        """Returns the rule's setting for that source, as --set names it."""
         corpus = recipe.corpora.get(source)
-        section = f"extra.{source}." if source in recipe.extra else f"{source}." if corpus else ""
+        section = ""
+        if corpus:
+            section = f"extra.{source}." if source in recipe.extra else f"{source}."
         if self.stage != OWN:
             return f"{section}filters.{self.stage}.{self.setting}"
         is_inherited = not corpus or self.signal not in corpus.signals
@@ -75,7 +77,7 @@ def own_signals(filters: Filters) -> dict[str, Signal]:
 
 
 def rules_of(filters: Filters) -> list[Rule]:
-    """The built-in rules, and one for each threshold of the source's own signals."""
+    """Returns the built-in rules, and one for each threshold of the source's own signals."""
     own = (Rule(OWN, name, bound, name) for name in own_signals(filters) for bound in ("min", "max"))
     return [*RULES, *(rule for rule in own if rule.threshold(filters) is not None)]
 
@@ -85,7 +87,7 @@ def stages_of(filters: Filters) -> tuple[str, ...]:
 
 
 def measuring_settings(filters: Filters) -> dict[str, Any]:
-    """Those that the built-in signals depend on. The others are only compared with them."""
+    """Returns the settings that the built-in signals depend on. The others are only thresholds."""
     compared: dict[str, Any] = {"line": set(), "document": {"enabled"}, "profanity": {"enabled"}}
     for rule in RULES:
         compared[rule.stage].add(rule.setting)
@@ -93,7 +95,7 @@ def measuring_settings(filters: Filters) -> dict[str, Any]:
 
 
 def document_rules(filters: Filters) -> list[tuple[pl.Expr, pl.Expr]]:
-    """Each condition with its decision, in the order of the stages."""
+    """Returns each rule's condition with its decision, in the order of the stages."""
     blocked, opt_out = pl.col("blocked"), pl.col("opt_out")
     by_stage: dict[str, list[tuple[pl.Expr, pl.Expr]]] = {stage: [] for stage in stages_of(filters)}
     by_stage["url"] = [

@@ -39,7 +39,7 @@ _ECHOES = pl.Schema(
 
 
 def fewest_words(profile: Profile) -> int:
-    """A document that cuts leave with fewer is dropped."""
+    """Returns the words that a document must have left after cuts."""
     return profile.filters.document.min_words if profile.filters.document.enabled else 1
 
 
@@ -48,7 +48,9 @@ def shortest_passage(profile: Profile) -> int:
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _Search:
+    """What the screening looks for."""
+
     blocklist: Blocklist | None
     listed: set[str]
     takedowns: Takedowns
@@ -57,8 +59,9 @@ class _Wanted:
     min_bytes: int
 
 
-def _batches(wanted: _Wanted, part: Part) -> Iterator[pl.DataFrame]:
-    if wanted.takedowns.key:
+def _batches(search: _Search, part: Part) -> Iterator[pl.DataFrame]:
+    """Yields the documents that passed the filters. Their text is read only if there is a takedown."""
+    if search.takedowns.key:
         passed = part.left().select("doc_id", "spans")
         for batch in part.text.batches("doc_id", "url", "text"):
             yield batch.join(passed, "doc_id", maintain_order="left")
@@ -67,11 +70,14 @@ def _batches(wanted: _Wanted, part: Part) -> Iterator[pl.DataFrame]:
         yield urls.with_columns(text=pl.lit(None, pl.String))
 
 
-def _with_echoes(wanted: _Wanted, batch: pl.DataFrame) -> pl.DataFrame:
-    """Adds `share` and `cuts`, and for a document with cuts the `words` in them and those `left`."""
-    texts = applied(batch["text"], batch["spans"], blank) if wanted.phrases else batch["text"]
+def _with_echoes(search: _Search, batch: pl.DataFrame) -> pl.DataFrame:
+    """Adds what each document repeats of taken-down text.
+
+    That is `share` and `cuts`, and for a document with cuts the `words` in them and those `left`.
+    """
+    texts = applied(batch["text"], batch["spans"], blank) if search.phrases else batch["text"]
     rows = []
-    for row, share, passages in echoes(texts, read_phrases(wanted.phrases), wanted.min_bytes):
+    for row, share, passages in echoes(texts, read_phrases(search.phrases), search.min_bytes):
         cuts = [{"start": start, "end": end, "rule": TAKEDOWN_PASSAGE} for start, end in passages]
         cut = "\n".join(texts[row][start:end] for start, end in passages)
         words, total = count_words(pl.Series([cut, texts[row]]))
@@ -79,25 +85,25 @@ def _with_echoes(wanted: _Wanted, batch: pl.DataFrame) -> pl.DataFrame:
     return batch.with_row_index("row").join(pl.DataFrame(rows, _ECHOES), "row", "left", maintain_order="left")
 
 
-def _screen(wanted: _Wanted, part: Part, out: ShardWriter) -> None:
+def _screen(search: _Search, part: Part, out: ShardWriter) -> None:
     share, left = pl.col("share"), pl.col("left")
     rules = [
         (pl.col("taken") | (pl.col("text") == ""), decision(STEP, TAKEDOWN)),
         (pl.col("entry").is_not_null(), decision(STEP, "excluded", detail=pl.col("entry"))),
         (pl.col("blocked").is_not_null(), decision(STEP, "blocked_later", detail=pl.col("blocked"))),
         (share >= COPY_SHARE, decision(STEP, TAKEDOWN_COPY, share, COPY_SHARE)),
-        (left < wanted.min_words, decision(STEP, TAKEDOWN_PASSAGE, left, wanted.min_words)),
+        (left < search.min_words, decision(STEP, TAKEDOWN_PASSAGE, left, search.min_words)),
     ]
-    for batch in filter(len, _batches(wanted, part)):
+    for batch in filter(len, _batches(search, part)):
         urls = batch["url"].to_list()
-        blocked = wanted.blocklist.categories_of(urls) if wanted.blocklist else [None] * len(urls)
+        blocked = search.blocklist.categories_of(urls) if search.blocklist else [None] * len(urls)
         entries = [
-            next((e for e in covering(url) if e in wanted.listed), None) if url and wanted.listed else None
+            next((e for e in covering(url) if e in search.listed), None) if url and search.listed else None
             for url in urls
         ]
-        batch = _with_echoes(wanted, batch).with_columns(
+        batch = _with_echoes(search, batch).with_columns(
             pl.col("cuts").fill_null([]),
-            taken=cover(wanted.takedowns, batch["url"], batch["text"]),
+            taken=cover(search.takedowns, batch["url"], batch["text"]),
             blocked=pl.Series(blocked, dtype=pl.String),
             entry=pl.Series(entries, dtype=pl.String),
         )
@@ -111,6 +117,7 @@ def _hands_on(batch: pl.DataFrame) -> pl.DataFrame:
 
 
 def _lists(catalog: Catalog, source: str) -> tuple[str | None, list[str]]:
+    """Returns the blocklist's latest edition if it is newer than the filters', and the excluded addresses."""
     editions = catalog.need(URL_BLOCKLIST).files
     refreshed = editions[LATEST] != editions[FIRST] and catalog.profile(source).filters.url.enabled
     entries = with_files_read(filter(str.strip, catalog.recipe.lists.exclude), "lists.exclude")
@@ -123,9 +130,10 @@ def _settings(catalog: Catalog, source: str) -> object:
 
 
 def _build(job: Job) -> Output:
-    (latest, listed), takedowns, shards = _lists(job.catalog, job.source), job.catalog.takedowns, []
+    latest, listed = _lists(job.catalog, job.source)
+    takedowns, shards = job.catalog.takedowns, []
     if latest or listed or takedowns.key:
-        wanted = _Wanted(
+        search = _Search(
             Blocklist.of(job.input(URL_BLOCKLIST), LATEST) if latest else None,
             set(listed),
             takedowns.model_copy(update={"blanked": {}}),
@@ -133,7 +141,7 @@ def _build(job: Job) -> Output:
             fewest_words(job.profile),
             shortest_passage(job.profile),
         )
-        tasks = part_tasks(partial(_screen, wanted), parts_of([job.input(EXTRACTED), job.input(FILTERED)]))
+        tasks = part_tasks(partial(_screen, search), parts_of([job.input(EXTRACTED), job.input(FILTERED)]))
         shards = job.map(tasks, _settings(job.catalog, job.source)).shards
     return Output(
         shards, digest=fingerprint([(s.name, s.digest) for s in shards if s.counts.get("documents")])
@@ -153,7 +161,7 @@ SCREENING = Stage(
 
 
 def findings(screening: Manifest, count: int) -> list[Shard | None]:
-    """For each of a source's `count` shards, that of the screening if it has a row."""
+    """Returns for each of a source's `count` shards that of the screening, or None if it has no row."""
     return [s if s.counts.get("documents") else None for s in screening.shards()] or [None] * count
 
 
@@ -162,7 +170,7 @@ def read_findings(shard: Shard | None) -> pl.DataFrame:
 
 
 def screened_parts(job: Job) -> list[Part]:
-    """What deduplication looks at."""
+    """Returns the documents that passed the filters and the screening, which deduplication looks at."""
     parts = parts_of([job.input(EXTRACTED), job.input(FILTERED)])
     found = findings(job.input(SCREENING), len(parts))
     return [replace(part, findings=shard) for part, shard in zip(parts, found, strict=True)]

@@ -24,8 +24,8 @@ def _share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
     return (part / whole).fill_nan(0)
 
 
-def _alike_shares() -> dict[str, tuple[pl.Expr, pl.Expr]]:
-    """Each signal as what a line adds to a part and to a whole. The paper's rules count all lines alike."""
+def _plain_shares() -> dict[str, tuple[pl.Expr, pl.Expr]]:
+    """Returns for each signal what a line adds to its numerator and denominator. All lines count alike."""
     words, stays = pl.col("words"), pl.col("rule").is_null()
     cut = pl.when(~stays).then(words)
     return {
@@ -47,7 +47,7 @@ def _is_judged() -> pl.Expr:
 
 
 def _structured_shares() -> dict[str, tuple[pl.Expr, pl.Expr]]:
-    """The same signals, for which a table, code, a formula, a list or a speaker's name is no flaw."""
+    """Like `_plain_shares`, but a table, code, a formula, a list or a speaker's name is no flaw."""
     words, stays, kind, judged = pl.col("words"), pl.col("rule").is_null(), pl.col("kind"), pl.col("judged")
     is_sentence = pl.col("is_sentence")
     looks_cluttered = pl.any_horizontal("repeated_line", "digit_line", "capital_line", "short_lines")
@@ -71,7 +71,8 @@ def _structured_shares() -> dict[str, tuple[pl.Expr, pl.Expr]]:
 
 
 def _line_signals(lines: pl.DataFrame, spare_structure: bool) -> pl.DataFrame:
-    shares = _structured_shares() if spare_structure else _alike_shares()
+    """Returns for each document its `words` and the signals that are shares of its lines or words."""
+    shares = _structured_shares() if spare_structure else _plain_shares()
     parts = {name: part for name, (part, _) in shares.items()}
     wholes = {f"{name}_of": whole for name, (_, whole) in shares.items()}
     words = pl.when(pl.col("rule").is_null()).then("words")
@@ -80,25 +81,27 @@ def _line_signals(lines: pl.DataFrame, spare_structure: bool) -> pl.DataFrame:
 
 
 def listed_words(words: Words, entries: Sequence[str]) -> np.ndarray:
-    """Per text, how many of its words are, or are part of, an entry."""
+    """Returns for each text how many of its words are an entry, or part of one."""
     listed = pl.Series(entries, dtype=pl.String)
-    lengths, total = Words.of(listed).lengths, np.zeros(len(words.lengths), np.int64)
+    lengths = Words.of(listed).lengths
+    total = np.zeros(len(words.lengths), np.int64)
     for n in map(int, np.unique(lengths[lengths > 0])):
-        total += n * words.ngrams(n).count(np.unique(Words.of(listed.filter(lengths == n)).ngrams(n).hashes))
+        entries_of_n_words = Words.of(listed.filter(lengths == n)).ngrams(n)
+        total += n * words.ngrams(n).count(np.unique(entries_of_n_words.hashes))
     return total
 
 
 def _profane_words(words: Words, entries: Sequence[str], harmless: Sequence[str]) -> np.ndarray:
-    """Per text. An entry with a symbol in it, such as s&m, would match its bare letters and is left out."""
+    """Counts each text's profane words. An entry such as s&m would match bare letters, and is left out."""
     spared = {word.lower() for word in harmless}
     return listed_words(words, [e for e in entries if e not in spared and re.fullmatch(r"[\w' -]+", e)])
 
 
 def _stop_word_share(words: Words, spared: pl.DataFrame, stop_words: Hashes) -> np.ndarray:
-    """Per text, of its words outside the spared lines."""
-    own, docs, size = Words.of(spared["line"]), spared["doc"].to_numpy(), len(words.lengths)
-    found = words.count(stop_words) - np.bincount(docs, own.count(stop_words), size)
-    return found / np.maximum(1, words.lengths - np.bincount(docs, own.lengths, size))
+    """Returns each text's share of stop words, among its words outside the `spared` lines."""
+    spared_words, docs, texts = Words.of(spared["line"]), spared["doc"].to_numpy(), len(words.lengths)
+    found = words.count(stop_words) - np.bincount(docs, spared_words.count(stop_words), texts)
+    return found / np.maximum(1, words.lengths - np.bincount(docs, spared_words.lengths, texts))
 
 
 def _junk(lines: pl.DataFrame, texts: int, model: str | None) -> np.ndarray:
@@ -108,7 +111,7 @@ def _junk(lines: pl.DataFrame, texts: int, model: str | None) -> np.ndarray:
 
 
 def measure(texts: pl.Series, filters: Filters, profanity: Sequence[str]) -> pl.DataFrame:
-    """One row per text: `cuts`, and the signals of what they leave."""
+    """Returns a row for each text: its `cuts`, and the signals of what they leave."""
     lines = measure_lines(texts, filters.line.capital_word_letters, filters.spare_structure)
     lines = with_cuts(lines, filters.line, filters.spare_structure).with_columns(judged=_is_judged())
     cuts = by_document(lines.drop_nulls("rule"), len(texts))

@@ -19,18 +19,18 @@ def extract(html: str | bytes, language: str = "de") -> str:
     from elmod_assets.crawl.record import Record
     from elmod_assets.text.normalize import normalized
 
-    spoken = load_language(language)
+    definition = load_language(language)
     if isinstance(html, str):  # its <meta charset> no longer applies
         record = Record(0, html=html.encode("utf-8", "ignore"), charset="utf-8")
     else:
         record = Record(0, html=html)
-    record = Extractor(Extract(min_markers=0), spoken).extract(record)
+    record = Extractor(Extract(min_markers=0), definition).extract(record)
     if record.reason:
         raise ElmodError(
             f"The page is not parsed, for {record.reason}: {record.value}, above {record.threshold}."
         )
     text = record.text or ""
-    return pl.select(normalized(pl.lit(text))).item() if spoken.code else text
+    return pl.select(normalized(pl.lit(text))).item() if definition.code else text
 
 
 def mask(text: str, language: str = "de", own: Mapping[str, Mapping[str, str]] | None = None) -> str:

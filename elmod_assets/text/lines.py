@@ -39,11 +39,15 @@ _MAX_NUMBER_WORDS = 4  # "§§ 29, 30," and "3. 4. 2019" are one number each; a 
 
 @cache
 def _classes() -> Bytes:
-    def kind(c: str) -> int:
-        letter = _UPPER if c.isupper() else _LOWER
-        return letter if c.isalpha() else _DIGIT if c.isdigit() else _SPACE if c.isspace() else _OTHER
+    """Returns the class of each code point, up to where there are only ideographs, syllables and emoji."""
 
-    # From here on there are only ideographs, syllables and emoji.
+    def kind(character: str) -> int:
+        if character.isalpha():
+            return _UPPER if character.isupper() else _LOWER
+        if character.isdigit():
+            return _DIGIT
+        return _SPACE if character.isspace() else _OTHER
+
     return np.array([kind(chr(point)) for point in range(0x3040)], np.uint8)
 
 
@@ -51,6 +55,7 @@ def _classes() -> Bytes:
 def _measure(
     data: Bytes, lines: Lines, classes: Bytes, capital_letters: int, markdown: bool, table: NDArray[np.void]
 ) -> None:
+    """Fills in a row of `table` for each line."""
     position = 0
     for number, line in enumerate(lines):
         row, end = table[number], line["end"]
@@ -59,7 +64,8 @@ def _measure(
         row["start"] = position
         at = line["text"] if markdown else line["start"]
         for byte in data[line["start"] : at]:
-            position += byte & 0xC0 != 0x80
+            if byte & 0xC0 != 0x80:  # it begins a character
+                position += 1
         line_kind = line["kind"] if markdown else PARAGRAPH
         words = characters = letter_words = cited = capital_words = letters = capitals = digits = 0
         length = word_letters = word_capitals = word_digits = previous = numbers = 0
@@ -67,7 +73,12 @@ def _measure(
         while at <= end:  # the line's end is read as a space
             point, at = next_character(data, at) if at < end else (markup.SPACE, at + 1)
             position += 1
-            kind = classes[point] if point < len(classes) else _LOWER if point < 0xD800 else _OTHER
+            if point < len(classes):
+                kind = classes[point]
+            elif point < 0xD800:  # ideographs and syllables
+                kind = _LOWER
+            else:
+                kind = _OTHER
             if kind == _OTHER:
                 if markdown and line_kind != CODE and point in (_STAR, _BACKSLASH):
                     continue
@@ -75,9 +86,9 @@ def _measure(
                     kind = _SPACE
             if kind != _SPACE:
                 length += 1
-                word_letters += kind >= _LOWER
-                word_capitals += kind == _UPPER
-                word_digits += kind == _DIGIT
+                word_letters += 1 if kind >= _LOWER else 0
+                word_capitals += 1 if kind == _UPPER else 0
+                word_digits += 1 if kind == _DIGIT else 0
                 key, previous = (key ^ np.uint64(point)) * FNV_PRIME, point
                 continue
             if length == 1 and words == 0 and not bullet and at <= end and previous in BULLETS:
@@ -88,7 +99,8 @@ def _measure(
                 letters += word_letters
                 capitals += word_capitals
                 digits += word_digits
-                capital_words += word_capitals == word_letters and word_letters >= capital_letters
+                if word_capitals == word_letters and word_letters >= capital_letters:
+                    capital_words += 1
                 key *= FNV_PRIME
                 if word_letters:
                     letter_words += 1
@@ -115,7 +127,7 @@ def _measured(texts: pl.Series, capital_letters: int, markdown: bool) -> tuple[L
 
 
 def measure_lines(texts: pl.Series, capital_letters: int = 4, markdown: bool = True) -> pl.DataFrame:
-    """One row per line that has words, with the line itself as `line`, its `kind` and its `row`.
+    """Returns a row for each line that has words: its measures, its `kind`, its `row`, and the `line`.
 
     Without `markdown`, every line is a paragraph, and only a leading bullet is no word.
     """

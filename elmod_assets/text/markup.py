@@ -38,6 +38,7 @@ _MIN_FENCE, _MAX_HEADING_LEVEL, _MAX_ITEM_DIGITS = 3, 6, 3
 
 @njit(cache=True, inline="always")
 def _after_run(data: Bytes, at: int, end: int, lowest: int, highest: int) -> int:
+    """Returns the position after the bytes from `lowest` to `highest` that begin here."""
     while at < end and lowest <= data[at] <= highest:
         at += 1
     return at
@@ -50,7 +51,7 @@ def after_spaces(data: Bytes, at: int, end: int) -> int:
 
 @njit(cache=True)
 def _leading_mark(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    """The kind of line that the mark at this position begins, and the position after the mark."""
+    """Returns the kind of line that the mark at this position begins, and the position after the mark."""
     if data[at] == _QUOTE:
         return QUOTE, at + 1
     kind, after = PARAGRAPH, at
@@ -73,7 +74,7 @@ def _leading_mark(data: Bytes, at: int, end: int) -> tuple[int, int]:
 
 @njit(cache=True)
 def _leading_marks(data: Bytes, start: int, end: int) -> tuple[int, int]:
-    """A line's kind by its first mark, and where its text begins. An item can stand in a quote."""
+    """Returns a line's kind by its first mark, and where its text begins. An item can be in a quote."""
     at = after_spaces(data, start, end)
     if at == end:
         return BLANK, end
@@ -109,7 +110,7 @@ def _two_dollars(data: Bytes, at: int, end: int) -> bool:
 
 @njit(cache=True)
 def _opens_formula(data: Bytes, at: int, end: int) -> bool:
-    """Two dollars do, unless plain words follow and nothing closes them."""
+    """Returns whether the line begins with $$, unless plain words follow and nothing closes them."""
     if not _two_dollars(data, at, end):
         return False
     return at + 2 == end or _has(data, at, end, _BACKSLASH) or _two_dollars(data, max(at + 2, end - 2), end)
@@ -117,6 +118,7 @@ def _opens_formula(data: Bytes, at: int, end: int) -> bool:
 
 @njit(cache=True)
 def _scan(data: Bytes, starts: Positions, lines: Lines) -> None:
+    """Fills in a row of `lines` for each line. `fence` is the length of the open code fence, or 0."""
     row = 0
     for doc in range(len(starts) - 1):
         start, stop = starts[doc], starts[doc + 1]
@@ -153,7 +155,7 @@ def _scan(data: Bytes, starts: Positions, lines: Lines) -> None:
 
 
 def scan(data: Bytes, starts: Positions) -> Lines:
-    """A row for each line of a batch as `utf8` gives it, blank lines too."""
+    """Returns a row for each line of a batch as `utf8` gives it, blank lines too."""
     breaks = np.count_nonzero(data[starts[0] : starts[-1]] == NEWLINE)
     lines = np.empty(breaks + len(starts) - 1, LINE)
     _scan(data, starts, lines)
@@ -162,7 +164,7 @@ def scan(data: Bytes, starts: Positions) -> Lines:
 
 @njit(cache=True)
 def blank_marks(data: Bytes, lines: Lines) -> Bytes:
-    """The same bytes with a space for each byte of markup: marks, borders, escapes and links' targets."""
+    """Returns a copy with a space for each byte of markup: marks, borders, escapes and links' targets."""
     plain = data.copy()
     for line in lines:
         plain[line["start"] : line["text"]] = SPACE
@@ -181,13 +183,13 @@ def blank_marks(data: Bytes, lines: Lines) -> Bytes:
 
 
 def without_markup(texts: pl.Series) -> pl.Series:
-    """For comparing texts, not for reading: each with spaces in place of its markup."""
+    """Returns the texts with spaces in place of their markup. They are for comparing, not for reading."""
     data, starts = utf8(texts)
     plain = blank_marks(data, scan(data, starts))
     return pl.Series(pa.LargeStringArray.from_buffers(len(texts), pa.py_buffer(starts), pa.py_buffer(plain)))
 
 
 def without_scripts(texts: pl.Series) -> pl.Series:
-    """For comparing too: H₂O, H_2O, H_{2}O and H2O read alike, and so do x², x^2 and x2."""
+    """Returns the texts with plain digits, so that H₂O, H_2O, H_{2}O and H2O compare as equal."""
     lowered = texts.str.replace_many(list(_SCRIPTS), list(unicodedata.normalize("NFKC", _SCRIPTS)))
     return lowered.str.replace_all(r"[_^](?:\{([0-9]+)\}|([0-9]))", "$1$2")

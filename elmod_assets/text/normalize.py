@@ -13,13 +13,14 @@ _LANGUAGE_SAMPLE = 20_000
 
 
 def _composed(texts: pl.Series) -> pl.Series:
-    """Python first looks whether a text needs it, and so takes a tenth of Polars' time."""
+    """Returns the texts in NFC. Python first looks whether one needs it, and is ten times Polars' speed."""
     return pl.Series(
         [text and unicodedata.normalize("NFC", text) for text in texts.to_list()], dtype=pl.String
     )
 
 
 def normalized(text: pl.Expr) -> pl.Expr:
+    """Returns the text in NFC, without invisible characters, and with plain spaces and line breaks."""
     return (
         text.str.replace_all(_INVISIBLE, "")
         .str.replace_all(r"\r\n?|[\x0b\x0c\x85\u2028\u2029]", "\n")
@@ -32,4 +33,5 @@ def normalized(text: pl.Expr) -> pl.Expr:
 
 
 def language_of(text: str) -> str:
+    """Returns the code of the text's language, such as "de"."""
     return detect_fast(text[:_LANGUAGE_SAMPLE])[0]

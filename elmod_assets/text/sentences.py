@@ -31,7 +31,7 @@ _LONG_WORD = 6  # bytes with its full stop; most abbreviations are shorter
 
 @njit(cache=True)
 def _is_abbreviation(data: Bytes, start: int, end: int) -> bool:
-    """Of the word before a full stop. A number counts as one too, since it may be an ordinal: "3. Mai"."""
+    """Returns whether the word before a full stop is one. A number counts as one, as in "3. Mai"."""
     key, at, letters = FNV_START, start, 0
     has_vowel, is_roman, is_dotted = False, True, False
     while at < end:
@@ -55,7 +55,7 @@ def _is_abbreviation(data: Bytes, start: int, end: int) -> bool:
 
 @njit(cache=True)
 def ends_sentence(data: Bytes, start: int, end: int) -> bool:
-    """Of the word from `start` to `end`, with its punctuation."""
+    """Returns whether the word from `start` to `end`, with its punctuation, ends a sentence."""
     stop, is_closed = -1, False  # where its last full stop, ! or ? is, if only quotes and brackets follow
     at = start
     while at < end:
@@ -83,6 +83,9 @@ def _begins_with_capital(data: Bytes, at: int, end: int) -> bool:
 
 @njit(cache=True)
 def parts_sentences(data: Bytes, start: int, end: int, following: int, line_end: int) -> bool:
-    """Of the space after a word. A small letter after a short word betrays an unlisted abbreviation."""
+    """Returns whether the space after a word lies between two sentences.
+
+    A small letter after a short word shows that the word is an abbreviation, even if it is not listed.
+    """
     is_long = end - start >= _LONG_WORD and data[end - 1] == _DOT
     return (is_long or _begins_with_capital(data, following, line_end)) and ends_sentence(data, start, end)

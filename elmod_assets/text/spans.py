@@ -27,16 +27,17 @@ _CUT = "\ud800"  # stands for a cut; no stored text can hold a lone surrogate
 
 
 def placeholder_of(rule: str) -> str | None:
-    """None for a rule that cuts. The entities of `masking.own` are in capitals."""
+    """Returns the rule's placeholder, or None if it cuts. The entities of `masking.own` are in capitals."""
     return PLACEHOLDERS.get(rule) or (f"<{rule}>" if rule.isupper() else None)
 
 
 def _in_order(spans: Iterable[Span]) -> list[Span]:
+    """Sorts the spans by their start. Of two that start together the longer comes first, then a cut."""
     return sorted(spans, key=lambda span: (span[0], -span[1], bool(placeholder_of(span[2]))))
 
 
-def _closed(text: str) -> str:
-    """Leaves at most one blank line at each cut. Elsewhere, as in code, blank lines stay as they are."""
+def _with_cuts_closed(text: str) -> str:
+    """Removes the marks of cuts, and leaves at most one blank line at each. Other blank lines stay."""
     first, *others = text.split(_CUT)
     pieces = [first.rstrip("\n")]
     breaks = len(first) - len(pieces[0])
@@ -53,17 +54,18 @@ def _closed(text: str) -> str:
 def apply(text: str, spans: Iterable[Span]) -> str:
     """Cuts each span out, or masks it if its rule has a placeholder. Spans may overlap."""
     pieces: list[str] = []
-    done, cut = 0, False
+    done, has_cut = 0, False
     for start, end, rule in _in_order(spans):
         if end > done:
             pieces += text[done:start], placeholder_of(rule) or _CUT
-            done, cut = end, cut or not placeholder_of(rule)
+            done = end
+            has_cut = has_cut or not placeholder_of(rule)
     result = "".join([*pieces, text[done:]])
-    return _closed(result).strip() if cut else result
+    return _with_cuts_closed(result).strip() if has_cut else result
 
 
 def pieces(text: str, spans: Iterable[Span]) -> list[tuple[str, str | None]]:
-    """For showing a document: its stretches with the rule of each, if any. What is cut is masked too."""
+    """Splits a document for showing it: each stretch with its rule, if any. What is cut is masked too."""
     spans = _in_order(spans)
     masks = [span for span in spans if placeholder_of(span[2])]
     found: list[tuple[str, str | None]] = []
@@ -89,16 +91,17 @@ def blank(text: str, spans: Iterable[Span]) -> str:
 
 
 def applied(texts: pl.Series, spans: pl.Series, how: Callable[[str, list[Span]], str] = apply) -> pl.Series:
+    """Returns the texts with each one's spans applied by `how`."""
     rows = (spans.list.len() > 0).arg_true()
     changed = [
-        how(text, [(span["start"], span["end"], span["rule"]) for span in own])
-        for text, own in zip(texts[rows].to_list(), spans[rows].to_list(), strict=True)
+        how(text, [(span["start"], span["end"], span["rule"]) for span in text_spans])
+        for text, text_spans in zip(texts[rows].to_list(), spans[rows].to_list(), strict=True)
     ]
     return texts.clone().scatter(rows, changed) if changed else texts
 
 
 def by_document(spans: pl.DataFrame, documents: int) -> pl.Series:
-    """From rows of `doc`, `start`, `end` and `rule` to one list for each document of a batch."""
+    """Turns rows of `doc`, `start`, `end` and `rule` into a list of spans for each document of a batch."""
     lists = spans.group_by("doc").agg(spans=pl.struct("start", "end", "rule").cast(SPAN))
     every = pl.select(doc=pl.int_range(documents).cast(spans.schema["doc"]))
     return every.join(lists, "doc", "left", maintain_order="left")["spans"].fill_null([]).cast(SPANS)

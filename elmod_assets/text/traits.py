@@ -30,7 +30,7 @@ _WINDOW_BYTES = 500  # within a window, each repeat of a trait counts less
 _MOST_WINDOWS = 12  # of a longer text, this many are read at even distances
 _MOST_WINDOW_BYTES = 2 * _WINDOW_BYTES
 _MOST_WINDOW_TRAITS = 8 * _MOST_WINDOW_BYTES
-_WORTH = np.diff(1 + np.log(np.arange(1, _MOST_WINDOW_TRAITS + 2)), prepend=0).astype(np.float32)
+_WEIGHT_OF_REPEAT = np.diff(1 + np.log(np.arange(1, _MOST_WINDOW_TRAITS + 2)), prepend=0).astype(np.float32)
 _FUNCTION_WORD_LETTERS = 4
 _TEXTS_AT_ONCE = 16
 
@@ -51,16 +51,19 @@ def _kind(character: str) -> int:
 _CHARACTERS = [chr(point) for point in range(0x2100)]  # up to the currency signs; all later ones are signs
 _KINDS = np.array([_kind(character) for character in _CHARACTERS], np.uint8)
 _LOWERED = np.array([ord(character.lower()[0]) for character in _CHARACTERS], np.uint64)
+_WORD_EDGE = np.uint64(ord(" "))
 _SHARP_S, _S = np.uint64(ord("ß")), np.uint64(ord("s"))
 
 
 @njit(cache=True, inline="always")
 def _joined(first: np.uint64, second: np.uint64) -> np.uint64:
+    """Returns the hash `first`, extended by `second`."""
     return (first ^ np.uint64(second)) * FNV_PRIME
 
 
 @njit(cache=True, inline="always")
 def _add(buckets: NDArray[np.int32], count: int, family: int, value: np.uint64) -> int:
+    """Appends the bucket of a trait's hash, and returns the new count."""
     buckets[count] = family * FAMILY_BUCKETS + np.int64((value * _SPREAD) >> np.uint64(64 - _FAMILY_BITS))
     return count + 1
 
@@ -69,7 +72,8 @@ def _add(buckets: NDArray[np.int32], count: int, family: int, value: np.uint64) 
 def _read_window(data: Bytes, at: int, end: int, buckets: NDArray[np.int32], count: int) -> tuple[int, int]:
     """Appends to `buckets`. Returns their new count, and the number of words and signs that it read."""
     tokens = 0
-    last_grammar = last_one = last_two = last_three = FNV_START
+    last_grammar = FNV_START
+    last_one = last_two = last_three = FNV_START  # hashes of the last shapes
     while at < end:
         point, at = next_character(data, at)
         kind = _KINDS[point] if point < len(_KINDS) else _SIGN
@@ -77,10 +81,13 @@ def _read_window(data: Bytes, at: int, end: int, buckets: NDArray[np.int32], cou
             continue
         shape = grammar = np.uint64(point)
         if kind != _SIGN:
-            first_kind, word, recent, letter, length, capitals = kind, FNV_START, np.uint64(32), _S, 0, 0
+            first_kind, word, letter = kind, FNV_START, _S
+            recent = _WORD_EDGE  # the last four letters, in 16 bits each
+            length = capitals = 0
             while kind >= _DIGIT:
                 letter = _LOWERED[point]
-                capitals += kind == _CAPITAL
+                if kind == _CAPITAL:
+                    capitals += 1
                 for _ in range(2 if letter == _SHARP_S else 1):  # as the Swiss write it
                     letter = _S if letter == _SHARP_S else letter
                     word, recent = _joined(word, letter), (recent << np.uint64(16)) | letter
@@ -100,7 +107,7 @@ def _read_window(data: Bytes, at: int, end: int, buckets: NDArray[np.int32], cou
                 grammar = _joined(word, shape) if length < _FUNCTION_WORD_LETTERS else shape
             if first_kind != _DIGIT:
                 count = _add(buckets, count, WORD, word)
-                ending = (recent << np.uint64(16)) | np.uint64(32)
+                ending = (recent << np.uint64(16)) | _WORD_EDGE
                 count = _add(buckets, count, WORD_PART, _joined(FNV_START, ending))
         tokens += 1
         count = _add(buckets, count, GRAMMAR, _joined(last_grammar, grammar))
@@ -127,21 +134,22 @@ def _word_start(data: Bytes, at: int, end: int) -> int:
 
 @njit(cache=True)
 def _read(data: Bytes, starts: Positions) -> tuple[NDArray[np.float32], NDArray[np.int32], NDArray[np.int32]]:
+    """Returns the texts' traits as the values, columns and row bounds of a sparse matrix."""
     room = (len(starts) - 1) * _MOST_WINDOWS * _MOST_WINDOW_TRAITS
     buckets, values = np.empty(room, np.int32), np.empty(room, np.float32)
     bounds, seen, count = np.zeros(len(starts), np.int32), np.zeros(BUCKETS, np.uint16), 0
     for text in range(len(starts) - 1):
         start, end, tokens = starts[text], starts[text + 1], 0
         windows = max(1, round((end - start) / _WINDOW_BYTES))
-        read = min(windows, _MOST_WINDOWS)
+        read = min(windows, _MOST_WINDOWS)  # of equal parts of the text, it takes the middle window of each
         for number in range(read):
             window, first = (2 * number + 1) * windows // (2 * read), count
             at = _word_start(data, start + window * (end - start) // windows, end) if window else start
             stop = _word_start(data, start + (window + 1) * (end - start) // windows, end)
-            count, own = _read_window(data, at, stop, buckets, count)
-            tokens += own
+            count, window_tokens = _read_window(data, at, stop, buckets, count)
+            tokens += window_tokens
             for place in range(first, count):
-                values[place] = _WORTH[seen[buckets[place]]]
+                values[place] = _WEIGHT_OF_REPEAT[seen[buckets[place]]]
                 seen[buckets[place]] += 1
             for place in range(first, count):
                 seen[buckets[place]] = 0
@@ -174,8 +182,8 @@ def trait_matrix(texts: pl.Series) -> csr_matrix:
 
     parts = []
     for first in range(0, len(texts), _TEXTS_AT_ONCE):
-        own = texts.slice(first, _TEXTS_AT_ONCE)
-        part = csr_matrix(_read(*utf8(own)), (len(own), BUCKETS))
+        window_tokens = texts.slice(first, _TEXTS_AT_ONCE)
+        part = csr_matrix(_read(*utf8(window_tokens)), (len(window_tokens), BUCKETS))
         part.sum_duplicates()
         parts.append(part.copy())
     return vstack(parts, "csr")

@@ -18,11 +18,12 @@ Hashes = NDArray[np.uint64]
 Positions = NDArray[np.int64]
 Bytes = NDArray[np.uint8]
 FNV_START, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-_STEP = np.uint64(0x9E3779B97F4A7C15)
+_STEP = np.uint64(0x9E3779B97F4A7C15)  # the base of the rolling hash of n-grams
+_SHARP_S, _CAPITAL_SHARP_S, _S = map(ord, "ßẞs")
 
 
 def utf8(texts: pl.Series) -> tuple[Bytes, Positions]:
-    """All texts' bytes, and where each begins, for kernels to walk."""
+    """Returns the bytes of all texts, and where each begins, for compiled loops to walk."""
     array = texts.fill_null("").rechunk().to_arrow().cast(pa.large_string())
     _, offsets, data = array.buffers()
     starts = np.frombuffer(offsets, np.int64)[array.offset : array.offset + len(array) + 1]
@@ -31,7 +32,7 @@ def utf8(texts: pl.Series) -> tuple[Bytes, Positions]:
 
 @njit(cache=True, inline="always")
 def next_character(data: Bytes, at: int) -> tuple[int, int]:
-    """The code point at a byte position, and the position after it."""
+    """Returns the code point at a byte position, and the position after it."""
     first = np.int64(data[at])
     if first < 0x80:
         return first, at + 1  # type: ignore[return-value]
@@ -51,7 +52,7 @@ def mix(value: np.uint64) -> np.uint64:
 
 
 def _folding() -> NDArray[np.int32]:
-    """For Latin, Greek and Cyrillic: each character in lower case, or 0 if it is no part of a word."""
+    """Returns each Latin, Greek or Cyrillic character in lower case, or 0 if it is no part of a word."""
     return np.array([ord(c.lower()[0]) if c.isalnum() else 0 for c in map(chr, range(0x530))], np.int32)
 
 
@@ -69,12 +70,12 @@ def _hash_words(data: Bytes, starts: Positions, folded: NDArray[np.int32]) -> tu
             point, at = next_character(data, at)
             if point < len(folded):
                 point = folded[point]
-            elif point == 0x1E9E:  # capital ß
-                point = 0xDF
+            elif point == _CAPITAL_SHARP_S:
+                point = _SHARP_S
             elif 0x2000 <= point < 0x3040 or 0xFE00 <= point < 0xFE70 or point >= 0xFFF0:
                 point = 0  # punctuation, symbols and emoji
-            if point == 0xDF:
-                point, value = 115, (value ^ np.uint64(115)) * FNV_PRIME
+            if point == _SHARP_S:  # the first s is hashed here, and the second below
+                point, value = _S, (value ^ np.uint64(_S)) * FNV_PRIME
             if point:
                 value = (value ^ np.uint64(point)) * FNV_PRIME
             elif value != FNV_START:
@@ -142,16 +143,17 @@ class Words:
 
     @property
     def owners(self) -> Positions:
-        """For each hash, the text that it belongs to."""
+        """For each hash, the position of the text that it belongs to."""
         return np.repeat(np.arange(len(self.lengths)), self.lengths)
 
     def ngrams(self, n: int, whole_if_short: bool = False) -> Self:
+        """Returns the hashes of each text's n-grams. With `whole_if_short`, a shorter text is one n-gram."""
         return type(self)(*_ngrams(self.hashes, self.bounds, n, whole_if_short))
 
     def positions_in(self, wanted: Hashes) -> Positions:
-        """For each hash, its first place in the sorted array `wanted`, or -1."""
+        """Returns for each hash its first place in the sorted array `wanted`, or -1."""
         return _positions_in(self.hashes, wanted)
 
     def count(self, wanted: Hashes) -> Positions:
-        """Per text, how many of its hashes are in the sorted array `wanted`."""
+        """Returns for each text how many of its hashes are in the sorted array `wanted`."""
         return np.diff(np.searchsorted(np.flatnonzero(self.positions_in(wanted) >= 0), self.bounds))

@@ -25,7 +25,10 @@ def _hashes(texts: Iterable[str]) -> np.ndarray:
 
 
 def write_index(batches: Iterable[pl.DataFrame], folder: Path) -> tuple[dict[str, Path], int]:
-    """Returns its files and the number of hosts. Of two records of one time, the later in order counts."""
+    """Writes the index of each host's newest record. Returns its files and the number of hosts.
+
+    Of two records of one time, the later in order counts.
+    """
     files = {HOSTS: folder / "hosts.npy", RULES: folder / "rules.txt"}
     parts = [np.empty((4, 0), np.uint64)]
     with files[RULES].open("wb") as stream:
@@ -33,7 +36,8 @@ def write_index(batches: Iterable[pl.DataFrame], folder: Path) -> tuple[dict[str
         for batch in batches:
             places = {}
             for rules in batch["rules"].unique(maintain_order=True):
-                places[rules] = stream.tell(), stream.write(rules.encode())
+                start = stream.tell()
+                places[rules] = start, stream.write(rules.encode())
             starts, sizes = np.array([places[rules] for rules in batch["rules"]], np.uint64).reshape(-1, 2).T
             times = batch["time"].to_numpy().astype(np.uint64)
             parts.append(np.array([_hashes(batch["host"]), times, starts, sizes]))
@@ -47,7 +51,7 @@ def write_index(batches: Iterable[pl.DataFrame], folder: Path) -> tuple[dict[str
 
 @dataclass(frozen=True)
 class RobotsIndex:
-    """All workers map the same files."""
+    """The files of an index. All workers map the same ones."""
 
     hosts: Path  # four rows: sorted hashes, times, and the start and size of each host's rules
     rules: Path
@@ -58,6 +62,7 @@ class RobotsIndex:
 
 
 def _newest_rules(indexes: Sequence[RobotsIndex], hosts: Sequence[str]) -> dict[str, str]:
+    """Returns the rules of each host that has a record, from the index that has its newest."""
     wanted, newest = _hashes(hosts), np.zeros(len(hosts), np.uint64)
     found: dict[str, str] = {}
     for index in indexes:
@@ -78,7 +83,7 @@ def _parsed(rules: str) -> Protego:
     return Protego.parse(rules)
 
 
-def _twin(host: str) -> str:
+def _www_twin(host: str) -> str:
     return host.removeprefix("www.") if host.startswith("www.") else f"www.{host}"
 
 
@@ -91,12 +96,15 @@ def barred_agents(
     """
     hosts = [host_in(url) if url else None for url in urls]
     named = set(filter(None, hosts))
-    rules = _newest_rules(indexes, sorted(named | set(map(_twin, named))))
+    rules = _newest_rules(indexes, sorted(named | set(map(_www_twin, named))))
 
     def barred(url: str | None, host: str | None) -> str | None:
-        if not (url and host and (own := rules.get(host, rules.get(_twin(host))))):
+        if not url or not host:
+            return None
+        host_rules = rules.get(host, rules.get(_www_twin(host)))
+        if not host_rules:
             return None
         address = url.strip() if "://" in url else f"//{url.strip()}"
-        return next((agent for agent in agents if not _parsed(own).can_fetch(address, agent)), None)
+        return next((agent for agent in agents if not _parsed(host_rules).can_fetch(address, agent)), None)
 
     return list(map(barred, urls, hosts, strict=True))

@@ -45,7 +45,10 @@ def host_in(url: str) -> str | None:
 
 
 def _rules_in(text: str) -> str:
-    """Leaves out comments, which can name people, and sitemaps, which make most files unique."""
+    """Returns a robots.txt's rules, or "" if it bars nothing.
+
+    It leaves out comments, which can name people, and sitemaps, which make most files unique.
+    """
     lines = (line.partition("#")[0].strip() for line in re.split(r"[\r\n]+", text.lstrip("\ufeff")))
     rules = [_VERSION.sub(r"\1", line) for line in lines if re.match(r"(?i)user|allow|dis|crawl", line)]
     return "\n".join(rules) if any(line[:3].lower() == "dis" for line in rules) else ""
@@ -69,7 +72,7 @@ def _response(warc: WarcRecord, url: str) -> _Response:
 
 
 def _in_warc(location: str, opener: Opener) -> Iterator[Robots]:
-    """A redirect is followed within the file."""
+    """Yields the robots.txt of each host. It follows a redirect whose target is in the same file."""
     by_url: dict[str, _Response] = {}
     asked: list[tuple[str, _Response]] = []
     with opener.open(location) as file:

@@ -28,6 +28,7 @@ class RobotsFacts(Facts):
 
 
 def reads_published(catalog: Catalog, crawl: str) -> bool:
+    """Returns whether the robots.txt records that Common Crawl publishes with this crawl are read."""
     is_wanted = catalog.profile(crawl).filters.url.honour_opt_outs
     return is_wanted and catalog.recipe.lists.robots.published != "none" and not catalog.origin(crawl).inputs
 
@@ -122,7 +123,7 @@ OWN_ROBOTS = Stage(
 
 
 def _published(catalog: Catalog, crawl: str) -> list[Manifest]:
-    """While a crawl's records wait to be read anew, its last ones still count."""
+    """Returns the crawl's records. While they wait to be read anew, its last ones still count."""
     if not reads_published(catalog, crawl):
         return []
     if manifest := catalog.find(ROBOTS, crawl):
@@ -135,4 +136,4 @@ def known_records(catalog: Catalog) -> list[Manifest]:
     found = [manifest for crawl in sorted(catalog.crawls) for manifest in _published(catalog, crawl)]
     if catalog.recipe.lists.robots.files:
         found.append(catalog.need(OWN_ROBOTS))
-    return [manifest for manifest in found if manifest.facts["hosts"]]
+    return [manifest for manifest in found if RobotsFacts.of(manifest).hosts]

@@ -26,10 +26,12 @@ def _recognizer(name: str) -> Any:
 
 
 def is_confirmed(recognizer: str, number: str) -> bool:
+    """Returns whether Presidio's recognizer of that name takes the number for valid."""
     return bool(_recognizer(recognizer).validate_result(number))
 
 
 def _remainder(iban: str) -> int:
+    """Returns an IBAN's checksum, which is 1 for a valid one."""
     return int("".join(str(int(c, 36)) for c in iban[4:] + iban[:4])) % 97
 
 
@@ -41,7 +43,8 @@ def find_ibans(line: str, context: Context) -> Iterator[tuple[int, int]]:
             continue
         # Its shape is private even if a digit is wrong.
         if mistyped := _MISTYPED_IBAN.match(line, start):
-            yield start, (at := mistyped.end())
+            at = mistyped.end()
+            yield start, at
             continue
         # The candidate may run on into the next word, such as BIC.
         characters = list(re.finditer(r"\w", found[0], re.ASCII))
@@ -50,7 +53,8 @@ def find_ibans(line: str, context: Context) -> Iterator[tuple[int, int]]:
             end = start + characters[length - 1].end()
             whole = not line[end : end + 1].isdigit() and _remainder(compact[:length]) == 1
             if whole and is_confirmed("IbanRecognizer", compact[:length]):
-                yield start, (at := end)
+                at = end
+                yield start, end
                 break
 
 

@@ -19,7 +19,7 @@ _WORD_BREAK = re.compile(r"[_\s]+|(?<=[a-z])(?=[A-Z])")
 
 
 def _masked_values(masker: Masker, values: set[Labelled]) -> dict[Labelled, str]:
-    """Each is read as a line such as "telefon: 030 123456", since its name may say what a number is."""
+    """Masks each value as a line such as "telefon: 030 123456", since its name may say what it is."""
     pairs = list(values)
     plain = [_URL.sub(lambda url: masked_url(url[0]), value) for _, value in pairs]
     labels = [f"{_WORD_BREAK.sub('-', name)}: " if name else "" for name, _ in pairs]
@@ -36,12 +36,15 @@ def _masked_values(masker: Masker, values: set[Labelled]) -> dict[Labelled, str]
 
 
 def _mapped(value: Any, name: str, change: Callable[[Labelled], str]) -> Any:
-    """Changes keys, strings and whole numbers. A number stays one unless it is changed."""
+    """Returns JSON with `change` applied to its keys, strings and whole numbers. Unchanged numbers stay."""
     if isinstance(value, dict):
-        return {change(("", key)): _mapped(own, key, change) for key, own in value.items()}
+        return {change(("", key)): _mapped(inner, key, change) for key, inner in value.items()}
     if isinstance(value, list):
         return [_mapped(item, name, change) for item in value]
-    if type(value) not in (str, int) or (changed := change((name, str(value)))) == str(value):
+    if type(value) not in (str, int):
+        return value
+    changed = change((name, str(value)))
+    if changed == str(value):
         return value
     # One hash in twenty passes for a card's number.
     is_hash = type(value) is int and PLACEHOLDERS["credit_card"] in changed and not _CARD.search(name)
@@ -49,7 +52,7 @@ def _mapped(value: Any, name: str, change: Callable[[Labelled], str]) -> Any:
 
 
 def masked_metadata(masker: Masker, metadata: pl.Series) -> pl.Series:
-    """Each stays valid JSON."""
+    """Returns the metadata masked, and still valid JSON."""
     parsed = {text: json.loads(text) for text in metadata.drop_nulls().unique()}
     values: set[Labelled] = set()
 
@@ -60,27 +63,31 @@ def masked_metadata(masker: Masker, metadata: pl.Series) -> pl.Series:
     for content in parsed.values():
         _mapped(content, "", note)
     masked = _masked_values(masker, values) if values else {}
-    changed = {
-        text: json.dumps(own, ensure_ascii=False, separators=(",", ":"))
-        for text, content in parsed.items()
-        if (own := _mapped(content, "", masked.__getitem__)) != content
-    }
+    changed = {}
+    for text, content in parsed.items():
+        masked_content = _mapped(content, "", masked.__getitem__)
+        if masked_content != content:
+            changed[text] = json.dumps(masked_content, ensure_ascii=False, separators=(",", ":"))
     return metadata.replace(changed) if changed else metadata
 
 
 def masked_source_ids(masker: Masker, ids: pl.Series) -> pl.Series:
-    values = {("id", own) for own in ids.drop_nulls()}
+    values = {("id", source_id) for source_id in ids.drop_nulls()}
     masked = _masked_values(masker, values) if values else {}
-    return pl.Series(ids.name, [masked.get(("id", own)) for own in ids], pl.String)
+    return pl.Series(ids.name, [masked.get(("id", source_id)) for source_id in ids], pl.String)
 
 
 def with_own_patterns(masker: Masker, urls: pl.Series) -> pl.Series:
-    """The built-in entities are masked before a URL is stored. Functions are made for prose, and skip it."""
+    """Masks the patterns of `masking.own` in URLs.
+
+    The built-in entities are masked before a URL is stored. A user's functions are made for prose.
+    """
     patterns = tuple(finder for finder in masker.own if isinstance(finder.how, re.Pattern))
     if not patterns:
         return urls
     found = replace(masker, own=patterns).own_spans(urls.fill_null("").to_list())
-    return pl.Series(urls.name, [u and apply(u, own) for u, own in zip(urls, found, strict=True)], pl.String)
+    masked = [apply(url, spans) if url else url for url, spans in zip(urls, found, strict=True)]
+    return pl.Series(urls.name, masked, pl.String)
 
 
 MASKED_ON_READING: dict[str, Callable[[Masker, pl.Series], pl.Series]] = {

@@ -21,6 +21,7 @@ _CODE_BEFORE = re.compile(r"[=(\[{,+*]|\b(?:return|yield|assert|if)\b")
 
 
 def any_of(words: Iterable[str]) -> str:
+    """Returns a pattern for any of the words, the longest first. Without words it matches nothing."""
     return "(?:" + ("|".join(map(re.escape, sorted(words, key=len, reverse=True))) or r"[^\s\S]") + ")"
 
 
@@ -51,11 +52,12 @@ class Context:
         return re.compile(rf"\b(?:{words})|{_PHONE_SIGN}", re.I)
 
     def names(self, entity: str) -> str:
-        """Returns a pattern for the words that announce it, with or without their hyphens."""
+        """Returns a pattern for the words that announce the entity, with or without their hyphens."""
         words = any_of(self.words.identifiers.get(entity, ()))
         return words.replace("\\-", "[ .-]{0,2}").replace("\\ ", " ")
 
     def announces(self, entity: str, line: str, start: int) -> bool:
+        """Returns whether a word such as "Steuer-ID" names the candidate at `start` as this entity."""
         pattern = self._identifiers.get(entity)
         found = pattern and pattern.search(line, max(0, start - REACH), start)
         # The word can be the end of another one, as in "USt-IdNr."
@@ -76,7 +78,7 @@ class Context:
         return bool(_UNIT.match(line, end))
 
     def phone_gap(self, line: str, start: int) -> str | None:
-        """What stands between a word like "Telefon" and the candidate, if there is such a word."""
+        """Returns what stands between a word like "Telefon" and the candidate, if there is such a word."""
         before = line[max(0, start - REACH) : start]
         gap = None
         while found := self._phone.search(before):
@@ -93,6 +95,7 @@ class Context:
         return gap is not None and not re.search(r"\w{3}", re.sub(r"(?i)nummer|number", "", gap))
 
     def is_other_number(self, line: str, start: int, end: int) -> bool:
+        """Returns whether a word such as "ISBN" comes before the candidate, or a unit after it."""
         before = line[max(0, start - REACH) : start]
         return bool(self._other_number.search(before) or self.has_unit(line, end))
 
@@ -102,12 +105,8 @@ class Context:
     def in_expression(self, line: str, start: int) -> bool:
         """Whether a placeholder here would break a program: it is in code, but in no string or comment."""
         before = line[max(0, start - 8 * REACH) : start]
-        if (
-            not self.is_code
-            or "#" in before
-            or "//" in before
-            or before.count('"') % 2
-            or before.count("'") % 2
-        ):
+        in_comment = "#" in before or "//" in before
+        in_string = before.count('"') % 2 == 1 or before.count("'") % 2 == 1
+        if not self.is_code or in_comment or in_string:
             return False
         return bool(_CODE_BEFORE.search(before)) or (not before.strip() and line.rstrip().endswith(","))

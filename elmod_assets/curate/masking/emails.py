@@ -23,7 +23,7 @@ def _endings() -> frozenset[str]:
 
 
 def hint(context: Context) -> str:
-    """Lines that do not match this have no address."""
+    """Returns a pattern that every line with an address matches."""
     at, dot = any_of(context.words.at), any_of(context.words.dot)
     spelled_out = rf"(?i:[\[({{<_-] ?(?:{at}|a) ?[\])}}>_-]| {at} [\w-]+(?:\.[a-z]{{2,}}| [\[(]?{dot}))"
     return f"[@＠]|%(?:25)?40|{spelled_out}"
@@ -45,7 +45,7 @@ def _pattern(ats: tuple[str, ...], dots: tuple[str, ...]) -> re.Pattern[str]:
 
 
 def _domain_end(domain: str, dots: list[str]) -> tuple[int, str] | None:
-    """Where the last known ending is.
+    """Returns where the domain's last known ending stops, and that ending.
 
     Words can be glued to it: `info@example.de.Wir`, `example.deTelefon`.
     """
@@ -65,13 +65,11 @@ def find(line: str, context: Context) -> Iterator[tuple[int, int]]:
         domain, start = found["domain"], found.start()
         if not (known := _domain_end(domain, words.dot)):
             continue
-        end, ending = found.start("domain") + known[0], known[1]
+        length, ending = known
+        end = found.start("domain") + length
         # "Meet us at example.com" is no address, but "info at example dot com" is.
-        if (
-            found["bare"]
-            and " " not in domain[: known[0]]
-            and not re.search(r"(?i)mail\W{0,4}$", line[:start][-12:])
-        ):
+        is_announced = re.search(r"(?i)mail\W{0,4}$", line[max(0, start - 12) : start])
+        if found["bare"] and " " not in domain[:length] and not is_announced:
             continue
         if found["loose"] and (ending not in _COMMON_ENDINGS or found["name"].isdigit()):
             continue

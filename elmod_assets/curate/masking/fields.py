@@ -39,6 +39,7 @@ class Field(NamedTuple):
 
 
 def _unmarked(line: str, start: int, end: int) -> tuple[str, Sequence[int]]:
+    """Returns a part of the line without Markdown's marks, and each character's place in the line."""
     if not _MARK_CHARACTER.search(line, start, end):
         return line[start:end], range(start, end)
     marks = {at for mark in _MARK.finditer(line, start, end) for at in range(*mark.span())}
@@ -61,6 +62,7 @@ def _goes_on(text: str, cell: str) -> bool:
 
 
 def _label(context: Context, *candidates: str) -> str:
+    """Returns the first of these texts that says what kind of number follows, or ""."""
     short = [text + " " for text in candidates if 0 < len(text) <= _MAX_LABEL]
     announcing = [
         *(label for label in short if context.announces_private(label)),
@@ -70,7 +72,7 @@ def _label(context: Context, *candidates: str) -> str:
 
 
 def fields_of_row(row: str, header: str, context: Context) -> list[Field]:
-    """The cell to its left or the head of its column can say what a cell holds."""
+    """Returns the cells of a table's row, each labelled by the cell to its left or its column's head."""
     heads = _cells(header) if header != row else []
     joined: list[tuple[int, Field]] = []
     for column, (text, places) in enumerate(_cells(row)):
@@ -89,7 +91,7 @@ def fields_of_row(row: str, header: str, context: Context) -> list[Field]:
 
 
 def field_of_line(line: str, before: str, context: Context) -> Field:
-    """A label such as "Telefon:" often has a line of its own, or is a heading."""
+    """Returns the line, labelled by the line `before` if that is a lead-in such as "Telefon:"."""
     before = _MARK.sub("", before)
     label = ""
     if len(before) <= _MAX_LABEL and not re.search(r"[\d@]", before):

@@ -20,7 +20,7 @@ _WORD_DATE_OR_SUM = re.compile(
 
 @dataclass(frozen=True)
 class Identifier:
-    """Both Polars and `re` read the patterns."""
+    """One kind of number. Both Polars and `re` read its patterns."""
 
     entity: str
     announced: str  # its shape after a word such as "Steuer-ID"
@@ -47,7 +47,7 @@ class Identifier:
 
 
 def _is_ahv_number(number: str) -> bool:
-    """With its dots, the shape is enough. Without, it could be a bar code."""
+    """Checks a Swiss AHV number. With its dots the shape is enough; without, it could be a bar code."""
     return number.count(".") == 3 or ssn.is_valid(number)
 
 
@@ -60,7 +60,7 @@ def _is_health_insurance_number(number: str) -> bool:
 
 
 def _is_id_card(number: str) -> bool:
-    """ICAO's check digit follows the nine characters. Presidio takes the ninth for it."""
+    """Checks ICAO's check digit, which follows the nine characters. Presidio takes the ninth for it."""
     total = sum(int(character, 36) * weight for character, weight in zip(number[:9], cycle((7, 3, 1))))
     return not number[1:].isdigit() and total % 10 == int(number[9])
 

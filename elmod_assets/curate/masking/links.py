@@ -12,8 +12,10 @@ _URL = re.compile(r"://[^\s<>\"']{1,4096}(?<![.,;:!?)\]])")
 
 
 def find(line: str) -> Iterator[Span]:
-    """A manual's `?api_key=YOUR_KEY` stays."""
+    """Finds what is private in the line's URLs. A manual's `?api_key=YOUR_KEY` stays."""
     for url in _URL.finditer(line):
-        for start, end, entity in private_spans(url[0]) if "=" in url[0] else ():
+        if "=" not in url[0]:
+            continue
+        for start, end, entity in private_spans(url[0]):
             if entity != "secret" or not STANDS_IN.search(url[0][start:end]):
                 yield url.start() + start, url.start() + end, entity

@@ -41,12 +41,12 @@ class Masker:
 
     @cached_property
     def _finders(self) -> dict[str, tuple[str, Finder]]:
-        """Where two claim the same characters, the earlier one wins."""
+        """Each entity's hint and finder. Where two claim the same characters, the earlier one wins."""
         every: dict[str, tuple[str, Finder]] = {
             "secret": (secrets.HINT, secrets.find),
             "email": (emails.hint(self.context), emails.find),
             "iban": (accounts.IBAN_HINT, accounts.find_ibans),
-            **{own.entity: (own.announced, own.find) for own in IDENTIFIERS},
+            **{number.entity: (number.announced, number.find) for number in IDENTIFIERS},
             "credit_card": (accounts.CARD_HINT, accounts.find_cards),
             "ip": (addresses.HINT, addresses.find),
             "phone": (phones.HINT, phones.find),
@@ -54,7 +54,7 @@ class Masker:
         return {entity: finder for entity, finder in every.items() if entity in self.entities}
 
     def _in_links(self, line: str) -> list[Span]:
-        """Code is left alone, where a URL's parameters are mostly templates."""
+        """Finds what is private in URLs, except in code, where their parameters are mostly templates."""
         found = [] if self.context.is_code else links.find(line)
         return [span for span in found if span[2] in self.entities]
 
@@ -64,24 +64,26 @@ class Masker:
         line = pl.col("plain")
         hints = {entity: line.str.contains(hint) for entity, (hint, _) in self._finders.items()}
         around = pl.concat_str("header", "before", "plain", separator=" ", ignore_nulls=True)
-        for own in IDENTIFIERS:
-            if own.entity in hints:
-                is_named = around.str.contains(rf"(?i){self.context.names(own.entity)}")
-                hints[own.entity] &= is_named | line.str.contains(own.alone) if own.alone else is_named
+        for number in IDENTIFIERS:
+            if number.entity in hints:
+                is_possible = around.str.contains(rf"(?i){self.context.names(number.entity)}")
+                if number.alone:
+                    is_possible |= line.str.contains(number.alone)
+                hints[number.entity] &= is_possible
         return hints
 
     def own_spans(self, texts: Sequence[str | None], ids: pl.Series | None = None) -> list[list[Span]]:
-        return [
-            [
-                (*span, finder.entity)
-                for finder in (self.own if text else ())
-                for span in finder.find(text or "", None if ids is None else ids[doc])
-            ]
-            for doc, text in enumerate(texts)
-        ]
+        """Returns for each text what the patterns and functions of `masking.own` find."""
+        spans: list[list[Span]] = [[] for _ in texts]
+        for doc, text in enumerate(texts):
+            if text:
+                name = None if ids is None else ids[doc]
+                for finder in self.own:
+                    spans[doc] += ((start, end, finder.entity) for start, end in finder.find(text, name))
+        return spans
 
     def spans(self, texts: pl.Series, ids: pl.Series | None = None) -> pl.Series:
-        """For each text, a list of spans whose rule is the entity. `ids` name the documents in an error."""
+        """Returns each text's spans, whose rule is the entity. `ids` name the documents in an error."""
         rows = [
             (row["doc"], row["offset"] + start, row["offset"] + end, entity)
             for row in self._hinted_lines(texts).iter_rows(named=True)
@@ -91,13 +93,17 @@ class Masker:
         if "secret" in self.entities:
             for doc in texts.str.contains(secrets.KEY_HINT, literal=True).arg_true():
                 rows += ((doc, *span, "secret") for span in secrets.find_private_keys(texts[doc]))
-        for doc, own in enumerate(self.own_spans(texts.to_list(), ids) if self.own else ()):
-            rows += ((doc, *span) for span in own)
+        if self.own:
+            for doc, found in enumerate(self.own_spans(texts.to_list(), ids)):
+                rows += ((doc, *span) for span in found)
         schema = {"doc": pl.UInt32, "start": pl.UInt32, "end": pl.UInt32, "rule": pl.String}
         return by_document(pl.DataFrame(rows, schema, orient="row").sort("doc", "start"), len(texts))
 
     def _hinted_lines(self, texts: pl.Series) -> pl.DataFrame:
-        """Each with the end of the line before, its table's header, and for each entity whether to look."""
+        """Returns the lines that may hold something to mask.
+
+        Each has the end of the line `before`, its table's `header`, and for each entity whether to look.
+        """
         line, is_same_text = pl.col("line"), pl.col("doc").diff() == 0
         size = line.str.len_chars().cast(pl.Int64) + 1
         is_row = line.str.contains(TABLE_ROW)
@@ -130,18 +136,23 @@ class Masker:
         return fields_of_row(line, header, self.context)
 
     def _in_field(self, field: Field, hinted: dict[str, bool]) -> Iterator[tuple[int, int, str]]:
+        """Runs the `hinted` finders on a field. What one has found is hidden from the later ones."""
         rest, skipped = field.label + field.text, len(field.label)
         for entity, (_, find) in self._finders.items():
             if not hinted[entity]:
                 continue
             spans = [span for span in find(rest, self.context) if span[0] >= skipped]
-            characters = list(rest) if spans else []
+            if not spans:
+                continue
+            characters = list(rest)
             for start, end in spans:
                 characters[start:end] = _HIDDEN * (end - start)
                 for stretch in field.stretches(start - skipped, end - skipped):
                     yield *stretch, entity
-            rest = "".join(characters) or rest
-        for start, end, entity in self._in_links(field.text) if hinted["link"] else ():
+            rest = "".join(characters)
+        if not hinted["link"]:
+            return
+        for start, end, entity in self._in_links(field.text):
             if _HIDDEN not in rest[skipped + start : skipped + end]:  # no finder has taken it
                 yield from ((*stretch, entity) for stretch in field.stretches(start, end))
 

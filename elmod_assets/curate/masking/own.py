@@ -12,7 +12,7 @@ from elmod_assets.text.spans import PLACEHOLDER
 
 
 def _bounds(found: Any) -> tuple[int, int]:
-    """Of a pair, a match of `re`, or a result of Presidio."""
+    """Returns the start and end of a pair, a match of `re`, or a result of Presidio."""
     if isinstance(found, re.Match):
         found = found.span()
     start, end = (found.start, found.end) if hasattr(found, "start") else found
@@ -35,7 +35,7 @@ class OwnFinder:
         return self.entity, self.how.identity if isinstance(self.how, Function) else self.how.pattern
 
     def find(self, text: str, document: str | None) -> Iterator[tuple[int, int]]:
-        """Nothing within a placeholder, so that masking twice changes nothing."""
+        """Yields the spans to mask. None lies within a placeholder, so masking twice changes nothing."""
         if isinstance(self.how, Function):
             found = _called(self.how, text, f"on the document {document}" if document else "on a text")
         else:
@@ -47,6 +47,7 @@ class OwnFinder:
 
 
 def _called(function: Function, text: str, where: str) -> list[tuple[int, int]]:
+    """Returns the spans that a user's function finds, once they are checked."""
     call = function.load()
     try:
         result = call(text)

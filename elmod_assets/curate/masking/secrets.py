@@ -85,9 +85,8 @@ def _assigned(line: str, context: Context) -> Iterator[tuple[int, int]]:
         is_random = re.search(r"\d", value) and re.search(r"[A-Za-z]", value)
         is_long = len(value) >= _MIN_BARE_KEY or _PASSWORD_NAME.match(found[0])
         is_bare_key = is_long and not re.search(r"[a-z]{3}_[a-z]{3}|[A-Z]{3}_[A-Z]{3}", value)
-        if is_random and (
-            found["quote"] or (is_bare_key and not context.in_expression(line, found.start(group)))
-        ):
+        is_literal = found["quote"] or (is_bare_key and not context.in_expression(line, found.start(group)))
+        if is_random and is_literal:
             yield found.span(group)
 
 
@@ -100,14 +99,16 @@ def find(line: str, context: Context) -> Iterator[tuple[int, int]]:
     done = 0
     for start, end in sorted(spans, key=lambda span: (span[0], -span[1])):
         if start >= done and not STANDS_IN.search(line[start:end]):
-            yield start, (done := end)
+            done = end
+            yield start, end
 
 
 def find_private_keys(text: str) -> Iterator[tuple[int, int]]:
-    """Takes a whole text. Quotes between a key's lines stay, so that code still parses."""
+    """Finds the lines of private keys in a whole text. Quotes between them stay, so code still parses."""
     for header in _KEY_BEGINS.finditer(text):
         spans: list[tuple[int, int]] = []
         while line := _KEY_LINE.match(text, spans[-1][1] if spans else header.end()):
-            goes_on = spans and not line[1].replace("\\n", "").strip()
-            spans.append((spans.pop()[0] if goes_on else line.start(2), line.end()))
+            gap = line[1].replace("\\n", "").strip()
+            start = spans.pop()[0] if spans and not gap else line.start(2)  # joined with the line before
+            spans.append((start, line.end()))
         yield from spans

@@ -35,7 +35,10 @@ def _find(masker: Masker, shard: Shard, out: ShardWriter) -> None:
 
 
 def _nothing_left(masker: Masker, parts: list[Part]) -> Check:
-    """Looks again at final text, where a cut or a placeholder may have brought something to light."""
+    """Returns the check that a sample of final text has nothing more to mask.
+
+    A cut or a placeholder may have brought something to light.
+    """
     texts = next(
         (batch["text"].head(_SAMPLE) for part in parts for batch in part.batches()),
         pl.Series(dtype=pl.String),

@@ -25,8 +25,9 @@ def _digest(path: Path, _edition: object) -> str:
 
 
 def _content(path: Path) -> list[str]:
-    files = sorted(own for own in path.iterdir() if own.is_file()) if path.is_dir() else [path]
-    return [_digest(own, (own.stat().st_ctime_ns, own.stat().st_size)) for own in files]
+    """Returns the digest of the file, or of each file in the folder."""
+    files = sorted(file for file in path.iterdir() if file.is_file()) if path.is_dir() else [path]
+    return [_digest(file, (file.stat().st_ctime_ns, file.stat().st_size)) for file in files]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Classifier:
         return pl.Series(_loaded(self)(documents["text"].to_list()), dtype=pl.Float64)
 
     def place_of_label(self, labels: Sequence[str]) -> int:
+        """Returns the position of the recipe's label among the model's. Case counts only in a tie."""
         names = [name.removeprefix(_PREFIX) for name in labels]
         wanted = (self.label or "").removeprefix(_PREFIX)
         places = [at for at, name in enumerate(names) if name.lower() == wanted.lower()]
@@ -89,9 +91,12 @@ def _fasttext(classifier: Classifier) -> Predict:
     label = model.labels[classifier.place_of_label(model.labels)]
 
     def predict(texts: list[str]) -> list[float]:
-        found = zip(*model.predict([" ".join(text.split()) for text in texts], k=-1), strict=True)
-        # fastText adds 0.00001 to each probability.
-        return [min(1.0, float(dict(zip(*own, strict=True)).get(label, 0))) for own in found]
+        labels, probabilities = model.predict([" ".join(text.split()) for text in texts], k=-1)
+        values = []
+        for text_labels, text_probabilities in zip(labels, probabilities, strict=True):
+            by_label = dict(zip(text_labels, text_probabilities, strict=True))
+            values.append(min(1.0, float(by_label.get(label, 0))))  # fastText adds 0.00001 to each
+        return values
 
     return predict
 
@@ -113,7 +118,7 @@ def _transformer(classifier: Classifier) -> Predict:
 
 
 def _classified(model: Any, tokenizer: Any, place: int, texts: list[str]) -> list[float]:
-    """A model with one output gives that, and any other the label's probability."""
+    """Returns for each text the probability of the label at `place`, or the model's only output."""
     import torch
 
     config, values = model.config, [0.0] * len(texts)

@@ -11,13 +11,14 @@ from elmod_assets.own_code import Function
 
 
 def named(documents: pl.DataFrame) -> str:
-    """Returns how an error names the first of them."""
+    """Returns how an error names these documents: by the first one's id and URL."""
     doc_id, url = documents.select("doc_id", "url").row(0)
     first = f"the document {doc_id}" + (f" ({masked_url(url)})" if url else "")
     return first if documents.height == 1 else f"{documents.height:,} documents, from {first} on"
 
 
 def _numbers(result: Any) -> pl.Series | None:
+    """Returns a function's result as floats, or None if it is no list of numbers."""
     if isinstance(result, pl.DataFrame) and result.width == 1:
         result = result.to_series()
     if result is None or isinstance(result, str | dict):
@@ -32,6 +33,8 @@ def _numbers(result: Any) -> pl.Series | None:
 
 @dataclass(frozen=True)
 class Called:
+    """A signal that a user's function measures."""
+
     function: Function
     columns = ("url", "text", "metadata")
 
@@ -40,6 +43,7 @@ class Called:
         return "call", self.function.identity
 
     def _outcome(self, documents: pl.DataFrame) -> pl.Series | ElmodError:
+        """Returns the function's values, or the error to show if it fails."""
         function, call = self.function, self.function.load()
         try:
             result = call(documents.clone())
@@ -59,7 +63,7 @@ class Called:
         raise self._narrowed(documents, outcome)
 
     def _narrowed(self, documents: pl.DataFrame, error: ElmodError) -> ElmodError:
-        """Halves the documents for as long as one half still fails."""
+        """Returns the error for as few documents as possible, by halving them while one half still fails."""
         middle = documents.height // 2
         for half in (documents[:middle], documents[middle:]) if middle else ():
             if isinstance(outcome := self._outcome(half), ElmodError):

@@ -21,7 +21,7 @@ from elmod_assets.text.words import Words
 class Measure(Protocol):
     @property
     def columns(self) -> tuple[str, ...]:
-        """Those that it reads beside `doc_id`."""
+        """The columns that it reads beside `doc_id`."""
 
     @property
     def identity(self) -> object:
@@ -32,6 +32,8 @@ class Measure(Protocol):
 
 @dataclass(frozen=True)
 class WordShare:
+    """A signal that is the share of a text's words that are on a list."""
+
     entries: tuple[str, ...]
     columns = ("text",)
 
@@ -45,8 +47,9 @@ class WordShare:
 
 
 def _inside(value: Any, step: str) -> Any:
+    """Returns the value under a key in any case, or at a list's index, or None."""
     if isinstance(value, dict):
-        return next((own for key, own in value.items() if key.lower() == step), None)
+        return next((inner for key, inner in value.items() if key.lower() == step), None)
     if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
         return value[int(step)]
     return None
@@ -54,6 +57,8 @@ def _inside(value: Any, step: str) -> Any:
 
 @dataclass(frozen=True)
 class Column:
+    """A signal that is a number in the input's metadata."""
+
     setting: str
     name: str  # in lower case
     columns = ("url", "metadata")
@@ -63,7 +68,7 @@ class Column:
         return "column", self.name
 
     def _cell(self, metadata: dict[str, Any]) -> Any:
-        """The keys of an input's column `metadata` have moved up beside the others."""
+        """Returns the column's value. The keys of an input's `metadata` have moved up beside the others."""
         for name in (self.name, self.name.removeprefix("metadata.")):
             for steps in ([name], name.split(".")):
                 if (value := reduce(_inside, steps, metadata)) is not None:
@@ -85,7 +90,7 @@ class Column:
 
 
 def measure_of(name: str, signal: Signal) -> Measure:
-    """Raises NotBuilt if a file that it needs is gone."""
+    """Returns what measures the signal. Raises NotBuilt if a file that it needs is gone."""
     setting = f"signals.{name}"
     if signal.call:
         return Called(Function.read(signal.call, setting))

@@ -22,7 +22,8 @@ class SignalFacts(Facts):
 
 
 def measures_of(catalog: Catalog, source: str) -> dict[str, Measure]:
-    return {name: measure_of(name, own) for name, own in catalog.profile(source).filters.signals.items()}
+    signals = catalog.profile(source).filters.signals
+    return {name: measure_of(name, signal) for name, signal in signals.items()}
 
 
 def _measure(measure: Measure, shard: Shard, out: ShardWriter) -> None:
@@ -37,13 +38,12 @@ def _build(job: Job) -> Output:
     measures, shards, without_values = measures_of(job.catalog, job.source), [], []
     for name, measure in measures.items():
         pool = replace(job.pool, wants_gpu=isinstance(measure, Classifier) and not measure.is_fasttext)
-        own = job.map(
-            shard_tasks(partial(_measure, measure), job.input(EXTRACTED)), measure.identity, pool
-        ).shards
-        counts = total_counts(own)
+        tasks = shard_tasks(partial(_measure, measure), job.input(EXTRACTED))
+        measured = job.map(tasks, measure.identity, pool).shards
+        counts = total_counts(measured)
         if counts.get("documents") and not counts["values"]:
             without_values.append(name)
-        shards += own
+        shards += measured
     return Output(shards, facts=SignalFacts(names=list(measures), without_values=without_values))
 
 
