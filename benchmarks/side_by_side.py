@@ -52,10 +52,12 @@ def other_inputs(folder: Path, scratch: Path) -> tuple[Path, Path]:
     (texts := scratch / "texts").mkdir()
     lines = (json.dumps(row | {"id": row["url"], "source": "web"}) + "\n" for row in rows)
     (texts / "all.jsonl").write_text("".join(lines), encoding="utf-8")
-    german, records = {row["url"] for row in rows}, {True: [], False: []}
+    german_urls = {row["url"] for row in rows}
+    german, others = [], []
     for url, body in pages_in(folder):
-        records[url in german].append(_record(url, body))
-    mixed = 5 * records[False] + records[True][: 5 * len(records[False]) // 19]
+        (german if url in german_urls else others).append(_record(url, body))
+    others *= 5
+    mixed = others + german[: len(others) // 19]
     random.Random(0).shuffle(mixed)
     (rare := scratch / "rare").mkdir()
     (rare / "all.warc.gz").write_bytes(b"".join(mixed))

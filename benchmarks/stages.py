@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import polars as pl
@@ -32,9 +33,8 @@ COPIES = 40  # of the input, for two workers
 
 
 def cpu_time(work) -> float:
-    """The best of three."""
-    moments = [time.process_time(), *((work(), time.process_time())[1] for _ in range(3))]
-    return min(map(float.__sub__, moments[1:], moments, strict=False))
+    """Returns the best of three."""
+    return min(timeit.repeat(work, timer=time.process_time, repeat=3, number=1))
 
 
 def masking(catalog: Catalog, texts: pl.Series) -> None:

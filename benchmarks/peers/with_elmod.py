@@ -27,10 +27,10 @@ def curate(kind: str, folder: str, scratch: Path) -> dict:
     catalog, kept = build(new_home(scratch, changes, folder), *STEPS[kind][0]), 0
     cpu, wall = cpu_seconds(), time.monotonic()
     build(catalog, STEPS[kind][1])
+    stages = FINAL[:4] if kind == "corpus" else FINAL[:3]  # up to masking, or up to deduplication
+    parts = [] if kind == "minhash" else corpus_parts(catalog, "own", stages)
     with (scratch / "corpus.jsonl").open("wb") as file:
-        for part in (
-            corpus_parts(catalog, "own", FINAL[: 4 if kind == "corpus" else 3]) if kind != "minhash" else ()
-        ):
+        for part in parts:
             for batch in part.batches("url"):
                 batch.write_ndjson(file)
                 kept += batch.height
