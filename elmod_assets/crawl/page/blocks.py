@@ -25,13 +25,16 @@ def _choice(layout: Layout, model: Model) -> Choice:
 def all_blocks(layout: Layout, model: Model) -> list[Block]:
     if not len(layout.runs):
         return []
-    choice, writer = _choice(layout, model), Writer(layout)
+    choice = _choice(layout, model)
+    # A list item's marker goes to its first block. One that is left out must not take it from a kept one.
+    kept_writer, other_writer = Writer(layout), Writer(layout)
     rows = choice.blocks[["start", "end", "reason", "score"]].tolist()
-    return [
-        Block(text, kept, REASONS[reason], score, choice.threshold)
-        for (start, end, reason, score), kept in zip(rows, choice.kept.tolist(), strict=True)
-        if (text := writer.block(start, end))
-    ]
+    blocks = []
+    for (start, end, reason, score), kept in zip(rows, choice.kept.tolist(), strict=True):
+        writer = kept_writer if kept else other_writer
+        if text := writer.block(start, end):
+            blocks.append(Block(text, kept, REASONS[reason], score, choice.threshold))
+    return blocks
 
 
 def main_text(layout: Layout, model: Model) -> str:
