@@ -5,7 +5,7 @@ import re
 import polars as pl
 import pytest
 from fuzz import damaged
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from elmod_assets.crawl.html import Extractor
@@ -172,7 +172,12 @@ _pieces = st.recursive(
 )
 
 
+_LEFT_OUT = "<ul><li><p>0</p><li><p>0</p><li><p>0 <a href=/x>0 0 0 1000,05</a></p></ul>"
+_KEPT = "<table><tr><td>Es sind 0 Stück Es sind 0 0 0 0 Stück <td>0</table>"
+
+
 @settings(max_examples=150)
+@example((f"<ul><li><ul><li>{_LEFT_OUT}<li>{_KEPT}</ul></ul>", ["1000,05"]))  # both begin the outer item
 @given(_pieces)
 def test_every_number_cell_and_code_line_of_a_kept_block_is_in_the_text_in_order(piece):
     markup, shown = piece
