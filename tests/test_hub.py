@@ -218,7 +218,7 @@ def test_curating_own_files_asks_only_for_the_lists_that_the_recipe_names(tmp_pa
             asked.append(self.path)
             self.reply(200, b"casino.example\n")
 
-    private = " Schreiben Sie an info@example.de oder an DE89 3704 0044 0532 0130 00, Telefon 030 1234567."
+    private = " Schreiben Sie an info@example.de oder an NL91 ABNA 0417 1643 00, Telefon 030 1234567."
     warc = write_warc(tmp_path / "in" / "a.warc.gz", {"http://a.example/": prose(1) + private})
     write_jsonl(tmp_path / "in" / "b.jsonl", {"http://b.example/": prose(2)})
     with serving(Lists) as url:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, NamedTuple
 from elmod_assets.crawl.identity import Namer, key_of
 from elmod_assets.crawl.inputs import InputFile, format_of
 from elmod_assets.crawl.locations import Opener, decompressed, local_path, text_errors
-from elmod_assets.crawl.page.parser_process import ParserCrashed, shared_parser
 from elmod_assets.crawl.record import Record
 from elmod_assets.crawl.stretches import FIRST_BYTES, Stretch, begins_with_object
 from elmod_assets.crawl.text_shards import (
@@ -31,6 +30,7 @@ from elmod_assets.store.mapping import ShardWriter, runs_of
 from elmod_assets.store.pool import worker_died
 from elmod_assets.store.processes import Crashed
 from elmod_assets.store.shard import Piece, Shard
+from elmod_assets.store.subprocess_calls import SubprocessCrashed, subprocess_for
 from elmod_assets.store.takedowns import Takedowns
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 # Raise it when a page would give other text. Stored text stays until `elmod refresh extracted_shards`.
 EXTRACTOR = 3
+_PARSING = "elmod_assets.crawl.page.parsing"  # it runs in a subprocess, which a page may crash
 _SMALL_FILE, _SMALL_FILES_AT_ONCE = 1 << 20, 4 << 20  # bytes
 
 
@@ -117,12 +118,12 @@ class _Reading:
     def _extractor(self) -> Extractor:
         from elmod_assets.crawl.html import Extractor
 
-        return Extractor(self.reader.settings, self.reader.language, shared_parser().call)
+        return Extractor(self.reader.settings, self.reader.language, subprocess_for(_PARSING).call)
 
     def _extract(self, record: Record) -> Record:
         try:
             return self._extractor.extract(record)
-        except ParserCrashed:
+        except SubprocessCrashed:
             return record.drop("crashed_parser")
         except IndexError as error:  # from the bounds checks of the compiled loops
             return record.drop("crashed_parser", detail=str(error))
@@ -158,7 +159,8 @@ class _Reading:
         from elmod_assets.crawl.documents import to_documents
 
         rows, weights = Counter[str](), Counter[str]()
-        parser_seconds = shared_parser().cpu_seconds
+        parser = subprocess_for(_PARSING)
+        seconds_before = parser.cpu_seconds
         for records in runs_of(self._records(), _size_in_batch, BATCH_BYTES):
             batch = to_documents(records, self.reader.language, self.reader.takedowns)
             add_rows(out, batch)
@@ -166,7 +168,7 @@ class _Reading:
                 key = key_of(record.doc_id)
                 rows[key] += 1
                 weights[key] += size + ROW_WEIGHT
-        out.counts["cpu_seconds"] += shared_parser().cpu_seconds - parser_seconds  # type: ignore[assignment]
+        out.counts["cpu_seconds"] += parser.cpu_seconds - seconds_before  # type: ignore[assignment]
         for file, _, _, key, address in self.portions:
             if file.name not in self.bad:
                 size = self._input_bytes(file)

@@ -1,10 +1,9 @@
-"""IBANs and card numbers. Presidio's recognizers confirm them, and take seconds to import."""
+"""IBANs and card numbers. Presidio's recognizers confirm them."""
 
 import re
 from collections.abc import Iterator
-from functools import cache
-from typing import Any
 
+from elmod_assets.curate.masking.checksums import is_confirmed
 from elmod_assets.curate.masking.context import Context
 
 IBAN_HINT = r"[A-Za-z]{2} ?\d\d[ .-]?(?:[A-Z]{4}[ .-]?)?(?:[\dA-Z][ .-]?){3}\d"
@@ -16,18 +15,6 @@ _CARD = re.compile(
     r"35)\d\d(?P<gap>[ -]?)\d{4}(?P=gap)\d{4}(?P=gap)\d{4}(?P<more>(?P=gap)\d{3}(?!\w))?"
     r"|3[04678]\d\d(?P<wide>[ -]?)\d{6}(?P=wide)\d{4,5})(?!\w|[.,-]\d| \d{4})"
 )
-
-
-@cache
-def _recognizer(name: str) -> Any:
-    from presidio_analyzer import predefined_recognizers
-
-    return getattr(predefined_recognizers, name)()
-
-
-def is_confirmed(recognizer: str, number: str) -> bool:
-    """Returns whether Presidio's recognizer of that name takes the number for valid."""
-    return bool(_recognizer(recognizer).validate_result(number))
 
 
 def _remainder(iban: str) -> int:

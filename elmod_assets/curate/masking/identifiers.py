@@ -8,7 +8,7 @@ from itertools import cycle
 from stdnum.ch import ssn
 from stdnum.de import idnr
 
-from elmod_assets.curate.masking.accounts import is_confirmed
+from elmod_assets.curate.masking.checksums import is_confirmed
 from elmod_assets.curate.masking.context import Context
 
 _BEFORE, _AFTER = r"(?<![\w/=#+])(?<!\d[.,-])", r"(?![\w/%]|[.,:-]\d)"

@@ -1,6 +1,6 @@
-"""A small subprocess that runs the HTML parser, so that a page which crashes it ends nothing else.
+"""Calling the functions of one module in a subprocess, to keep a crash or a large import out of this one.
 
-A worker process would do too, but it loads Numba, Polars and Arrow a second time: 340 MB against 25.
+Unlike a worker, it loads nothing but that module, and a call costs only a round trip over a socket.
 """
 
 import atexit
@@ -20,18 +20,19 @@ from typing import Any
 from elmod_assets.errors import ElmodError
 
 _ATTEMPTS = 2  # the process may have been killed from outside
-# glibc would give the memory of each page's tree back to the system, and take it again for the next page.
+# glibc would give what a call frees back to the system and take it again, which slows parsing by half.
 _KEEP_FREED_MEMORY = {"MALLOC_TRIM_THRESHOLD_": str(16 << 20), "MALLOC_MMAP_THRESHOLD_": str(4 << 20)}
 
 
-class ParserCrashed(Exception):
-    """A call ended the parser's process each time that it was tried."""
+class SubprocessCrashed(ElmodError):
+    """A call ended the subprocess each time that it was tried."""
 
 
-class ParserProcess:
+class Subprocess:
     """Starts at the first call, and again after a crash. It ends when its parent does."""
 
-    def __init__(self) -> None:
+    def __init__(self, module: str) -> None:
+        self._module = module
         self.cpu_seconds = 0.0  # that its calls have taken
         self._running: tuple[subprocess.Popen[bytes], Connection] | None = None
         self._lock = threading.Lock()
@@ -57,15 +58,15 @@ class ParserProcess:
             except BaseException:  # such as Ctrl-C; the next call must not get this one's reply
                 self._stop()
                 raise
-        raise ParserCrashed
+        raise SubprocessCrashed(f"The process for {self._module} died twice; check the free memory.")
 
     def _start(self) -> Connection:
-        """Waits until the process is ready, so that no page is blamed if it cannot start."""
+        """Waits until the process is ready, so that no call is blamed if it cannot start."""
         try:
             ours, theirs = Pipe()
             with theirs:
                 process = subprocess.Popen(
-                    [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+                    [sys.executable, "-P", "-m", __name__, self._module, str(theirs.fileno())],
                     stdin=subprocess.DEVNULL,
                     pass_fds=[theirs.fileno()],
                     env=os.environ | _KEEP_FREED_MEMORY | {"PYTHONPATH": os.pathsep.join(sys.path)},
@@ -75,7 +76,7 @@ class ParserProcess:
         except (EOFError, OSError) as error:
             cause = str(error) or "it ended at once"
             raise ElmodError(
-                f"The HTML parser's process did not start ({cause}); check the free memory, and run again."
+                f"The process for {self._module} did not start ({cause}); check the free memory."
             ) from None
         return ours
 
@@ -89,17 +90,17 @@ class ParserProcess:
 
 
 @cache
-def shared_parser() -> ParserProcess:
-    """Returns the one parser process of this process."""
-    return ParserProcess()
+def subprocess_for(module: str) -> Subprocess:
+    """Returns the subprocess that all callers in this process share for that module."""
+    return Subprocess(module)
 
 
-os.register_at_fork(after_in_child=shared_parser.cache_clear)
+os.register_at_fork(after_in_child=subprocess_for.cache_clear)
 
 
-def _serve(connection: Connection) -> None:
+def _serve(module: str, connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
-    import_module("elmod_assets.crawl.page.parsing")
+    import_module(module)
     connection.send("ready")
     while True:
         started = time.process_time()
@@ -116,4 +117,4 @@ def _serve(connection: Connection) -> None:
 
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):  # the parent has ended
-        _serve(Connection(int(sys.argv[1])))
+        _serve(sys.argv[1], Connection(int(sys.argv[2])))
