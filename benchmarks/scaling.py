@@ -1,7 +1,7 @@
 """How time and memory grow with the input, on generated documents.
 
-python -m benchmarks.scaling size [DOCUMENTS [WORDS]]    each stage at that size and at ten times it
-python -m benchmarks.scaling file FOLDER                 the folder's WARC files, repeated in one file of 1 GB
+python -m benchmarks.scaling size [DOCUMENTS...]    each stage at each size, with two workers
+python -m benchmarks.scaling file FOLDER            the folder's WARC files, repeated in one file of 1 GB
 """
 
 import itertools
@@ -20,6 +20,7 @@ SETTINGS = {
     "rephrase": {"token_budget": 0},
     "mix": {"min_score": 0, "optional": ["english", "code", "rephrased"]},
 }
+WORDS = 60  # of a document
 ASSETS = [name for name in NODES if name in upstream("data_card")]
 
 
@@ -32,19 +33,16 @@ def _stage(folder: str, asset: str) -> tuple[float, int]:
     return cpu_seconds() - started, peak_of(os.getpid())
 
 
-def size(documents: str = "100000", words: str = "60") -> None:
+def size(*given: str) -> None:
+    counts = [int(count) for count in given] or [100_000, 1_000_000]
     shown = [name for name in ASSETS if NODES[name].per_crawl or "token" in name or name == "data_card"]
-    with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
-        for folder, count in ((small, int(documents)), (large, 10 * int(documents))):
-            new_home(folder, SETTINGS, write_crawl(Path(folder, "crawl"), count, int(words)))
-        for asset in shown[1:]:
-            (first, first_peak), _ = in_own_process(_stage, small, asset)
-            (second, peak), largest = in_own_process(_stage, large, asset)
-            print(
-                f"{asset:24}{first:7.1f} s{second:7.1f} s{second / first:6.1f} times; the driver has "
-                f"{first_peak:,} and {peak:,} MB, and no process over {largest:,}",
-                flush=True,
-            )
+    for count in counts:
+        with tempfile.TemporaryDirectory() as folder:
+            new_home(folder, SETTINGS, write_crawl(Path(folder, "crawl"), count, WORDS))
+            print(f"{count:,} documents: CPU time, the driver's peak, and the largest process's")
+            for asset in shown[1:]:
+                (seconds, driver), largest = in_own_process(_stage, folder, asset)
+                print(f"{asset:24}{seconds:8.1f} s{driver:7,} MB{largest:7,} MB", flush=True)
 
 
 def _curate(folder: str) -> int:

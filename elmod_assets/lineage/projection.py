@@ -9,6 +9,7 @@ from elmod_assets.crawl.packing import LARGEST
 from elmod_assets.crawl.snapshot import RAW, RawFacts
 from elmod_assets.curate.corpus import CURATION
 from elmod_assets.curate.dedup.signatures import SIGNATURES
+from elmod_assets.curate.dedup.stage import DEDUP_INDEX
 from elmod_assets.curate.own_signals.stage import OWN_SIGNALS
 from elmod_assets.lineage.input_sizes import input_size
 from elmod_assets.quality.scores import SCORES, TOPIC_LABELS
@@ -16,7 +17,8 @@ from elmod_assets.store.manifest import Manifest
 from elmod_assets.store.stage import SAMPLE, Catalog
 from elmod_assets.tokens.tokenize import TOKENIZED
 
-_STAGES = (*CURATION, SIGNATURES, OWN_SIGNALS, SCORES, TOPIC_LABELS, *TOKENIZED.values())
+_ON_DEMAND = (SIGNATURES, DEDUP_INDEX, OWN_SIGNALS)
+_STAGES = (*CURATION, *_ON_DEMAND, SCORES, TOPIC_LABELS, *TOKENIZED.values())
 _FILES_OF_A_SHARD = 2  # with its receipt
 _SHARDS_AT_FULL_SIZE = 32  # a source with fewer has smaller ones
 
@@ -96,9 +98,7 @@ def cost_of(catalog: Catalog, source: str) -> tuple[Cost | None, str]:
 
 
 def _last_stage(catalog: Catalog, source: str) -> str:
-    return [m.stage for m in _built(catalog, source) if m.stage not in (SIGNATURES.name, OWN_SIGNALS.name)][
-        -1
-    ]
+    return [stage.name for stage in _STAGES if stage not in _ON_DEMAND and catalog.find(stage, source)][-1]
 
 
 def projection(catalog: Catalog, crawl: str) -> dict[str, Any] | None:

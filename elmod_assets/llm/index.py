@@ -18,6 +18,7 @@ import xxhash
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.store.files import each, opened, publishing
+from elmod_assets.store.index import rows_with_hashes
 
 SCHEMA = pl.Schema({"hash": pl.UInt64(), "pack": pl.UInt64()})
 MAX_FILE_ROWS = 1 << 19
@@ -48,23 +49,12 @@ def write_sorted(path: Path, rows: pl.DataFrame, group_rows: int) -> None:
         )
 
 
-def _groups_with(file: pq.ParquetFile, hashes: pl.Series) -> list[int]:
-    wanted, groups = hashes.sort().to_numpy(), []
-    for group in range(file.num_row_groups):
-        if bounds := file.metadata.row_group(group).column(0).statistics:
-            first = wanted.searchsorted(np.uint64(bounds.min))
-            if first < len(wanted) and wanted[first] <= bounds.max:
-                groups.append(group)
-    return groups
-
-
 def _read(path: Path, hashes: pl.Series | None) -> pl.DataFrame:
     with opened(path) as stream:
         file = pq.ParquetFile(stream, page_checksum_verification=True)
         if hashes is None:
             return pl.DataFrame(file.read(use_threads=False))
-        rows = pl.DataFrame(file.read_row_groups(_groups_with(file, hashes), use_threads=False))
-        return rows.filter(pl.col("hash").is_in(hashes.implode()))
+        return rows_with_hashes(file, hashes)
 
 
 def read_sorted(path: Path, hashes: pl.Series | None = None) -> pl.DataFrame | None:

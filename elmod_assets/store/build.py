@@ -80,7 +80,7 @@ class Builder:
             self.make,
             self.run_id,
         )
-        with catalog.home.lock(stage.lock or f"{stage.name}-{source}"):
+        with catalog.home.lock(f"{stage.name}-{source}"):
             if stage.prepare:
                 stage.prepare(job)
             catalog.reload()

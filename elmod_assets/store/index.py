@@ -3,6 +3,7 @@
 It is divided by ranges of hashes, so a look-up opens one of its files however large the source is.
 """
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow.parquet as pq
 import xxhash
 
 from elmod_assets.store.files import fingerprint
@@ -42,29 +44,35 @@ def _write_sorted(frames: Iterable[pl.DataFrame], out: ShardWriter) -> None:
         out.write(batch)
 
 
-def _read_ranges(shard: Shard, overlaps: Callable[[int, int], bool]) -> pl.DataFrame:
-    """Reads the row groups for whose lowest and highest hash `overlaps` holds."""
-    with shard.parquet() as file:
-        bounds = [file.metadata.row_group(n).column(0).statistics for n in range(file.num_row_groups)]
-        groups = [number for number, own in enumerate(bounds) if overlaps(own.min, own.max)]
-        return pl.DataFrame(file.read_row_groups(groups, use_threads=False))
+def _row_groups(file: pq.ParquetFile, overlaps: Callable[[int, int], bool]) -> list[int]:
+    """Returns those for whose lowest and highest hash `overlaps` holds. The hash is the first column."""
+    bounds = (file.metadata.row_group(number).column(0).statistics for number in range(file.num_row_groups))
+    return [number for number, own in enumerate(bounds) if own and overlaps(own.min, own.max)]
+
+
+def rows_with_hashes(file: pq.ParquetFile, hashes: pl.Series) -> pl.DataFrame:
+    """Reads them from a file that is sorted by its column `hash`."""
+    wanted = sorted(hashes)
+    groups = _row_groups(file, lambda low, high: bisect_left(wanted, low) < bisect_right(wanted, high))
+    rows = pl.DataFrame(file.read_row_groups(groups, use_threads=False))
+    return rows.filter(pl.col("hash").is_in(hashes.implode()))
 
 
 def _read_hashes(shard: Shard, hashes: list[int]) -> pl.DataFrame:
-    wanted = np.sort(hashes)
-    read = _read_ranges(
-        shard, lambda low, high: bool(wanted.searchsorted(low) < wanted.searchsorted(high + 1))
-    )
-    return read.filter(pl.col("hash").is_in(hashes))
+    with shard.parquet() as file:
+        return rows_with_hashes(file, pl.Series(hashes))
+
+
+def _read_between(stem: Path, start: int, end: int) -> pl.DataFrame:
+    with Shard("", stem, "", {}).parquet() as file:
+        groups = _row_groups(file, lambda low, high: low < end and high >= start)
+        rows = pl.DataFrame(file.read_row_groups(groups, use_threads=False))
+    return rows.filter(pl.col("hash").is_between(start, end, closed="left"))
 
 
 def _write_partition(sorted_files: list[Path], number: int, partitions: int, out: ShardWriter) -> None:
     start, end = (-(-own * _HASHES // partitions) for own in (number, number + 1))
-    reads = (
-        _read_ranges(Shard("", stem, "", {}), lambda low, high: low < end and high >= start)
-        for stem in sorted_files
-    )
-    _write_sorted((read.filter(pl.col("hash").is_between(start, end - 1)) for read in reads), out)
+    _write_sorted((_read_between(stem, start, end) for stem in sorted_files), out)
 
 
 Entries = Callable[[Shard], pl.DataFrame]  # a shard's columns `hash` and `row`

@@ -69,7 +69,6 @@ class Stage:
     finish: Callable[[Any], None] | None = None  # runs once a new output is committed
     kept: Callable[[Catalog], Manifest | None] | None = None  # an output to use, whatever the fingerprint
     digest_of: Callable[[Manifest], str] = lambda needed: needed.digest  # the part of it that is read
-    lock: str | None = None  # shared by all sources, where they must be built one at a time
 
     def __post_init__(self) -> None:
         STAGES[self.name] = self
