@@ -37,7 +37,7 @@ from elmod_assets.tokens.mix import MIX
 from elmod_assets.tokens.sources import feeds, mix_weights
 from elmod_assets.tokens.tokenize import TOKENIZED
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.phases import ANNEALED, BASE
+from elmod_assets.training.groups import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
 
 Unit = tuple[Stage, str]  # a stage and its source
@@ -45,6 +45,8 @@ Unit = tuple[Stage, str]  # a stage and its source
 
 @dataclass(frozen=True, eq=False)
 class Node:
+    """An asset, and the stages that it builds."""
+
     name: str
     stages: tuple[Stage, ...]
     choose: Callable[[Catalog], Iterable[Unit]] | None = None  # for an asset that covers several sources
@@ -66,13 +68,14 @@ class Node:
 
     @cached_property
     def deps(self) -> tuple[str, ...]:
-        """The assets that it reads, but for those whose every change reaches it through another."""
+        """The assets that it reads. One is left out if each change in it reaches this through another."""
         read = [other for other in NODES.values() if self._reads(other)]
         indirect = {name for other in read for name in other._passes_on}
         return tuple(other.name for other in read if other.pinned or other.name not in indirect)
 
     @cached_property
     def _passes_on(self) -> set[str]:
+        """The assets whose every change puts this one out of date."""
         deps = () if self.pinned or self.optional else self.deps
         return {name for dep in deps for name in (dep, *NODES[dep]._passes_on)}
 
@@ -108,14 +111,15 @@ def _scoring(name: str, corpora: Node) -> Node:
 
 def _translation(stage: Stage, *corpora: Node) -> Node:
     def choose(catalog: Catalog) -> list[Unit]:
-        return [(stage, source) for source in [catalog.recipe.translation.source] if source]
+        source = catalog.recipe.translation.source
+        return [(stage, source)] if source else []
 
     return Node(stage.name, (stage,), choose, optional=True, reads_crawls=False, reads_corpora=corpora)
 
 
 def _tuning(stage: Stage) -> Node:
     def choose(catalog: Catalog) -> list[Unit]:
-        return [(stage, NO_SOURCE)] * bool(catalog.recipe.instruct.in_use)
+        return [(stage, NO_SOURCE)] if catalog.recipe.instruct.in_use else []
 
     return Node(stage.name, (stage,), choose, optional=True)
 
@@ -128,14 +132,13 @@ def _to_tokenize(catalog: Catalog) -> Iterator[Unit]:
     return ((TOKENIZED[kind], source) for _, kind, source in feeds(catalog, mix_weights(catalog.recipe)))
 
 
-_CORPORA = _ENGLISH, _, _EXTRA = (
-    _corpora("english_corpus", lambda name: name == ENGLISH),
-    _corpora("code_corpus", lambda name: name == CODE),
-    _corpora("extra_corpora", lambda name: name not in (ENGLISH, CODE)),
-)
+_ENGLISH = _corpora("english_corpus", lambda name: name == ENGLISH)
+_CODE = _corpora("code_corpus", lambda name: name == CODE)
+_EXTRA = _corpora("extra_corpora", lambda name: name not in (ENGLISH, CODE))
+_CORPORA = _ENGLISH, _CODE, _EXTRA
 _EXTRA_SCORES = _scoring("extra_scores", _EXTRA)
-# In order. One Dagster run builds part of one phase, for one crawl.
-PHASES: tuple[tuple[Node, ...], ...] = (
+# Groups of assets. One Dagster run builds part of one group, for one crawl.
+BUILD_ORDER: tuple[tuple[Node, ...], ...] = (
     (_node(URL_BLOCKLIST, first=(OWN_ROBOTS,)), _node(PROFANITY_LIST), _node(BENCHMARKS)),
     (
         _node(RAW),
@@ -176,7 +179,7 @@ PHASES: tuple[tuple[Node, ...], ...] = (
         Node("model_exports", tuple(EXPORTS.values()), _to_export, optional=True),
     ),
 )
-NODES = {node.name: node for phase in PHASES for node in phase}
+NODES = {node.name: node for group in BUILD_ORDER for node in group}
 
 
 def node_named(name: str) -> Node:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from elmod_assets.crawl.snapshot import RAW, files_of
 from elmod_assets.crawl.survey import differ_in_content
 from elmod_assets.errors import NotBuilt
-from elmod_assets.graph import NODES, PHASES, Node
+from elmod_assets.graph import BUILD_ORDER, NODES, Node
 from elmod_assets.instruct.data import INSTRUCTIONS, InstructionFacts
 from elmod_assets.store.builds import record_builds
 from elmod_assets.store.manifest import Manifest
@@ -84,9 +84,9 @@ def pending(
     """
     found: list[Work] = []
     wanted = set(names)
-    for phase in PHASES:
-        for crawl in crawls if phase[0].per_crawl else [NO_SOURCE]:
-            for work in (Work(node, crawl) for node in phase if node.name in wanted):
+    for group in BUILD_ORDER:
+        for crawl in crawls if group[0].per_crawl else [NO_SOURCE]:
+            for work in (Work(node, crawl) for node in group if node.name in wanted):
                 if was_tried and was_tried(work):
                     continue
                 if _is_affected(catalog, work, found) or not work.is_current(catalog):
@@ -103,9 +103,9 @@ def _attempt(catalog: Catalog, work: Work) -> object:
 
 
 def batches(catalog: Catalog, names: set[str], given_up: Container[str] = ()) -> Iterator[list[Work]]:
-    """Yields the pending work of one phase and one crawl at a time, for the caller to build.
+    """Yields the pending work of one group and one crawl at a time, for the caller to build.
 
-    It starts over after each phase, since a source that is built can put an earlier phase out of date.
+    It starts over after each group, since a source that is built can put an earlier group out of date.
     It skips the crawls in `given_up`, which the caller may add to meanwhile.
     """
     attempts: set[object] = set()
@@ -116,9 +116,9 @@ def batches(catalog: Catalog, names: set[str], given_up: Container[str] = ()) ->
     found_work = True
     while found_work:
         found_work = False
-        for phase in PHASES:
-            in_phase = names & {node.name for node in phase}
-            for crawl in catalog.crawls if phase[0].per_crawl else [NO_SOURCE]:
+        for group in BUILD_ORDER:
+            in_phase = names & {node.name for node in group}
+            for crawl in catalog.crawls if group[0].per_crawl else [NO_SOURCE]:
                 if crawl not in given_up and (batch := pending(catalog, in_phase, [crawl], was_tried)):
                     yield batch
                     attempts.update(filter(None, (_attempt(catalog, work) for work in batch)))

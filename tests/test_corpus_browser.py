@@ -20,7 +20,7 @@ from elmod_assets.lineage import address, history
 from elmod_assets.lineage.explorer import figures, scales
 from elmod_assets.lineage.explorer.app import create_app
 from elmod_assets.lineage.explorer.reasons import meaning
-from elmod_assets.lineage.forget import carry_out, scope_of
+from elmod_assets.lineage.forget import scope_of, take_down
 from elmod_assets.lineage.search import by_text
 from elmod_assets.lineage.views import connect
 from elmod_assets.store.funnel import documents_out
@@ -281,7 +281,7 @@ def test_after_a_takedown_no_page_shows_the_text_or_what_others_repeat_of_it(tmp
     paths = ["/corpus?show=all", "/search?q=zeichen", "/reviews/labels.jsonl"]
     paths += [f"/document/{doc_id}{more}" for doc_id in ids[:3] for more in ("", "/blocks")]
     assert all("Zwölfzeichen" in client.get(path).text for path in paths)
-    carry_out(catalog, scope_of(catalog, ["gone.example"]).wanted)
+    take_down(catalog, scope_of(catalog, ["gone.example"]).wanted)
     assert [path for path in paths if "Zwölfzeichen" in client.get(path).text] == []
     assert prose(2, 280).splitlines()[2][:30] in html.unescape(get(client, f"/document/{ids[2]}"))
 

@@ -214,7 +214,7 @@ def test_an_interrupted_takedown_finishes_on_the_next_run(sample, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(scrub, "pad_tokens", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
-            forget.carry_out(sample, forget.scope_of(sample, ["https://tierwelt.example/bienen"]).wanted)
+            forget.take_down(sample, forget.scope_of(sample, ["https://tierwelt.example/bienen"]).wanted)
     assert [path.suffix for path in traces_of(sample.home, phrase)] == [".bin"]
     elmod(sample.home.path, "run", "--until", "exclusions")
     assert traces_of(sample.home, phrase) == []
@@ -225,7 +225,7 @@ def test_a_document_without_a_url_is_forgotten_by_id_and_a_url_takes_only_its_pa
     ((doc_id,),) = sql(sample, "SELECT doc_id FROM english.corpus WHERE text LIKE 'Bread rises%'")
     scope = forget.scope_of(sample, [doc_id, "https://geldtipps.example/", "geldtipps.example/sparplan"])
     assert sorted(scope.documents["url"].fill_null("")) == ["", "https://geldtipps.example/sparplan"]
-    forget.carry_out(sample, scope.wanted)
+    forget.take_down(sample, scope.wanted)
     assert traces_of(sample.home, "Bread rises because") == []
     with pytest.raises(ElmodError, match="no URL, domain or document id"):
         forget.scope_of(sample, ["de"])
@@ -288,7 +288,7 @@ def test_a_saved_page_is_explained_block_by_block_masked_and_not_once_it_is_forg
         "&lt;E-MAIL&gt;"
         in create_app(catalog.home).test_client().get(f"/document/{row['doc_id']}/blocks").text
     )
-    forget.carry_out(catalog, forget.scope_of(catalog, ["a.example"]).wanted)
+    forget.take_down(catalog, forget.scope_of(catalog, ["a.example"]).wanted)
     assert "taken down" in elmod(catalog.home.path, "explain", "a.example", "--page", status=1).stderr
 
 

@@ -31,7 +31,7 @@ from support import (
 
 from elmod_assets.errors import ElmodError
 from elmod_assets.lineage.collect import collect
-from elmod_assets.lineage.forget import carry_out, scope_of
+from elmod_assets.lineage.forget import scope_of, take_down
 from elmod_assets.llm.cache import ReplyCache, cache_path
 from elmod_assets.llm.messages import Request
 from elmod_assets.llm.server import Servers
@@ -360,7 +360,7 @@ def test_the_replies_of_format_1_are_migrated_whatever_their_style_and_a_takedow
     assert not (home.path / "store" / "replies.sqlite").exists()
     doc_id, _, text = rows[0]
     assert len(traces_of(home, text[:100])) == 2
-    carry_out(catalog, scope_of(catalog, [doc_id]).wanted)
+    take_down(catalog, scope_of(catalog, [doc_id]).wanted)
     assert traces_of(home, text[:100]) == []
 
 
@@ -373,5 +373,5 @@ def test_a_takedown_reaches_the_reply_to_a_text_that_gc_has_deleted(tmp_path):
         collect(build(catalog, "rephrased_corpus"), old_models=False, dry_run=False, may_lose=lambda _: True)
     assert traces_of(catalog.home, pages["http://site0.example/"][:60]) == []
     assert len(traces_of(catalog.home, "Antwortname0")) == 1
-    carry_out(catalog, scope_of(catalog, ["site0.example"]).wanted)
+    take_down(catalog, scope_of(catalog, ["site0.example"]).wanted)
     assert [len(traces_of(catalog.home, f"Antwortname{n}")) for n in range(3)] == [0, 1, 2]

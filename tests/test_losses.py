@@ -27,7 +27,7 @@ from elmod_assets.export.destination import record_export, unfinished_of
 from elmod_assets.instruct.data import INSTRUCTIONS
 from elmod_assets.lineage import scrub
 from elmod_assets.lineage.collect import OnlyCopy, collect
-from elmod_assets.lineage.forget import carry_out, scope_of
+from elmod_assets.lineage.forget import scope_of, take_down
 from elmod_assets.lineage.reading import readable
 from elmod_assets.quality.carrying import PREDICTED
 from elmod_assets.quality.scorer import SCORER
@@ -43,7 +43,7 @@ def corpus(catalog):
 
 
 def forget(catalog, *targets):
-    carry_out(catalog, scope_of(catalog, list(targets)).wanted)
+    take_down(catalog, scope_of(catalog, list(targets)).wanted)
 
 
 def rephrasing(server):

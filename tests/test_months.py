@@ -21,7 +21,7 @@ from llm_server import llm_server
 from support import NO_LLM, REPHRASE_ALL, build, make_home, prose, sql, traces_of, write_jsonl
 
 from elmod_assets.lineage.collect import collect
-from elmod_assets.lineage.forget import carry_out, scope_of
+from elmod_assets.lineage.forget import scope_of, take_down
 from elmod_assets.store import files
 
 FILES = st.sampled_from(["a/1.jsonl", "a/2.jsonl", "a/3.jsonl", "b/1.jsonl", "b/2.jsonl"])
@@ -135,7 +135,7 @@ class Months(RuleBasedStateMachine):
         others = "\n".join(text for _, url, text, _ in sql(self.catalog, CORPUS) if url != row["url"])
         is_stored = not self.catalog.takedowns.urls & {row["url"].removeprefix("http://")}
         with killed_at(moment and moment + 5):  # by then the request is on record
-            carry_out(self.catalog, scope_of(self.catalog, [row["url"]]).wanted)
+            take_down(self.catalog, scope_of(self.catalog, [row["url"]]).wanted)
         self.forgotten.add(row["url"])
         if is_stored and not any(line[-100:] in others for line in row["text"].splitlines()):
             self.banned.add(row["text"].splitlines()[-1])

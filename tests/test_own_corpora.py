@@ -29,7 +29,7 @@ from elmod_assets import ElmodError, extract, mask, open_home, score
 from elmod_assets.export.corpus import export_corpus
 from elmod_assets.export.data_card import DATA_CARD
 from elmod_assets.lineage.diff import assets_to_compare, difference
-from elmod_assets.lineage.forget import carry_out, scope_of
+from elmod_assets.lineage.forget import scope_of, take_down
 from elmod_assets.recipe import reference
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog
@@ -244,7 +244,7 @@ def test_a_tokenizer_of_over_65536_entries_reaches_the_stream_the_export_and_a_t
     sizes, offsets = np.frombuffer(index, "<i4", 12, 34), np.frombuffer(index, "<i8", 12, 34 + 4 * 12)
     last = np.fromfile(tmp_path / "out" / "own.bin", "<i4", sizes[-1], offset=offsets[-1])
     assert index[17] == 4 and tokenizer.decode(last.tolist()) == prose(11)  # Megatron's code for int32
-    carry_out(catalog, scope_of(catalog, [url for url, text in texts.items() if text == first]).wanted)
+    take_down(catalog, scope_of(catalog, [url for url, text in texts.items() if text == first]).wanted)
     assert set(stream.read(0, length)) == {tokenizer.token_to_id(bpe.PAD)}
 
 

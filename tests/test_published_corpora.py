@@ -23,7 +23,7 @@ from elmod_assets.crawl.reading import read_records
 from elmod_assets.crawl.rows import iso_date
 from elmod_assets.crawl.stretches import stretches_of
 from elmod_assets.errors import BadFile, ElmodError
-from elmod_assets.lineage.forget import carry_out, scope_of
+from elmod_assets.lineage.forget import scope_of, take_down
 from elmod_assets.lineage.views import connect
 from elmod_assets.recipe.curation import Extract
 from elmod_assets.recipe.load import load_recipe
@@ -230,5 +230,5 @@ def test_a_file_is_refused_where_it_would_be_taken_for_a_word(tmp_path):
 def test_a_takedown_erases_the_metadata(with_metadata):
     catalog = build(with_metadata, "exclusions")
     assert traces_of(catalog.home, "Zaunkönig")
-    carry_out(catalog, scope_of(catalog, ["b.example"]).wanted)
+    take_down(catalog, scope_of(catalog, ["b.example"]).wanted)
     assert traces_of(catalog.home, "Zaunkönig") == []

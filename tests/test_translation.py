@@ -182,7 +182,7 @@ def test_scored_translations_enter_the_mix_and_go_with_their_source(tmp_path, da
     assert not [use for use in explain(catalog, "en.example/3")[0]["uses"] if use["doc_id"].endswith("-t")]
     query = "SELECT text FROM english.translated WHERE source_id = '5'"
     ((text,),) = sql(catalog, query)
-    forget.carry_out(catalog, forget.scope_of(catalog, ["https://en.example/5"]).wanted)
+    forget.take_down(catalog, forget.scope_of(catalog, ["https://en.example/5"]).wanted)
     assert sql(catalog, query) == traces_of(catalog.home, text.splitlines()[0]) == []
 
 

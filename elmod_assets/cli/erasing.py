@@ -21,7 +21,7 @@ def forget(
     home: o.HomeOption = None,
 ) -> None:
     """Removes documents from every stored file, and keeps them out of future crawls."""
-    from elmod_assets.lineage.forget import carry_out, consequences, scope_of, with_duplicates
+    from elmod_assets.lineage.forget import consequences, scope_of, take_down, with_duplicates
     from elmod_assets.tokens.kept import kept_mix
 
     catalog = o.open_catalog(home)
@@ -46,7 +46,7 @@ def forget(
     )
     if not yes:
         confirm("Remove their text for good?", abort=True)
-    finished = carry_out(catalog, scope.wanted)
+    finished = take_down(catalog, scope.wanted)
     done = "Removed, and" if scope.documents.height else "Nothing stored matches, but it is"
     say(f"{done} kept out of future crawls.")
     if effects["mixes"] and kept_mix(catalog):

@@ -21,9 +21,9 @@ from elmod_assets.store.stage import Output, Stage
 from elmod_assets.text.markup import without_markup, without_scripts
 from elmod_assets.text.words import Words
 
-STAGES = ("decontaminate",)
+STEPS = ("decontaminate",)
 _WORDS_IN_MARKUP = r"(?m)^[ >]*[0-9]+[.)] |\]\("  # an item's number, or a link's target
-HOLDS_AN_ITEM = decision(STAGES[0], "benchmark_item", pl.col("overlap"), pl.col("needed"), pl.col("item"))
+HOLDS_AN_ITEM = decision(STEPS[0], "benchmark_item", pl.col("overlap"), pl.col("needed"), pl.col("item"))
 
 
 class ItemIndex:
@@ -84,7 +84,7 @@ def _check(items: Path, settings: Decontamination, part: Part, out: ShardWriter)
     for batch in part.batches(taken_down=True):
         batch = batch.with_columns(*index.matches(batch["text"])).join(words, "doc_id", maintain_order="left")
         verdicts = with_verdict(batch, [(pl.col("item").is_not_null() & settings.enabled, HOLDS_AN_ITEM)])
-        tally(out.counts, verdicts, STAGES)
+        tally(out.counts, verdicts, STEPS)
         out.write(verdicts)
 
 
@@ -95,7 +95,7 @@ def _build(job: Job) -> Output:
     parts = parts_of([job.input(stage) for stage in (EXTRACTED, FILTERED, DEDUPLICATED)])
     tasks = part_tasks(work, parts)
     shards = job.map(tasks, (settings, benchmarks.digest)).shards
-    checks = [adds_up(shards, STAGES, documents_out(job.input(DEDUPLICATED)))]
+    checks = [adds_up(shards, STEPS, documents_out(job.input(DEDUPLICATED)))]
     return Output(shards, checks=checks)
 
 
@@ -107,6 +107,6 @@ DECONTAMINATED = Stage(
     per_source=True,
     needs=(EXTRACTED, FILTERED, DEDUPLICATED, ANONYMIZED, BENCHMARKS),
     schema=pl.Schema(VERDICT),
-    steps=STAGES,
+    steps=STEPS,
     checks=(ADDS_UP,),
 )

@@ -12,7 +12,7 @@ from elmod_assets.curate.own_signals.stage import OWN_SIGNALS, SignalFacts, shar
 from elmod_assets.curate.rules import (
     OWN,
     RULES,
-    STAGES,
+    STEPS,
     document_rules,
     measuring_settings,
     own_signals,
@@ -90,7 +90,7 @@ def _hands_on(batch: pl.DataFrame) -> pl.DataFrame:
 
 def _yield(counts: dict[str, float]) -> float | None:
     """Returns the share of documents that pass, or None if there are too few to tell."""
-    first, *_, last = steps_of(counts, (*STAGES, OWN) if f"in:{OWN}" in counts else STAGES)
+    first, *_, last = steps_of(counts, (*STEPS, OWN) if f"in:{OWN}" in counts else STEPS)
     return last.documents_out / first.documents_in if first.documents_in >= _ENOUGH_TO_COMPARE else None
 
 
@@ -169,7 +169,7 @@ FILTERED = Stage(
     needs=(EXTRACTED, URL_BLOCKLIST, PROFANITY_LIST),
     schema=SCHEMA,
     hands_on=_hands_on,
-    steps=STAGES,
+    steps=STEPS,
     method=_method,
     checks=(ADDS_UP, USUAL_YIELD, HAS_VALUES),
 )

@@ -69,7 +69,7 @@ RULES = (
     Rule("document", "junk", "max_junk", "junk"),
     Rule("profanity", "profanity", "max_share", "profanity_share"),
 )
-STAGES = ("line", "document", "url", "profanity")
+STEPS = ("line", "document", "url", "profanity")
 
 
 def own_signals(filters: Filters) -> dict[str, Signal]:
@@ -83,7 +83,7 @@ def rules_of(filters: Filters) -> list[Rule]:
 
 
 def stages_of(filters: Filters) -> tuple[str, ...]:
-    return (*STAGES, OWN) if own_signals(filters) else STAGES
+    return (*STEPS, OWN) if own_signals(filters) else STEPS
 
 
 def measuring_settings(filters: Filters) -> dict[str, Any]:

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from elmod_assets.store.processes import Apart
+from elmod_assets.store.processes import Subprocess
 
-_PROCESS = Apart()
+_PROCESS = Subprocess()
 
 
 def _logged(log: Path, step: str, *arguments: Any) -> Any:

@@ -34,7 +34,7 @@ from elmod_assets.text.lines import count_words
 
 _READ = "read"
 _DECONTAMINATE = "decontaminate"
-STAGES = (_READ, _DECONTAMINATE)  # the steps of its funnel
+STEPS = (_READ, _DECONTAMINATE)  # the steps of its funnel
 ALL_USABLE = "all_rows_usable"
 MESSAGES = pl.List(pl.Struct({"role": pl.String, "content": pl.String}))
 _ORIGIN = {"source": pl.String(), "file": pl.String(), "line": pl.Int64()}
@@ -116,7 +116,7 @@ class _FileTask:
                 messages=pl.when(pl.col("reason").is_null()).then(masked),
             )
             out.counts["rows"] += frame.height
-            tally(out.counts, frame, STAGES)
+            tally(out.counts, frame, STEPS)
             out.write(frame)
         if not out.counts["rows"]:
             raise BadFile("has no rows")
@@ -186,7 +186,7 @@ def _build(job: Job) -> Output:
     facts = InstructionFacts(
         sources=[name for name, _, _ in files], files=[list(file) for _, _, file in files], statuses=statuses
     )
-    checks = [_all_usable(files, mapped.shards), adds_up(mapped.shards, STAGES, rows)]
+    checks = [_all_usable(files, mapped.shards), adds_up(mapped.shards, STEPS, rows)]
     return Output(mapped.shards, facts=facts, checks=checks)
 
 
@@ -219,7 +219,7 @@ INSTRUCTIONS = Stage(
     _build,
     needs=(BENCHMARKS,),
     schema=SCHEMA,
-    steps=STAGES,
+    steps=STEPS,
     facts=InstructionFacts,
     checks=(ALL_USABLE, ADDS_UP),
     outdated=_outdated,

@@ -58,7 +58,7 @@ def blank_labels(labels: Shard, rows: pl.Series) -> None:
 
 def blank_conversations(shard: Shard, ids: set[str]) -> None:
     if (rows := shard.read("doc_id")["doc_id"].is_in(ids)).any():
-        step = conversations.STAGES[0]
+        step = conversations.STEPS[0]
         verdict = {"stage": pl.lit(step), "reason": pl.lit(TAKEDOWN)}
         _rewrite(
             shard.path,

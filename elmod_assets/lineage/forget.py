@@ -20,7 +20,7 @@ from elmod_assets.curate.copy_index import COPIES
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
 from elmod_assets.errors import ElmodError, NotBuilt
 from elmod_assets.export.destination import exports_of
-from elmod_assets.graph import NODES, PHASES
+from elmod_assets.graph import BUILD_ORDER, NODES
 from elmod_assets.instruct.data import INSTRUCTIONS, text_of
 from elmod_assets.lineage.history import uses_of
 from elmod_assets.lineage.scrub import LOCK, covered, covered_conversations, finish_takedowns
@@ -50,7 +50,7 @@ class Scope:
 
 
 def _add_documents(catalog: Catalog, wanted: Takedowns, ids: set[str], by_text: bool) -> set[str]:
-    """By their URLs, so that a later crawl cannot bring them back. Returns those that were found."""
+    """Adds the documents to `wanted` by their URL or text, which a later crawl has too. Returns their ids."""
     found, keys = set(), set(map(key_of, ids))
     for source in catalog.sources:
         manifest = catalog.find(EXTRACTED, source)
@@ -87,7 +87,10 @@ def _scope(home: Home, wanted: Takedowns) -> Scope:
 
 
 def scope_of(catalog: Catalog, targets: list[str]) -> Scope:
-    """A bare name such as example.org is a whole site. With a scheme or a path, it is one page."""
+    """Finds the stored documents that the targets cover.
+
+    A bare name such as example.org is a whole site. With a scheme or a path, it is one page.
+    """
     wanted, ids = Takedowns(), set()
     for target in (target.strip() for target in targets):
         check_findable(target)
@@ -112,7 +115,7 @@ def _shards_beside(home: Home, scope: Scope, *stages: Stage) -> Iterator[Shard]:
 
 
 def with_duplicates(catalog: Catalog, scope: Scope) -> Scope:
-    """Widened to the other members of each document's cluster."""
+    """Returns the scope with the other members of each document's cluster."""
     home, survivors = catalog.home, set(scope.ids)
     for shard in _shards_beside(home, scope, DEDUPLICATED):
         own = shard.read("doc_id", "duplicate_of").filter(pl.col("doc_id").is_in(scope.ids))
@@ -140,13 +143,13 @@ def consequences(catalog: Catalog, scope: Scope) -> dict[str, Any]:
     }
 
 
-def carry_out(catalog: Catalog, wanted: Takedowns) -> bool:
-    """Whether it is finished. If not, the run that is at work finishes it.
+def take_down(catalog: Catalog, wanted: Takedowns) -> bool:
+    """Returns whether the takedown is finished. If not, the run that is at work finishes it.
 
     What was up to date, as far as the tokens, is built again, unless that needs new replies of an LLM.
     """
-    phases = takewhile(lambda phase: phase[0] is not NODES[TOKENIZER.name], PHASES)
-    work = all_work(catalog, {node.name for phase in phases for node in phase})
+    groups = takewhile(lambda group: group[0] is not NODES[TOKENIZER.name], BUILD_ORDER)
+    work = all_work(catalog, {node.name for group in groups for node in group})
     units = [unit for own in work for unit in own.node.units(catalog, own.crawl) if catalog.current(*unit)]
     record_current(catalog)
     with catalog.home.lock(LOCK):

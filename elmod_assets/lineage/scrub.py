@@ -56,7 +56,7 @@ def covered_conversations(home: Home, takedowns: Takedowns, shard: Shard) -> Ite
 
 @contextmanager
 def _or_deleted(home: Home, shard: Shard) -> Iterator[None]:
-    """A damaged shard cannot be searched, so it goes. One that a run has merged into another is gone."""
+    """Deletes the shard if it is damaged, since it cannot be searched. A missing one is passed over."""
     try:
         yield
     except Damaged, FileNotFoundError:
@@ -67,7 +67,7 @@ def _or_deleted(home: Home, shard: Shard) -> Iterator[None]:
 
 
 def note_covered(home: Home, takedowns: Takedowns) -> None:
-    """Their ids and their wording, which a blank text no longer shows."""
+    """Records the ids and the wording of the covered documents, before their text is blanked."""
     phrases = []
     for source, shard in shards_with_terms(home, PAGES, terms_of(takedowns)):
         with _or_deleted(home, shard):
@@ -124,7 +124,7 @@ def _blank_all(home: Home, takedowns: Takedowns) -> None:
 
 
 def remove_leftovers(home: Home) -> None:
-    """What killed runs and exports leave of text. No run may be at work."""
+    """Deletes the text that killed runs and exports have left. No run may be at work."""
     temporary = [path for folder in ("store", "copies") for path in (home.path / folder).rglob(".*.tmp*")]
     scratch = [home.scratch(stage.name) for stage in (LABELS, TRANSLATION_MODEL)]
     scratch += [home.folder(stage.name) / "scratch" for stage in (LABELS, TRANSLATION_MODEL, TOKENIZER)]
@@ -134,7 +134,7 @@ def remove_leftovers(home: Home) -> None:
 
 
 def finish_takedowns(home: Home, own_run: str | None = None) -> bool:
-    """Whether all are finished now.
+    """Removes what the takedowns cover, and returns whether all are finished now.
 
     A run that is still at work may yet write the text, and scrubs at its end.
     """

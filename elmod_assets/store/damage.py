@@ -19,14 +19,14 @@ def unit_of(home: Home, path: Path) -> tuple[str, str]:
 
 
 def discard(home: Home, path: Path) -> None:
-    """Of a shard, only the receipt goes: what can still be read of it may be the only copy."""
+    """Has the file built again. Of a shard only the receipt is deleted, as its text may be the only copy."""
     with changing_registry(home) as registry:
         registry.damaged.add(unit_of(home, path))
     remove(path.with_suffix(".json") if path.suffix == ".parquet" else path)
 
 
 def discard_damaged(home: Home, manifests: Iterable[Manifest], verify: bool) -> list[Path]:
-    """By their sizes, beginning with the newest; with `verify`, all of them by their content."""
+    """Returns the damaged files. It checks the newest by their size, or with `verify` all by content."""
     shards, damaged = list[Shard](), list[Path]()
     for manifest in sorted(manifests, key=lambda manifest: -manifest.finished):
         for name in manifest.files:

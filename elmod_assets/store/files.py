@@ -70,7 +70,7 @@ def _temporary(path: Path) -> Path:
 
 
 def local(path: Path) -> Path:
-    """The file or folder itself, or a copy on this machine that is fetched once."""
+    """Returns the file or folder itself, or a copy on this machine that is fetched once."""
     if not is_remote(path):
         return path
     if not (copy := _copy_of(path)).exists():
@@ -88,7 +88,7 @@ def local(path: Path) -> Path:
 
 
 def opened(path: Path) -> IO[bytes]:
-    """For reading parts of it. From a bucket, nothing is fetched ahead."""
+    """Opens a file for reading parts of it. From a bucket, nothing is fetched ahead."""
     return _split(path)[0].open(_split(path)[1], cache_type="none") if is_remote(path) else path.open("rb")
 
 
@@ -101,7 +101,7 @@ def read_range(path: Path, start: int, end: int) -> bytes:
 
 
 def entries(folder: Path) -> dict[str, bool]:
-    """The names in it, sorted, each with whether it is a folder. A missing folder has none."""
+    """Returns the names in a folder, sorted, each with whether it is a folder. A missing folder has none."""
     with suppress(FileNotFoundError):
         if not is_remote(folder):
             return dict(sorted((entry.name, entry.is_dir()) for entry in os.scandir(folder)))
@@ -121,7 +121,7 @@ def size_of(path: Path) -> int:
 
 
 def remove(path: Path) -> None:
-    """A file or a folder, if it is there."""
+    """Deletes a file or a folder, if it is there."""
     with suppress(FileNotFoundError):
         if is_remote(path):
             remove(_copy_of(path))
@@ -131,7 +131,7 @@ def remove(path: Path) -> None:
 
 
 def each[T, R](function: Callable[[T], R], items: Sequence[T], near: Path) -> list[R]:
-    """For many small requests to the store that `near` is in."""
+    """Calls the function for each item, side by side if the path `near` is in a bucket."""
     if not is_remote(near) or len(items) < 2:
         return [function(item) for item in items]
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:

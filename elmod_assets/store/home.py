@@ -114,11 +114,11 @@ class Home:
         return self.store / stage / source if source else self.store / stage
 
     def scratch(self, stage: str, source: str | None = None) -> Path:
-        """On this machine, even if the store is not."""
+        """Returns a stage's working folder. It is on this machine, even if the store is not."""
         return self.path / "store" / stage / (source or "") / "scratch"
 
     def read[Record: BaseModel](self, name: str, kind: type[Record]) -> Record:
-        """One of the home's own JSON files. If it is lost or cut off, its backup stands in."""
+        """Reads one of the home's own JSON files. If it is lost or cut off, its backup stands in."""
         present = [path for path in (self.path / name, self.path / "backup" / name) if path.exists()]
         for path in present:
             with suppress(ValidationError):
@@ -132,14 +132,14 @@ class Home:
             write_text(folder / name, record.model_dump_json(indent=1))
 
     def lock(self, name: str) -> BaseFileLock:
-        """The operating system frees it when its holder dies."""
+        """Returns a lock that the operating system frees when its holder dies."""
         return FileLock(self.path / "locks" / f"{name}.lock")
 
     def draft(self, default: str = "demo") -> Draft:
         return Draft.read(str(self.recipe_file) if self.recipe_file.exists() else default)
 
     def recipe(self, name: str | None = None, settings: Iterable[str] = ()) -> Recipe:
-        """Its own, or a variant."""
+        """Returns the home's recipe, or a variant of it."""
         return (Draft.read(name) if name else self.draft()).with_settings(settings).resolve()
 
     def use(self, draft: Draft) -> None:

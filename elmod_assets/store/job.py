@@ -13,7 +13,7 @@ from elmod_assets.recipe.profile import Profile
 from elmod_assets.recipe.settings import Recipe
 from elmod_assets.store.files import each, fingerprint
 from elmod_assets.store.manifest import Manifest
-from elmod_assets.store.mapping import Mapped, Task, _look_up, map_shards
+from elmod_assets.store.mapping import Mapped, Task, map_shards, stored_shard
 from elmod_assets.store.pool import Pool
 from elmod_assets.store.stage import Catalog, Stage
 
@@ -68,7 +68,7 @@ class Job:
 
     @property
     def shared_scratch(self) -> Path:
-        """Likewise, but in the store, where every worker can reach it."""
+        """A working folder in the store, where every worker can reach it."""
         return self.folder / "scratch" / self.fingerprint
 
     def run[T](self, calls: Sequence[Callable[[], T]], pool: Pool | None = None) -> list[T]:
@@ -78,7 +78,7 @@ class Job:
         return [result for result, _ in timed]
 
     def input(self, stage: Stage) -> Manifest:
-        """Its files are read once to see that they are whole. Whoever reads a folder checks that."""
+        """Returns an input's manifest, after checking its files. A folder is checked by its reader."""
         manifest = self.catalog.need(stage, self.source)
         if stage not in self._checked:
             for name in manifest.files:
@@ -107,7 +107,7 @@ class Job:
         salt = self._salt(settings)
         stems = [self.folder / fingerprint(salt, task.inputs) for task in tasks]
         return [
-            bool(shard) for _, shard in each(partial(_look_up, self.stage.incomplete), stems, self.folder)
+            bool(shard) for _, shard in each(partial(stored_shard, self.stage.incomplete), stems, self.folder)
         ]
 
     def map(

@@ -42,7 +42,10 @@ class Check(BaseModel):
 
 
 class Manifest(BaseModel):
-    """It is stored twice: under its fingerprint, where a refresh replaces it, and under its edition."""
+    """What a stage has built from some inputs.
+
+    It is stored under its fingerprint, where a refresh replaces it, and under its edition, where it stays.
+    """
 
     stage: str
     source: str | None
@@ -81,7 +84,10 @@ class Manifest(BaseModel):
 
     @classmethod
     def read(cls, folder: Path, fingerprint: str, digest: str | None = None) -> Self | None:
-        """The newest with the fingerprint, or the one with this digest. A damaged one has a copy."""
+        """Returns the newest manifest with the fingerprint, or the one with this digest.
+
+        If its file is damaged, the second copy is read.
+        """
         try:
             return cls._parse(folder, f"{fingerprint}-{digest}.json" if digest else f"{fingerprint}.json")
         except FileNotFoundError:
@@ -92,7 +98,7 @@ class Manifest(BaseModel):
 
     @classmethod
     def all_in(cls, folder: Path) -> list[Self]:
-        """Of every recipe, oldest first."""
+        """Returns the manifests of every recipe, oldest first."""
         return cls._parse_all(folder, "")
 
     @property
@@ -147,7 +153,7 @@ class Manifest(BaseModel):
         return [(place, piece) for place, piece in found if keys is None or piece.key in keys]
 
     def file_names(self) -> list[str]:
-        """Those of its shards, without a suffix."""
+        """Returns the file names of its shards, without a suffix."""
         return [row[1] for row in self._rows()]
 
     def shards(self, places: Iterable[int] | None = None) -> list[Shard]:
@@ -166,7 +172,7 @@ class Manifest(BaseModel):
         return local(self.stored(name))
 
     def is_whole(self, name: str) -> bool:
-        """Reads all of the file or folder."""
+        """Reads the file or folder, and returns whether its content still has its name."""
         path = self.stored(name)
         try:
             found = content_name(path)
@@ -184,7 +190,7 @@ class Manifest(BaseModel):
 
 
 class DamagedFile(Damaged):
-    """A model or a list. Making it again may take days or change results, so the user decides."""
+    """A stored model or list is damaged. Making it again may take days, so the user decides."""
 
 
 def listing_name(shards: list[Shard]) -> str:

@@ -53,19 +53,19 @@ class ShardWriter:
                 self.handed_on.update(self._hands_on(batch).write_ndjson().encode())
 
     def side(self, suffix: str) -> BinaryIO:
-        """A further file that belongs to this shard."""
+        """Opens a further file that belongs to this shard."""
         self.files[suffix] = self._stack.enter_context(publishing(self._stem.with_suffix(suffix)))
         return self.files[suffix]
 
 
-Work = Callable[[ShardWriter], None]
+ShardFunction = Callable[[ShardWriter], None]
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
     inputs: Any  # all that the result depends on; it is hashed, with the stage's name and version
-    work: Work
+    work: ShardFunction
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Mapped:
 
 
 def runs_of[T](items: Iterable[T], size: Callable[[T], float], room: float) -> Iterator[list[T]]:
-    """Neighbours whose sizes add up to at most `room`. A larger item stands alone."""
+    """Yields lists of neighbours whose sizes add up to at most `room`. A larger item stands alone."""
     run, total = list[T](), 0.0
     for item in items:
         if run and total + size(item) > room:
@@ -88,7 +88,7 @@ def runs_of[T](items: Iterable[T], size: Callable[[T], float], room: float) -> I
         yield run
 
 
-def write_shard(work: Work, stem: Path, schema: pl.Schema, hands_on: HandsOn | None = None) -> Shard:
+def write_shard(work: ShardFunction, stem: Path, schema: pl.Schema, hands_on: HandsOn | None = None) -> Shard:
     started, sizes, digests = time.process_time(), {}, []
     with ExitStack() as stack:
         writer = ShardWriter(stem, schema, hands_on, stack)
@@ -107,15 +107,18 @@ def write_shard(work: Work, stem: Path, schema: pl.Schema, hands_on: HandsOn | N
     return shard
 
 
-def _compute(work: Work, stem: Path, schema: pl.Schema, hands_on: HandsOn | None) -> Shard | BadFile:
+def _compute(work: ShardFunction, stem: Path, schema: pl.Schema, hands_on: HandsOn | None) -> Shard | BadFile:
     try:
         return write_shard(work, stem, schema, hands_on)
     except BadFile as error:
         return error
 
 
-def _look_up(incomplete: Incomplete | None, stem: Path) -> tuple[Path, Shard | None]:
-    """Where the shard is or belongs. A stored one never changes, so each further try has a new address."""
+def stored_shard(incomplete: Incomplete | None, stem: Path) -> tuple[Path, Shard | None]:
+    """Returns the shard's address, and the shard if it is stored.
+
+    A stored shard never changes, so the next try for an incomplete one gets a new address.
+    """
     while (shard := finished("", stem)) and incomplete and incomplete(shard.counts):
         stem = stem.with_name(fingerprint(stem.name))
     return stem, shard
@@ -133,7 +136,7 @@ def map_shards(
 ) -> Mapped:
     """One shard per task, in the tasks' order whatever the number of workers."""
     first_stems = [folder / fingerprint(salt, task.inputs) for task in tasks]
-    found = each(partial(_look_up, incomplete), first_stems, folder)
+    found = each(partial(stored_shard, incomplete), first_stems, folder)
     works = {stem: task.work for (stem, _), task in zip(found, tasks, strict=True)}
     results: dict[Path, Shard | BadFile] = {stem: shard for stem, shard in found if shard}
     mapped, missing = Mapped(reused=len(results)), [stem for stem in works if stem not in results]

@@ -42,7 +42,7 @@ def live_runs(home: Home) -> list[str]:
 
 
 def dead_runs(home: Home) -> Iterator[str]:
-    """Each is named once."""
+    """Yields the ids of runs that were killed, and forgets each once it has been yielded."""
     for path in home.path.glob("locks/*.running"):
         if not _is_alive(home, path.stem) and path.exists():
             yield path.stem

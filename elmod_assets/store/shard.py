@@ -70,7 +70,7 @@ class Shard:
             raise Damaged(self.path) from None
 
     def read(self, *columns: str) -> pl.DataFrame:
-        """Those of the columns that it has, or all."""
+        """Reads those of the columns that the shard has. Without any, it reads all."""
         with self.parquet() as file:
             own = [name for name in columns if name in file.schema_arrow.names]
             return pl.DataFrame(file.read(own or None, use_threads=False))
@@ -116,7 +116,7 @@ def write_receipt(shard: Shard, sizes: dict[str, int], checksum: str) -> None:
 
 
 def finished(name: str, stem: Path, verify: bool = False) -> Shard | None:
-    """If its files have the sizes on its receipt; with `verify`, the content too."""
+    """Returns the shard if its files have the sizes on its receipt, and with `verify` the content too."""
     try:
         receipt = read_json(stem.with_suffix(".json"))
         files = {stem.with_suffix(suffix): size for suffix, size in receipt["sizes"].items()}
@@ -144,7 +144,7 @@ def stored_shards(folder: Path, but_for: Container[str] = ()) -> Iterator[Shard]
 
 
 def update_receipt(shard: Shard) -> None:
-    """Says that a takedown has changed the files. The digest stays, so nothing downstream is rebuilt."""
+    """Records the files as a takedown has changed them. The digest stays, so nothing later is rebuilt."""
     with suppress(FileNotFoundError, CutOff):
         receipt = read_json(shard.receipt)
         files = {suffix: shard.side(suffix) for suffix in receipt["sizes"]}

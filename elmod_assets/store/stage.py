@@ -44,7 +44,7 @@ class Output:
 
 @dataclass(frozen=True, eq=False)
 class Stage:
-    """Its fingerprint is a hash of `version`, `settings` and the digests of `needs`."""
+    """One step of the pipeline. Its fingerprint hashes `version`, `settings` and the digests of `needs`."""
 
     name: str
     version: int  # raise it when the same inputs would give another result
@@ -91,11 +91,12 @@ class Catalog:
         self._held_profiles: dict[str, Profile] = {}
 
     def reload(self) -> None:
-        """Takedowns stay as they were, so that one which arrives does not change a run midway."""
+        """Sees what has been built since. Takedowns are not read again, so none changes a run midway."""
         self.registry = read_registry(self.home)
         self._found = dict(self._held)
 
     def release(self) -> None:
+        """Gives up what `hold` has fixed, and reads the home again."""
         self._held.clear()
         self._held_profiles.clear()
         self.takedowns = Takedowns.read(self.home)
@@ -177,6 +178,7 @@ class Catalog:
         return fingerprint(stage.version, stage.method(self, source)) if stage.method else None
 
     def find(self, stage: Stage, source: str = NO_SOURCE) -> Manifest | None:
+        """Returns the stage's output for the recipe, if it is built."""
         source = source if stage.per_source else NO_SOURCE
         key = (stage.name, source)
         if key not in self._found:
@@ -196,14 +198,14 @@ class Catalog:
         )
 
     def input_of(self, manifest: Manifest, stage: Stage) -> Manifest | None:
-        """What it was made from, which may no longer be the recipe's output."""
+        """Returns the output of `stage` that `manifest` was made from. It may be out of date by now."""
         if not (address := manifest.inputs.get(stage.name)):
             return None
         folder = self.home.folder(stage.name, manifest.source if stage.per_source else None)
         return Manifest.read(folder, address, manifest.input_digests.get(stage.name))
 
     def newest(self, stage: Stage) -> Manifest | None:
-        """For a model: it stays the recipe's newest when a crawl arrives that it was not trained on."""
+        """Returns the recipe's last model, even if a crawl has arrived that it was not trained on."""
         if manifest := self.find(stage):
             return manifest
         earlier = [m for m in Manifest.all_in(self.home.folder(stage.name)) if m.recipe == self.recipe_key]

@@ -57,6 +57,7 @@ class Allotment:
         self._demand = self._choose_demand()
 
     def _capacity(self, source: str) -> float:
+        """Returns the most tokens that a source can give. Two of each group are left for rounding."""
         return min(
             (
                 (group.capacity - 2) / group.share
@@ -67,7 +68,7 @@ class Allotment:
         )
 
     def _phase(self, phase: str, tokens: float, taken: Demand) -> Demand:
-        """`german` makes up for what an optional source lacks once `taken` is gone."""
+        """Returns what each source gives to a phase. `german` makes up for what an optional one lacks."""
         demand = {source: tokens * share for source, share in self._asked[phase].items()}
         for source in sorted(self._optional & demand.keys()):
             if (missing := demand[source] + taken.get(source, 0) - self._capacity(source)) > 0:
@@ -76,7 +77,7 @@ class Allotment:
         return demand
 
     def _stable(self, budget: int) -> Demand:
-        """Its part of what the whole budget would take, so that each source has some left to anneal on."""
+        """Returns the stable phase's demand. Each source keeps its share of text back for annealing."""
         whole = self._phase(STABLE, budget, {})
         return {source: tokens * (1 - self._mix.anneal_share) for source, tokens in whole.items()}
 
@@ -148,7 +149,7 @@ class Allotment:
         yield from ((ANNEAL, *drawn) for drawn in self._draw(tokens, uses - saved, pools, anneal, random))
 
     def _best(self, group: _Group, share: float) -> np.ndarray:
-        """Only `german` is told apart by its scores."""
+        """Returns which runs hold the best-scored share of the tokens. Outside `german`, all of them do."""
         if group.source != GERMAN:
             return np.ones(group.runs.height, bool)
         ranked = np.argsort(-group.runs["fwe_de"].to_numpy(), kind="stable")
@@ -165,7 +166,10 @@ class Allotment:
         wanted: int,
         random: np.random.Generator,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Pass after pass over the least used runs of the first pool that has any left."""
+        """Yields runs, and the tokens taken of each, until there are `wanted` tokens.
+
+        Each pass takes the least used runs of the first pool that has any left, and counts them in `uses`.
+        """
         for pool in pools:
             while wanted and (least := uses[pool].min()) < self._mix.max_epochs:
                 rows = random.permutation(np.flatnonzero(pool & (uses == least)))

@@ -33,7 +33,7 @@ def _stages(kind: Kind, mix: Mix) -> list[Stage]:
 
 
 def _present(catalog: Catalog, weights: dict[str, float]) -> list[Feed]:
-    """A crawl that is not tokenized yet is left out. A corpus is waited for."""
+    """Returns the recipe's feeds. It leaves out a crawl that is not tokenized, and raises for a corpus."""
     return [
         Feed(name, source, [catalog.need(stage, source) for stage in _stages(kind, catalog.recipe.mix)])
         for name, kind, source in feeds(catalog, weights)
@@ -56,7 +56,7 @@ def feeds_behind(catalog: Catalog, mix: Manifest) -> list[Feed]:
 
 
 def feeds_of(catalog: Catalog) -> list[Feed]:
-    """Those that a training run has kept, with any source that its annealing has since been given."""
+    """Returns the feeds of the next mix. A training run keeps its own, and only annealing can add one."""
     weights = mix_weights(catalog.recipe)
     if mix := kept_mix(catalog):
         known = {row["source"] for row in mix.facts["table"]}

@@ -38,7 +38,7 @@ def optimizer_of(catalog: Catalog) -> str:
 
 
 def learning_settings(catalog: Catalog) -> dict[str, object]:
-    """Those of `training` that change what the stable phase learns.
+    """Returns the settings under `training` that change what the stable phase learns.
 
     AdamW and bf16 go without saying, so that stored checkpoints keep their addresses.
     """
@@ -49,7 +49,7 @@ def learning_settings(catalog: Catalog) -> dict[str, object]:
 
 
 def run_key(catalog: Catalog) -> str:
-    """Other settings for the stable phase ask for another run. So does a variant that curates otherwise."""
+    """Returns a hash of the stable phase's settings, and of a variant's own settings for curation."""
     recipe, curation = catalog.recipe, _curation(catalog.recipe)
     with suppress(ElmodError):
         curation = None if curation == _curation(catalog.home.recipe()) else curation
@@ -67,7 +67,10 @@ def _annealing(recipe: Recipe) -> str:
 
 
 def _own_keys(catalog: Catalog, stable: str) -> list[str]:
-    """The last is recorded. A variant that anneals otherwise than the home has a run of its own to end."""
+    """Returns the keys under which the registry may have this recipe's run. A new run takes the last.
+
+    A variant that anneals otherwise than the home has a key of its own, so that it ends by itself.
+    """
     annealing = _annealing(catalog.recipe)
     keys = [f"{stable}-{annealing}"]
     with suppress(ElmodError):
@@ -90,7 +93,7 @@ def end_run(catalog: Catalog) -> None:
 
 
 def give_up_run(catalog: Catalog) -> None:
-    """With the variants that anneal from its base."""
+    """Ends the run, and those of the variants that anneal from its base."""
     stable = run_key(catalog)
     with changing_registry(catalog.home) as registry:
         runs = registry.training_runs.items()
@@ -102,12 +105,12 @@ def name_of(milestone: Manifest) -> str:
 
 
 def milestones(catalog: Catalog) -> dict[str, Manifest]:
-    """By name, oldest first. The end of a stable phase is one too."""
+    """Returns them by name, oldest first. The end of a stable phase is one too."""
     return {name_of(manifest): manifest for manifest in Manifest.all_in(catalog.home.folder(BASE_NAME))}
 
 
 def milestone(catalog: Catalog, wanted: int | str) -> Manifest:
-    """By its name, or by its step if only one run has a milestone there."""
+    """Finds a milestone by its name, or by its step if only one run has a milestone there."""
     every, given = milestones(catalog), str(wanted).strip().lower()
     names = [name for name in every if given in (name, name.partition("-")[0])]
     if len(names) > 1:

@@ -48,7 +48,7 @@ DERIVED = (
 
 
 def ready_crawls(catalog: Catalog) -> list[str]:
-    """Those whose every stage is committed, and so has passed its gates."""
+    """Returns the crawls that are curated and scored."""
     needed = (SCORED[-1], TOPIC_LABELS, EXCLUSIONS)
     return [crawl for crawl in catalog.crawls if all(catalog.find(stage, crawl) for stage in needed)]
 
@@ -71,7 +71,7 @@ def feeds(catalog: Catalog, weights: dict[str, float]) -> list[tuple[str, Kind, 
 
 
 def mix_weights(recipe: Recipe) -> dict[str, float]:
-    """Over both phases."""
+    """Returns each source's weight over both phases. `german` has one if it makes up for another."""
     mix = recipe.mix
     weights = {
         name: mix.weights.get(name, 0) + mix.anneal_weights.get(name, 0)

@@ -18,7 +18,7 @@ from elmod_assets.curate.dedup.exchange import MOST_TASKS, Exchange, Partition
 from elmod_assets.curate.dedup.keys import KEYS, MAX_CANDIDATES
 from elmod_assets.curate.dedup.numbering import Group, NumberedShard, grouped, numbered
 from elmod_assets.recipe.curation import Dedup
-from elmod_assets.store.mapping import ShardWriter, Work
+from elmod_assets.store.mapping import ShardFunction, ShardWriter
 from elmod_assets.store.shard import Shard
 from elmod_assets.text.words import Hashes, Positions
 
@@ -80,7 +80,7 @@ def _write_shard(
 
 def shard_writers(
     exchange: Exchange, settings: Dedup, signed: list[Shard], verdicts: list[Shard]
-) -> list[Work]:
+) -> list[ShardFunction]:
     """Partitions the keys of a source's survivors. Returns the work for each shard of its index."""
     groups = grouped(
         numbered(signed, 0),
