@@ -86,9 +86,13 @@ Score = Annotated[float, Field(ge=0, le=5)]
 
 
 def merge(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    """Returns `under` with `over` laid on it. Mappings merge key by key; shares and other values replace."""
+    """Returns `under` with `over` laid on it.
+
+    Mappings merge key by key. Shares, an empty `as_cloze` and all other values replace what is beneath.
+    """
     merged = dict(under)
     for key, value in over.items():
         both_mappings = isinstance(value, dict) and isinstance(under.get(key), dict)
-        merged[key] = merge(under[key], value) if both_mappings and key not in SHARES else value
+        replaces = key in SHARES or (key == "as_cloze" and value == {})
+        merged[key] = merge(under[key], value) if both_mappings and not replaces else value
     return merged
