@@ -196,7 +196,7 @@ def read(job: Job, reader: Reader, portions: list[Portion]) -> tuple[list[Shard]
     groups = list(runs_of(portions, _size_in_group, _SMALL_FILES_AT_ONCE))
     calls = [partial(_Reading(reader, group).into, job.folder) for group in groups]
     outcomes: dict[int, Outcome] = {}
-    for position, outcome in job.pool.attempts(calls, risky=False):
+    for position, outcome in job.pool.attempts(calls):
         if isinstance(outcome, Crashed):
             raise worker_died()
         outcomes[position] = outcome

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from elmod_assets.store.processes import Subprocess
+from elmod_assets.store.processes import SingleWorker
 
-_PROCESS = Subprocess()
+_PROCESS = SingleWorker()
 
 
 def _logged(log: Path, step: str, *arguments: Any) -> Any:

@@ -141,7 +141,7 @@ def map_shards(
     results: dict[Path, Shard | BadFile] = {stem: shard for stem, shard in found if shard}
     mapped, missing = Mapped(reused=len(results)), [stem for stem in works if stem not in results]
     calls = [partial(_compute, works[stem], stem, schema, hands_on) for stem in missing]
-    for position, result in pool.attempts(calls, risky=False):
+    for position, result in pool.attempts(calls):
         if isinstance(result, Crashed):
             raise worker_died()
         results[missing[position]] = result

@@ -49,11 +49,11 @@ class Pool:
     def _runs_in_the_driver(self, calls: int) -> bool:
         return not (self.ray or self.spares_the_driver) and (self.size() == 1 or calls <= 1)
 
-    def attempts[T](self, calls: Sequence[Callable[[], T]], risky: bool) -> Iterator[tuple[int, T | Crashed]]:
-        """Yields each call's position and result, as it finishes. Risky calls never run in this process."""
+    def attempts[T](self, calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | Crashed]]:
+        """Yields each call's position and result, as it finishes."""
         if self.is_one_process:
             return processes.run_in_one(calls)
-        if not calls or (not risky and self._runs_in_the_driver(len(calls))):
+        if not calls or self._runs_in_the_driver(len(calls)):
             return ((position, call()) for position, call in enumerate(calls))
         if self.ray:
             from elmod_assets.store import cluster
@@ -63,7 +63,7 @@ class Pool:
 
     def run[T](self, calls: Sequence[Callable[[], T]]) -> list[T]:
         results = {}
-        for position, result in self.attempts(calls, risky=False):
+        for position, result in self.attempts(calls):
             if isinstance(result, Crashed):
                 raise worker_died()
             results[position] = result

@@ -61,7 +61,7 @@ def run[T](calls: Sequence[Callable[[], T]], workers: int) -> Iterator[tuple[int
                 executor.shutdown(wait=True, kill_workers=True)
 
 
-class Subprocess:
+class SingleWorker:
     """One more process, for calls that may crash it. It ends when it has been idle for a while."""
 
     def __init__(self) -> None:
@@ -83,7 +83,7 @@ class Subprocess:
         raise Crashed("its process crashed, or ran out of memory")
 
 
-_ONE_PROCESS = Subprocess()
+_ONE_PROCESS = SingleWorker()
 
 
 def run_in_one[T](calls: Sequence[Callable[[], T]]) -> Iterator[tuple[int, T | Crashed]]:
