@@ -37,7 +37,7 @@ from elmod_assets.tokens.mix import MIX
 from elmod_assets.tokens.sources import feeds, mix_weights
 from elmod_assets.tokens.tokenize import TOKENIZED
 from elmod_assets.tokens.tokenizer import TOKENIZER
-from elmod_assets.training.groups import ANNEALED, BASE
+from elmod_assets.training.phases import ANNEALED, BASE
 from elmod_assets.training.tuning import INSTRUCT
 
 Unit = tuple[Stage, str]  # a stage and its source
