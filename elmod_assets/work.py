@@ -117,9 +117,9 @@ def batches(catalog: Catalog, names: set[str], given_up: Container[str] = ()) ->
     while found_work:
         found_work = False
         for group in BUILD_ORDER:
-            in_phase = names & {node.name for node in group}
+            in_group = names & {node.name for node in group}
             for crawl in catalog.crawls if group[0].per_crawl else [NO_SOURCE]:
-                if crawl not in given_up and (batch := pending(catalog, in_phase, [crawl], was_tried)):
+                if crawl not in given_up and (batch := pending(catalog, in_group, [crawl], was_tried)):
                     yield batch
                     attempts.update(filter(None, (_attempt(catalog, work) for work in batch)))
                     found_work = True
