@@ -72,6 +72,10 @@ def test_a_query_lists_only_the_shards_that_it_can_need(home, monkeypatch):
     query = "SELECT count(*) AS pages FROM Signals"
     assert connect(home, query, ["b"]).rows(query) == [{"pages": 20}]
     assert listed == {("extracted_shards", "b"), ("filtered_shards", "b")}
+    sizes = {
+        crawl: connect(home, "FROM clusters", [crawl]).rows("SELECT size FROM clusters") for crawl in "ab"
+    }
+    assert sizes == {"a": [{"size": 3}], "b": []}
     with pytest.raises(ElmodError, match="no crawl c"):
         connect(home, query, ["c"])
 

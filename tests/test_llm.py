@@ -192,8 +192,13 @@ def test_a_runs_budget_stops_it_and_the_next_run_goes_on_from_there(tmp_path, mo
         assert plan["rephrased_corpus"].startswith("up to about 4,")
         with pytest.raises(ElmodError, match="paid for 2,000 tokens"):
             build(catalog, "rephrased_corpus")
-        elmod(catalog.home.path, "run", "--until", "rephrased_corpus")
-    assert [body["key"] for body in server.requests] == ["Bearer sesame"] * 8
+        more = write_jsonl(tmp_path / "b.jsonl", {f"b{n}": prose(f"b{n}") for n in range(8)})
+        make_home(catalog.home.path, crawls={"more": [more]})
+        stopped = elmod(catalog.home.path, "run", "--until", "rephrased_corpus", "--workers", 1, status=1)
+    assert "paid for 2,000 tokens" in stopped.stderr
+    catalog.reload()
+    assert catalog.find(REPHRASED_CORPUS, "own"), "and the second crawl had only what the first left"
+    assert [body["key"] for body in server.requests] == ["Bearer sesame"] * 10
     assert not [
         path for path in catalog.home.path.rglob("*") if path.is_file() and b"sesame" in path.read_bytes()
     ]

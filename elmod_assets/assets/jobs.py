@@ -16,9 +16,9 @@ from elmod_assets.store.registry import changing_registry
 from elmod_assets.store.stage import NO_SOURCE
 from elmod_assets.work import Work, batches, record_current
 
-CRAWL_ASSETS = upstream("rephrased_corpus", "topic_labels")
+CRAWL_ASSETS = upstream(*(name for name, node in NODES.items() if node.per_crawl))
 MIX_ASSETS = upstream("data_card") - CRAWL_ASSETS
-MODEL_ASSETS = upstream("model_exports") - CRAWL_ASSETS - MIX_ASSETS
+MODEL_ASSETS = set(NODES) - CRAWL_ASSETS - MIX_ASSETS
 
 crawl_job = dg.define_asset_job(
     "build_crawl", sorted(CRAWL_ASSETS), description="Curates and scores one crawl."
@@ -57,6 +57,8 @@ def build_what_is_out_of_date(
     catalog = store.catalog
     with failing_plainly():
         names = upstream(node_named(config.until).name)
+        if names >= MIX_ASSETS:  # with a crawl's assets that nothing later reads
+            names |= CRAWL_ASSETS
         first_crawls = requested([], [], None, catalog.registry, catalog.recipe)
         with changing_registry(catalog.home) as registry:
             registry.crawls.update(first_crawls)

@@ -110,6 +110,8 @@ def plan(
     _say_if_a_run_is_open(catalog)
     if projected := list(filter(None, whole.values())):
         show_table(projected, "Each whole crawl, at the measured rates")
-    show_table(totals(catalog, request.assets), "The whole recipe, with what is built already")
+    show_table(
+        totals(catalog, request.assets), f"Totals up to {until or 'the end'}, including what is built already"
+    )
     if None in whole.values():
         say("\nOnce a few files are built, as with --max-files 4, their rates replace the usual ones.")

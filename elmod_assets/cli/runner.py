@@ -40,6 +40,15 @@ class Runner:
             raise ElmodError(f"{variable} is not set; set it to the URL of the home's Postgres database.")
         return open_instance(home)
 
+    @cached_property
+    def _llm(self) -> Any:
+        """One for all the runs that it starts, so that they share `llm.run_token_budget`."""
+        import dagster as dg
+
+        from elmod_assets.resources.llm import LlmResource
+
+        return dg.ResourceDefinition.hardcoded_resource(LlmResource())
+
     def show_plan(self, seconds: float) -> None:
         import elmod_assets.definitions  # noqa: F401  (the assets describe their outputs)
         from elmod_assets.assets.status import show_plan
@@ -63,7 +72,9 @@ class Runner:
             verb = "build"
         name = re.sub(r"\W", "_", f"{verb}_{goal}_of_{crawl}" if crawl else f"{verb}_{goal}", flags=re.ASCII)
         job = variant_job(name, names, crawl) if is_variant else dg.define_asset_job(name, names)
-        return dg.Definitions(ASSETS, jobs=[job], resources=resources()).resolve_job_def(name)
+        return dg.Definitions(ASSETS, jobs=[job], resources=resources() | {"llm": self._llm}).resolve_job_def(
+            name
+        )
 
     def materialize(self, names: Iterable[str], crawl: str = NO_SOURCE, refresh: bool = False) -> None:
         from elmod_assets.assets.factory import CRAWLS

@@ -84,6 +84,9 @@ def expand(names: list[str], settings: Crawl, opener: Opener) -> list[str]:
         while listed and not is_published(listed[-1], settings, opener):
             listed.pop()
         if not listed:
-            raise ElmodError(f"No crawl of {settings.index_url} has its files at {settings.data_url} yet.")
+            limit = f" up to crawl.last, {settings.last}," if settings.last else ""
+            raise ElmodError(
+                f"No crawl of {settings.index_url}{limit} has its files at {settings.data_url} yet."
+            )
         crawls += listed if name == "all" else listed[-1:]
     return crawls

@@ -146,7 +146,10 @@ def _read_ut1(source: str, categories: list[str], opener: Opener) -> dict[str, n
     for category in categories:
         if category not in parts:
             meant = links.get(category) or nearest(category, parts)
-            raise ElmodError(f"The blocklist {source} has no category {category}; did you mean {meant}?")
+            raise ElmodError(
+                f"The blocklist {source} has no category {category}; did you mean {meant}? "
+                "lists.blocklist.categories names them."
+            )
     return {category: np.concatenate(parts[category]) for category in categories}
 
 

@@ -166,10 +166,20 @@ def _funnel(catalog: Catalog, sources: list[str]) -> pl.DataFrame:
 
 
 def _add_schema(
-    database: Database, schema: str, catalog: Catalog, sources: list[str], views: list[str]
+    database: Database,
+    schema: str,
+    catalog: Catalog,
+    every: list[str],
+    only: Collection[str],
+    views: list[str],
 ) -> None:
     """Creates a schema with these views of the sources, and with their funnel."""
+    sources = [source for source in every if source in only] if only else every
     queries = view_queries(database, catalog, sources, views=views)
+    if only and "clusters" in views:  # a document has its copies in any source
+        clusters = view_queries(database, catalog, every, views=["clusters"])["clusters"]
+        documents = view_queries(database, catalog, sources, views=["urls"])["urls"]
+        queries["clusters"] = f"FROM ({clusters}) SEMI JOIN ({documents}) USING (doc_id)"
     queries["funnel"] = f"FROM {database.table_of_frame(_funnel(catalog, sources))}"
     database.connection.execute(f"CREATE SCHEMA IF NOT EXISTS {quoted(schema)}")
     for name, query in queries.items():
@@ -213,8 +223,6 @@ def connect(catalog: Catalog, query: str = "", only: Collection[str] = ()) -> Da
     main = target_sources(catalog)
     schemas = {"main": main} | {corpus: [corpus] for corpus in catalog.corpora if corpus not in main}
     for schema, sources in schemas.items():
-        if only:
-            sources = [source for source in sources if source in only]
-        _add_schema(database, schema, catalog, sources, views)
+        _add_schema(database, schema, catalog, sources, only, views)
     _add_home_views(database, catalog)
     return database

@@ -217,7 +217,7 @@ class Masking(Settings):
 
 class Decontamination(Settings):
     enabled: bool = True  # whether documents that hold a benchmark's item are dropped
-    ngram_words: Annotated[int, Field(ge=5)] = 13  # the length of the word sequences that are compared
-    min_item_words: Annotated[int, Field(ge=5)] = 8  # shorter items are not distinctive
-    min_overlap: Share = 0.5  # share of an item's n-grams that a document must hold
+    ngram_words: Annotated[int, Field(ge=5)] = 13  # the least overlap that drops a document
+    min_item_words: Annotated[int, Field(ge=5)] = 8  # in the sequences that are compared
+    min_overlap: Share = 0.5  # share of an item's sequences that a document must hold
     also: Locations = []  # files of items that `evaluation.tasks` does not name

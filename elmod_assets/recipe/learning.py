@@ -25,8 +25,9 @@ class Llm(Settings):
 
 
 class Quality(Settings):
+    # Rows with `text` and `score`, and perhaps `topic` and `url`.
     # With neither labels nor judged documents, the starter scorer is used.
-    labels: Location | None = None  # rows with `text` and `score`, and perhaps `topic` and `url`
+    labels: Location | None = None
     judged_documents: NonNegativeInt = 0  # how many documents of the crawls the judge labels
     judge_llm: Llm | None = None  # null: `llm`
     judge_words: PositiveInt = 600  # a longer document is judged by its beginning
@@ -191,8 +192,8 @@ class Training(Settings):
     clip_norm: PositiveFloat = 1.0  # of the gradients
     continue_from: Location | None = None  # the `state` folder of a base checkpoint, to extend its run
     anneal_from: PositiveInt | str | None = None  # a milestone's step or name, in place of the base
-    # The rest changes how a run is carried out, and not what it learns.
-    micro_sequences: PositiveInt = 4  # per forward pass
+    # In one forward pass. This and the settings below change how a run goes, and not what it learns.
+    micro_sequences: PositiveInt = 4
     checkpoint_steps: PositiveInt = 1000  # between two saves
     keep_checkpoints: PositiveInt = 2  # of a run in progress
     milestone_steps: PositiveInt | None = 50_000  # checkpoints of the stable phase that are kept for good

@@ -93,7 +93,8 @@ def _sections(model: type[BaseModel], path: str, seen: dict[type[BaseModel], str
                 seen[section] = f"{key}.NAME" if get_origin(field.annotation) is dict else key
                 inner.append(section)
             anchor = seen[section].replace(".", "").lower()
-            kind = kind.replace("section", f"[{seen[section]}](#{anchor})")
+            link = f"[`{seen[section]}`](#{anchor})"
+            kind = kind.replace("section", link if seen[section].startswith(key) else f"keys as under {link}")
         meaning = comments[name].replace("<", "&lt;").replace("|", "\\|")
         rows.append(f"| `{key}` | {kind} | {_default(field)} | {meaning} |\n")
     about = f"{inspect.cleandoc(model.__doc__).replace('<', '&lt;')}\n\n" if model.__doc__ else ""

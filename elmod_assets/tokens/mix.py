@@ -114,7 +114,9 @@ def _meets_weights(table: list[Share], optional: set[str]) -> Check:
     gaps = sorted({row.source for row in off} & optional)
     missed = sorted({row.source for row in off} - optional - ({GERMAN} if gaps else set()))
     description = (
-        f"{', '.join(missed)} miss their shares." if missed else "Every required source has its share."
+        f"{', '.join(missed)} miss their shares; `asked_and_got` has the figures."
+        if missed
+        else "Every required source has its share."
     )
     if gaps:
         description += f" There is too little of {', '.join(gaps)}, and {GERMAN} makes up for it."
