@@ -11,6 +11,10 @@ settings.load_profile("quick")
 
 from support import DATA, NO_LLM, REAL, build, make_home  # noqa: E402
 
+from elmod_assets.collector import collect_less_often  # noqa: E402
+
+collect_less_often()
+
 
 @pytest.fixture(scope="session")
 def built_sample(tmp_path_factory):

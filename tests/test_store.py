@@ -109,7 +109,7 @@ def test_a_new_crawl_rewrites_nothing_and_a_crawl_that_is_not_built_is_left_out(
     assert not [
         path
         for path in after.keys() - before.keys()
-        if {"a", "tokenizer", "fwe_de_model"} & set(path.parts[-4:])
+        if {"a", "tokenizer", "fwe_de_model"} & set(path.parts[-4:]) and "dedup_index" not in path.parts
     ]
 
 

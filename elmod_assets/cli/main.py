@@ -19,6 +19,7 @@ from elmod_assets.cli import (
     serving,
 )
 from elmod_assets.cli.terminal import warn
+from elmod_assets.collector import collect_less_often
 from elmod_assets.errors import ElmodError, store_errors
 
 app = typer.Typer(
@@ -50,6 +51,7 @@ app.add_typer(export, name="export")
 
 
 def main() -> None:
+    collect_less_often()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         with store_errors():

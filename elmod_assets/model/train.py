@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from elmod_assets.collector import collect_less_often
 from elmod_assets.model import checkpoints, readiness
 from elmod_assets.model.batches import Batch, batches_from
 from elmod_assets.model.learner import Learner
@@ -82,6 +83,7 @@ def train(plan: Plan, world: World, stop: Event) -> None:
 
 
 def _run(plan: Plan, rendezvous: str | None) -> None:
+    collect_less_often()
     stop = Event()
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     try:

@@ -10,6 +10,8 @@ from typing import Any
 
 import loky
 
+from elmod_assets.collector import collect_less_often
+
 # Shards are the unit of parallelism. Threads inside a worker would only compete for its core.
 ONE_THREAD = dict.fromkeys(
     ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "RAYON_NUM_THREADS"), "1"
@@ -20,7 +22,10 @@ class Crashed(Exception):
     """The process of a call died, and not for the first time."""
 
 
-def _exit_with(parent: int) -> None:
+def _start_worker(parent: int) -> None:
+    """Makes the worker end when its parent does."""
+    collect_less_often()
+
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
@@ -32,7 +37,7 @@ def _exit_with(parent: int) -> None:
 def _options(environment: dict[str, str]) -> dict[str, Any]:
     # loky restarts a worker that has grown by 300 MB, as one does that imports a large library.
     environment = environment | {"LOKY_MAX_MEMORY_LEAK_SIZE": "4e9"}
-    return {"initializer": _exit_with, "initargs": (os.getpid(),), "env": environment}
+    return {"initializer": _start_worker, "initargs": (os.getpid(),), "env": environment}
 
 
 def run[T](calls: Sequence[Callable[[], T]], workers: int) -> Iterator[tuple[int, T | Crashed]]:
