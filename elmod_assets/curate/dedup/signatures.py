@@ -32,6 +32,13 @@ SCHEMA = pl.Schema(
 )
 
 
+def _as_lists(values: np.ndarray, bounds: np.ndarray) -> pl.Series:
+    # Given NumPy's arrays, Arrow would import pandas, which takes 40 MB.
+    return pl.Series(
+        pa.LargeListArray.from_arrays(pl.Series(bounds).to_arrow(), pl.Series(values).to_arrow())
+    )
+
+
 def _sign(shingle_words: int, permutations: int, part: Part, out: ShardWriter) -> None:
     for batch in part.batches(how=blank):
         plain = without_markup(batch["text"])
@@ -41,10 +48,7 @@ def _sign(shingle_words: int, permutations: int, part: Part, out: ShardWriter) -
         # Cut lines and markup are white space here, which must not tell two equal texts apart.
         unspaced = (text.translate(None, b" \t\n") for text in plain.cast(pl.Binary))
         exact = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, unspaced)), "<u8").reshape(-1, 2)
-        lists = {
-            name: pl.Series(pa.LargeListArray.from_arrays(split.bounds, getattr(split, name)))
-            for name in SEGMENT_COLUMNS
-        }
+        lists = {name: _as_lists(getattr(split, name), split.bounds) for name in SEGMENT_COLUMNS}
         out.counts["documents"] += batch.height
         out.counts["segments"] += len(split.hashes)
         out.write(
