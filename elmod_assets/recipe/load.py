@@ -1,7 +1,9 @@
 """From a recipe's name or file, plus --set, to a complete and checked Recipe."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -67,7 +69,7 @@ class Draft:
         return type(self)(self.extends, merge(self.changes, validated))
 
     def _content(self) -> dict[str, Any]:
-        builtin = read_mapping(BUILTIN[self.extends]) if self.extends else {}
+        builtin = deepcopy(_builtin(self.extends)) if self.extends else {}
         return merge(builtin, self.changes)
 
     def to_yaml(self) -> str:
@@ -86,6 +88,11 @@ class Draft:
         recipe = validate(Recipe, content, "the recipe")
         _check_names(recipe)
         return recipe
+
+
+@cache
+def _builtin(name: str) -> dict[str, Any]:
+    return read_mapping(BUILTIN[name])
 
 
 def _pick(values: Any, shape: Any) -> Any:

@@ -57,7 +57,7 @@ def _sign(shingle_words: int, permutations: int, part: Part, out: ShardWriter) -
 
 
 def _flat(column: pl.Series) -> np.ndarray:
-    return column.to_arrow().flatten().to_numpy(zero_copy_only=False, writable=True)
+    return column.explode(empty_as_null=False).to_numpy(writable=True)
 
 
 def exact_hashes(rows: pl.DataFrame) -> Hashes:
