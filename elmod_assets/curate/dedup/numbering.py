@@ -41,8 +41,8 @@ class NumberedShard:
             for group in range(file.num_row_groups):
                 end = first + file.metadata.row_group(group).num_rows
                 if len(wanted := between(docs, first, end)):
-                    rows = file.read_row_group(group, columns, use_threads=False).take(wanted - first)
-                    yield pl.DataFrame(rows).with_columns(doc=wanted)
+                    rows = pl.DataFrame(file.read_row_group(group, columns, use_threads=False))
+                    yield rows[wanted - first].with_columns(doc=wanted)
                 first = end
 
 
