@@ -6,7 +6,7 @@ import tarfile
 
 import pytest
 from faults import RUN, fresh_home, outcome, receipts, survive_kills, write_crawls
-from support import ELMOD, NO_LLM, ROOT, build, elmod, make_home, prose, reasons, sql, write_warc
+from support import ELMOD, EVERYTHING, NO_LLM, ROOT, build, elmod, make_home, prose, reasons, sql, write_warc
 
 from elmod_assets.crawl.extract import EXTRACTED
 from elmod_assets.curate.dedup.stage import DEDUPLICATED
@@ -25,7 +25,7 @@ def crawls(tmp_path_factory):
 
 
 def test_a_run_that_is_killed_at_any_moment_is_finished_by_the_next(tmp_path, crawls):
-    survive_kills(tmp_path, crawls, 2)
+    survive_kills(tmp_path, crawls, 2 if EVERYTHING else 1)
 
 
 def test_two_runs_at_once_keep_no_duplicate_and_build_what_one_would(tmp_path, crawls):

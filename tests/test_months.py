@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 from llm_server import llm_server
-from support import NO_LLM, REPHRASE_ALL, build, make_home, prose, sql, traces_of, write_jsonl
+from support import EVERYTHING, NO_LLM, REPHRASE_ALL, build, make_home, prose, sql, traces_of, write_jsonl
 
 from elmod_assets.lineage.collect import collect
 from elmod_assets.lineage.forget import scope_of, take_down
@@ -184,8 +184,8 @@ def live(**how):
 
 
 def test_a_home_stays_equal_to_a_fresh_build_whatever_happens_to_it():
-    live(max_examples=3, stateful_step_count=10, derandomize=True)
-    assert STEPS["steps"] > 15
+    live(max_examples=3 if EVERYTHING else 2, stateful_step_count=10, derandomize=True)
+    assert STEPS["steps"] > (15 if EVERYTHING else 5)
 
 
 if __name__ == "__main__":
