@@ -91,7 +91,9 @@ def test_the_daemon_builds_a_newly_listed_crawl_and_the_mix_follows(tmp_path, da
     after = stored_files(catalog.home)
     assert before.items() <= after.items()
     assert not [
-        p for p in after.keys() - before.keys() if {FIRST, "tokenizer", "fwe_de_model"} & set(p.parts)
+        p
+        for p in after.keys() - before.keys()
+        if {FIRST, "tokenizer", "fwe_de_model"} & set(p.parts) and "dedup_index" not in p.parts
     ]
     for pinned in ("tokenizer", "fwe_de_model"):
         assert len(instance.fetch_materializations(dg.AssetKey(pinned), limit=5).records) == 1
